@@ -60,7 +60,9 @@ def find_start(rows: Sequence[Row], names: Collection[str], labels: Collection[s
         if at >= len(rows) or has_label(at) or any(map(_is_number, filled[at])):
             return False
         said = {
-            place: cell for place, cell in enumerate(rows[at].cells) if cell != "-" and _value(cell) is None
+            place: cell
+            for place, cell in enumerate(rows[at].cells)
+            if cell != "-" and cell_value(cell) is None
         }
         known = [place for place, cell in said.items() if is_unit(cell) or _DETAIL.fullmatch(cell)]
         below = (row.cells[place] for row in rows[at:] for place in known if place < len(row.cells))
@@ -141,17 +143,17 @@ def _has_row_names(header: Sequence[str], rows: Sequence[Row], separator: str) -
     return separator != "," and len(rows) > 1 and names == [str(at + 1) for at in range(len(rows))]
 
 
-def _value(cell: str) -> float | None:
+def cell_value(cell: str) -> float | None:
     value = number(cell, ".")
     return number(cell, ",") if value is None else value
 
 
 def _is_number(cell: str) -> bool:
-    return (value := _value(cell)) is not None and not math.isnan(value)
+    return (value := cell_value(cell)) is not None and not math.isnan(value)
 
 
 def _is_word(cell: str) -> bool:
     """Neither a number, nor a mark for a missing one, nor a slip such as 1.5x or O.5."""
     is_slip = _MISTYPED_NUMBER.match(cell) and not _PROSE.search(cell)
     has_letters = any(map(str.isalpha, cell)) and not _ERROR_VALUE.match(cell)
-    return has_letters and not is_slip and _value(cell) is None
+    return has_letters and not is_slip and cell_value(cell) is None

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 from rfverify.common.errors import InputError
 from rfverify.common.text import counted
@@ -10,6 +9,7 @@ from rfverify.model.forest import Forest
 from rfverify.samples.columns import Choice, Columns, distinct
 from rfverify.samples.names import is_index_name
 from rfverify.samples.notation import number
+from rfverify.samples.numeric_headers import with_numeric_header
 from rfverify.samples.table import Table
 from rfverify.samples.text import UNCLEAR_BLANK, parse_table
 
@@ -26,7 +26,7 @@ def text_columns(text: bytes, forest: Forest, choice: Choice, names: Sequence[st
         for label in some or ()
         if isinstance(label, str)
     }
-    table = _without_column_numbers(parse_table(text, names, labels))
+    table = with_numeric_header(parse_table(text, names, labels))
     header, count = table.header, table.width
     margins = frozenset(at for at in range(count) if not (header and header[at]) and table.is_blank(at))
     # pandas would have written its index, or the time, beside a row of NaN.
@@ -50,24 +50,6 @@ def text_columns(text: bytes, forest: Forest, choice: Choice, names: Sequence[st
     if header and header[0] and all(number(name, ".") is not None for name in header):
         return columns.noting("the first row is read as the header, although it holds only numbers")
     return columns
-
-
-def _without_column_numbers(table: Table) -> Table:
-    """0,1,2 is how pandas heads unnamed columns. As a sample it is plausible only when it is short."""
-    first, count = table.head[0], table.width
-    if table.header or first.cells != list(map(str, range(count))):
-        return table
-    if count > 1 and (below := [cell for row in table.head[1:] for cell in row.cells]):
-        all_are_floats = not any(re.fullmatch(r"[+-]?\d+", cell) for cell in below)
-        # What writes 7.0 would not write a sample as 0,1,2.
-        if all_are_floats and count > 2 and (count > 4 or any(cell.endswith((".0", ",0")) for cell in below)):
-            return replace(table.without([first.line]), header=tuple(first.cells), head=table.head[1:])
-        if all_are_floats or count > 2:
-            raise InputError(
-                f"line {first.line} (0, 1, ...) could be pandas' column numbers or a sample; "
-                "delete the line if it is a header, or write its 0 as 0.0 if it is a sample"
-            )
-    return table.noting(f"line {first.line} is read as a sample; if it is pandas' column numbers, delete it")
 
 
 def _settle_holes(table: Table, *, are_spacers: bool) -> Table:
