@@ -120,8 +120,8 @@ def mutate(
         raise InputError(f"mutants must be 1 or more, not {mutants}")
     given = Arguments(options, NUMBERS, CODE, COLUMNS, CHECK)
     settings, loaded = given.settings(targets), given.model(model)
-    own = None if samples is None else given.samples(samples, loaded)
-    return given.report(lambda: mutate(loaded, settings, count=mutants, samples=own.values if own else None))
+    own = given.inputs(samples, loaded)
+    return given.report(lambda: mutate(loaded, settings, count=mutants, samples=own))
 
 
 @default_float_errors
@@ -155,7 +155,7 @@ def audit(
 
     given = Arguments(options, ("numbers",), COLUMNS, CHECK)
     settings, loaded = given.settings(target), given.model(model)
-    own = None if samples is None else given.samples(samples, loaded)
+    own = given.inputs(samples, loaded)
     return given.report(
         lambda: audit(
             loaded,
@@ -163,7 +163,7 @@ def audit(
             generator=generator,
             source=None if source is None else Path(source),
             command=command,
-            samples=own.values if own else None,
+            samples=own,
             tolerance=tolerance,
             missing=missing,
         )

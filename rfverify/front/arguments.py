@@ -1,4 +1,4 @@
-"""The keyword arguments that the API's functions share, checked and turned into the harness's records."""
+"""The arguments that the API's functions and the commands share, checked and turned into the harness's records."""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from rfverify.common.errors import InputError
 from rfverify.common.options import FLAG_OPTIONS, READING_OPTIONS, CodeOptions, split_flags
-from rfverify.importers.loading import Model, load_model
-from rfverify.model.numbers import with_leaf_bits
 
 if TYPE_CHECKING:
+    from rfverify.common.arrays import Floats
     from rfverify.front.reports.files import PrintableReport
     from rfverify.harness.report import Report
     from rfverify.harness.settings import Settings
+    from rfverify.importers.loading import Model
     from rfverify.samples.loading import Samples
 
 Names = str | Sequence[str]
@@ -24,6 +24,8 @@ NUMBERS = ("numbers", "leaf_bits")
 CODE = {"name": "name", "vote_layout": "layout", "shape": "shape", "dialect": "dialect", "package": "package"}
 """Each argument's field of `CodeOptions`."""
 CHECK = ("runners", "flags", "seed", "jobs", "timeout", "out")
+COMMAND_LINE = ("time_column", "batch_size")
+"""Those that the API does not have."""
 
 
 def listed_names(names: Names) -> list[str]:
@@ -51,26 +53,46 @@ class Arguments:
     def _only(self, names: Collection[str]) -> dict[str, Any]:
         return {name: value for name, value in self.given.items() if name in names}
 
-    def model(self, source: object) -> Model:
+    def model(self, source: object) -> "Model":
+        from rfverify.importers.loading import load_model
+
         model = load_model(source, **self._only(READING_OPTIONS))
+        if model.library:  # A forest of the user's own is its own model.
+            from rfverify.harness.saturation import require_unsaturated
+
+            require_unsaturated(model)
         self._sources["model"], self._library = source, model.library
         return model
 
-    def samples(self, source: object, model: Model) -> "Samples":
+    def samples(self, source: object, model: "Model") -> "Samples":
+        """Samples whose answers are to be the model's own."""
+        from rfverify.harness.sample_types import require_same_answers
+        from rfverify.harness.saturation import require_unsaturated
+
+        samples = self._read_samples(source, model)
+        require_same_answers(model, samples)
+        require_unsaturated(model, samples.values)
+        return samples
+
+    def inputs(self, source: object, model: "Model") -> "Floats | None":
+        """Samples, if there are any, that only serve as more inputs for the code."""
+        return None if source is None else self._read_samples(source, model).values
+
+    def _read_samples(self, source: object, model: "Model") -> "Samples":
         from rfverify.samples.loading import load_samples
 
-        given = self._only(("encoding", *COLUMNS))
+        given = self._only(("encoding", "time_column", *COLUMNS))
         samples = load_samples(source, model.forest, absent_is_missing=model.absent_is_missing, **given)
         self._sources["samples"] = source
         self._notes += samples.notes
         return samples
 
-    def report(self, check: Callable[[], "Report"]) -> "PrintableReport":
-        """Run a check, and add to its report what was read for it."""
+    def report(self, check: Callable[[], "Report"], *, hash_inputs: bool = True) -> "PrintableReport":
+        """Run a check, and add to its report what was read for it. Only a report's files show the hashes."""
         from rfverify.front.reports.files import PrintableReport
         from rfverify.harness.provenance import input_files
 
-        inputs = input_files(self._sources)
+        inputs = input_files(self._sources) if hash_inputs else []
         report = PrintableReport(**vars(check()))
         report.inputs, report.library = inputs, self._library
         report.notes += self._notes
@@ -78,6 +100,8 @@ class Arguments:
 
     @property
     def numbers(self) -> list[str]:
+        from rfverify.model.numbers import with_leaf_bits
+
         return with_leaf_bits(listed_names(self.given.get("numbers", ())), self.given.get("leaf_bits"))
 
     @property
@@ -98,7 +122,7 @@ class Arguments:
         if jobs is not None and jobs < 1 and jobs != -1:
             raise InputError(f"jobs must be 1 or more, or -1 for every core, not {jobs}")
         if out.exists() and not out.is_dir():
-            raise InputError(f"out={os.fspath(out)!r} is not a folder")
+            raise InputError(f"failures cannot be saved in {out}, which is not a folder")
         return Settings(
             targets=listed_names(targets),
             runners=listed_names(self.given.get("runners", ())),
@@ -111,5 +135,6 @@ class Arguments:
             seed=seed,
             jobs=jobs if jobs and jobs > 0 else available_cores(),
             timeout=self.given.get("timeout"),
+            batch_size=self.given.get("batch_size"),
             out=out,
         )

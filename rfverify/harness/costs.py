@@ -19,11 +19,9 @@ def report_costs(report: Report, model: Model, samples: Samples, formats: Sequen
     expected, against = evaluate(model.given, samples.values).table(), "model"
     differs = False
     if model.own_answers:
-        accepted, theirs = model.own_answers(samples.values, samples.dtype, samples.sparse)
+        accepted, theirs = model.own_answers(samples.values)
         _, wrong, tied = compare(model.given, samples.values[accepted], theirs)
         differs = bool((wrong | tied).any())
-        if wrong.any():
-            report.notes.append(_why_they_differ(model, samples, int(wrong.sum())))
         if accepted.any():
             expected[accepted] = theirs[:, : expected.shape[1]]
         against = "estimator" if accepted.any() else "model"
@@ -35,16 +33,6 @@ def report_costs(report: Report, model: Model, samples: Samples, formats: Sequen
         cost = _cost(model, samples.values, numbers, expected, against)
         if numbers != FLOAT64 or cost.hard_vote or differs:
             report.costs.append(cost)
-
-
-def _why_they_differ(model: Model, samples: Samples, count: int) -> str:
-    note = f"on {count:,} of your samples the estimator's own answer is not the imported forest's"
-    if samples.dtype not in (None, model.input_type):
-        note += f": they are {samples.dtype}, and the model was read for {model.input_type} input"
-        return (
-            note if samples.dtype == "float16" else f"{note}; --input-type {samples.dtype} reads it for them"
-        )
-    return f"{note}: a scaler rounds sparse input differently" if samples.sparse and model.scalers else note
 
 
 def _cost(model: Model, samples: Floats, numbers: NumberFormat, expected: Floats, against: str) -> Cost:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,7 +23,9 @@ from rfverify.importers.loading import Model
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FloatFormat, NumberFormat
 from rfverify.oracle.ports import nearest
-from rfverify.oracle.regions import Domain
+
+if TYPE_CHECKING:
+    from rfverify.oracle.regions import Domain
 
 Emitted = dict[CodeSpec, dict[str, str]]
 """For each target, its files by name."""
@@ -74,13 +77,15 @@ def write_or_check(folder: Path, forest: Forest, emitted: Emitted, *, check: boo
     return list(paths)
 
 
-def _domain(language: Language, numbers: NumberFormat) -> Domain:
+def _domain(language: Language, numbers: NumberFormat) -> "Domain":
+    from rfverify.oracle.regions import Domain
+
     if language.finite_only and isinstance(numbers, FloatFormat):
         return Domain(numbers, nan=False, largest=float(np.finfo(numbers.name).max))
     return Domain(numbers)
 
 
-def _vectors(forest: Forest, domain: Domain, layout: str, has_subnormals: bool) -> tuple[Words, Words, int]:
+def _vectors(forest: Forest, domain: "Domain", layout: str, has_subnormals: bool) -> tuple[Words, Words, int]:
     """The samples' and answers' bits, and how many samples were left out for an answer past the domain."""
     # Only a testbench needs these, and they bring in all the runners.
     from rfverify.harness.planning import for_emitted_code

@@ -67,6 +67,12 @@ def predictions(model: Any, classes: Any, samples: Any) -> Floats:
         return as_table(class_index(y, classes), model.predict_proba(samples.copy()))
 
 
+def transformed(table: Any, steps: Sequence[Any]) -> Any:
+    for step in steps:
+        table = step.transform(table.copy())  # With copy=False a step overwrites its input.
+    return table
+
+
 def class_index(labels: Any, classes: Any) -> list[int]:
     index = {label: position for position, label in enumerate(classes)}
     return [index[label] for label in labels]

@@ -14,7 +14,6 @@ from rfverify.importers.folding import fold_input_cast
 from rfverify.importers.imported import Imported, Parts
 from rfverify.importers.library_files import read_library_file
 from rfverify.importers.library_names import library_and_release
-from rfverify.importers.node_table import read_node_table
 from rfverify.importers.own_answers import OwnAnswers
 from rfverify.importers.saved_objects import Saved, holds_object, load_object
 from rfverify.importers.tuiml_models import without_envelope
@@ -168,6 +167,8 @@ def _read_table(path: Path, mode: str | None, class_count: int | None, encoding:
         notes = (f"ignored the fields {', '.join(map(repr, unknown))}",) if unknown else ()
         return Imported(_from_fields(fields, mode, class_count), notes=notes)
     if path.suffix.lower() in _TABLE_SUFFIXES:
+        from rfverify.importers.node_table import read_node_table
+
         return read_node_table(path, mode, class_count, encoding)
     raise InputError(
         "the name does not say what kind of model this is: use .json (a forest file), .csv (a node table), "

@@ -1,7 +1,6 @@
 """Ask a model's own library for its predictions."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ import numpy as np
 from rfverify.common.arrays import Flags, Floats
 from rfverify.common.errors import InputError
 from rfverify.common.reading import one_line
-from rfverify.importers.imported import Imported, class_index, quietly
+from rfverify.importers.imported import Imported, class_index, quietly, transformed
 
 if TYPE_CHECKING:
     from rfverify.importers.pipelines.front import Front
@@ -29,28 +28,20 @@ class OwnAnswers:
     swapped: bool = False
     """Whether the forest has the library's two classes the other way round."""
 
-    def __call__(
-        self, samples: Floats, dtype: str | None = None, sparse: bool = False
-    ) -> tuple[Flags, Floats]:
+    def __call__(self, samples: Floats) -> tuple[Flags, Floats]:
         """Which samples the library accepts, and its `[y, scores...]` for those rows alone.
 
-        It is fed `dtype`, by default the model's input type, and labels in place of their indices.
+        It is fed the model's input type, and labels in place of their indices.
         """
-        from scipy.sparse import csr_matrix
-
         with np.errstate(over="ignore"):
-            inputs = samples.astype(dtype or self.input_type)
+            inputs = samples.astype(self.input_type)
         accepted = self.front.accepts(inputs)
         unseen = accepted & self.front.has_unseen_category(inputs)
         if unseen.any() and self._whole_refuses(inputs[unseen][:1]):  # XGBoost does, in a data frame.
             accepted &= ~unseen
         if not accepted.any():
             return accepted, np.zeros((0, self.imported.forest.meaning.outputs().total))
-        table = self.front.table(inputs[accepted])
-        if sparse and isinstance(table, np.ndarray) and table.dtype != object:
-            with suppress(InputError):  # Some models take only dense input, as any that centres does.
-                return accepted, self._predict(csr_matrix(table))
-        return accepted, self._predict(table)
+        return accepted, self._predict(self.front.table(inputs[accepted]))
 
     @cached_property
     def front(self) -> "Front":
@@ -62,7 +53,7 @@ class OwnAnswers:
         if self.whole is not None:
             try:
                 with quietly():
-                    self.whole.predict(_transformed(self.front.table(rows), self.separate_steps))
+                    self.whole.predict(transformed(self.front.table(rows), self.separate_steps))
             except ValueError:
                 return True
         return False
@@ -71,8 +62,8 @@ class OwnAnswers:
         assert self.imported.predict
         try:
             with quietly():
-                table = _transformed(table, self.separate_steps)
-                answers = self.imported.predict(_transformed(table, self.own_steps))
+                table = transformed(table, self.separate_steps)
+                answers = self.imported.predict(transformed(table, self.own_steps))
                 return answers if self.whole is None else self._as_a_whole(table, answers)
         except Exception as error:  # The library's, so it can be anything.
             raise InputError(f"the model's own predict failed ({one_line(error)})") from error
@@ -89,9 +80,3 @@ class OwnAnswers:
         if forest.meaning.scores_are_probabilities or forest.link in ("sigmoid", "softmax"):
             answers[:, -forest.class_count :] = self.whole.predict_proba(table.copy())[:, order]
         return answers
-
-
-def _transformed(table: Any, steps: Sequence[Any]) -> Any:
-    for step in steps:
-        table = step.transform(table.copy())  # With copy=False a step overwrites its input.
-    return table

@@ -19,7 +19,9 @@ def array_columns(source: Any, feature_count: int) -> Columns:
     if hasattr(source, "to_frame") and hasattr(source, "index") and feature_count > 1:
         source = source.to_frame().T  # One row of a data frame, which keeps its names.
     if hasattr(source, "column_names"):  # Arrow's `columns` are the data.
-        return picked(source.column_names, source.num_columns, partial(_from_arrow, source))
+        return replace(
+            picked(source.column_names, source.num_columns, partial(_from_arrow, source)), in_memory=None
+        )
     if hasattr(source, "columns"):
         labels = list(source.columns)
         pick = (lambda at: source.iloc[:, at]) if hasattr(source, "iloc") else (lambda at: source[labels[at]])
@@ -39,17 +41,19 @@ def array_columns(source: Any, feature_count: int) -> Columns:
         raise InputError(f"samples must be a table of rows and columns, not of shape {table.shape}")
     columns = picked(None, table.shape[1], lambda at: table[:, at])
     # A list of float32 rows is a float32 array to numpy, and so to scikit-learn.
-    return replace(columns, dtypes=lambda _: [_numeric_type(np.asarray(source))], sparse=sparse)
+    return replace(
+        columns, dtypes=lambda wanted: [_numeric_type(np.asarray(source))] * len(wanted), sparse=sparse
+    )
 
 
 def picked(header: Sequence[str] | None, count: int, pick: Callable[[int], Any]) -> Columns:
     def dtypes(columns: Sequence[int]) -> list[Any]:
-        return list({_numeric_type(pick(column)) for column in columns})
+        return [_numeric_type(pick(column)) for column in columns]
 
     def cells(at: int) -> tuple[list[Any], Any]:
         return distinct(map(_as_label, np.asarray(pick(at)).tolist()))
 
-    return Columns(header, count, partial(_numbers, pick), cells, dtypes=dtypes)
+    return Columns(header, count, partial(_numbers, pick), cells, dtypes=dtypes, in_memory=pick)
 
 
 def _from_arrow(table: Any, at: int) -> Any:

@@ -29,7 +29,10 @@ class Columns:
     notes: tuple[str, ...] = ()
     hint: str = ""
     dtypes: Callable[[Sequence[int]], Sequence[Any]] | None = None
+    """One for each of these columns."""
     sparse: bool = False
+    in_memory: Callable[[int], Any] | None = None
+    """A column as the user's own code would hand it to the model. What a file's gaps become depends on its reader."""
 
     @property
     def is_text(self) -> bool:

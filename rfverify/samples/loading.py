@@ -1,10 +1,11 @@
 """Read a user's samples, and put their columns in the order of the forest's features."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -26,9 +27,13 @@ class Samples:
     times: Floats | None = None
     notes: tuple[str, ...] = ()
     """Things to tell the user."""
-    dtype: str | None = None
-    """The type in which scikit-learn would compute on the samples as they were given. Text has none."""
+    dtypes: Sequence[Any] = ()
+    """Each feature's type as it was given. Text has none."""
     sparse: bool = False
+    is_array: bool = False
+    """Whether they came as one array, and not as text or named columns."""
+    in_memory: Callable[[int], Any] | None = None
+    """A feature's cells as they were given, where those can tell None from NaN."""
 
 
 def load_samples(
@@ -109,13 +114,18 @@ def _samples(columns: Columns, forest: Forest, choice: Choice, *, is_array: bool
         notes.append(f"no split tests {columns.shown(texts)}, so the text there is read as missing")
     if not len(values):
         raise InputError("there are no samples")
-    dtype = None
-    if columns.dtypes:
-        common = np.result_type(*columns.dtypes(features)).name
-        dtype = common if common in ("float16", "float32") else "float64"
+    dtypes, pick = columns.dtypes(features) if columns.dtypes else (), columns.in_memory
     times = _times(values[:, -1].copy(), columns) if clock else None
     values = np.ascontiguousarray(values[:, : len(features)])
-    return Samples(values, times, (*columns.notes, *notes), dtype, columns.sparse)
+    return Samples(
+        values,
+        times,
+        (*columns.notes, *notes),
+        dtypes,
+        columns.sparse,
+        is_array=not (columns.is_text or columns.header),
+        in_memory=(lambda at: pick(features[at])) if pick else None,
+    )
 
 
 def _joined(columns: Columns, wanted: list[int], apart: dict[int, Floats]) -> Floats:

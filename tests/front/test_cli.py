@@ -11,9 +11,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rfverify.front import api, arguments
+from rfverify.front import api
 from rfverify.generators.languages import LANGUAGES
 from rfverify.harness.stumps import stumps
+from rfverify.importers import loading
 from tests.support import HOST_RUNNERS, ONE_RUNNER_EACH, ROOT, checked, fitted, grown, need, rfverify, saved
 
 PYTHON_RUN = ("run", "--target", "python", "--examples", "4")
@@ -60,13 +61,13 @@ def test_a_fitted_forest_passes_on_all_ten_and_emit_writes_the_verified_bytes(da
 
 
 def test_a_wrong_import_is_caught_by_the_estimators_own_predictions(monkeypatch):
-    real = arguments.load_model
+    real = loading.load_model
 
     def without_nan_direction(*arguments, **options):
         model = real(*arguments, **options)
         return replace(model, forest=model.forest.replace(missing_left=None))
 
-    monkeypatch.setattr(arguments, "load_model", without_nan_direction)
+    monkeypatch.setattr(loading, "load_model", without_nan_direction)
     report = api.verify(fitted("diabetes", 3, 3)[0], "python")
     assert report.exit_code == 1
     assert "the estimator gives" in report.failures[0].cause
@@ -279,5 +280,5 @@ def test_convert_writes_the_same_forest():
 
 def test_help_loads_no_heavy_library():
     heavy = {"numpy", "jinja2", "hypothesis", "sklearn", "rich"}
-    script = f"import sys, rfverify.front.cli; print(*{heavy} & set(sys.modules))"
+    script = f"import sys, rfverify.front.cli.main; print(*{heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "\n"

@@ -118,12 +118,31 @@ def test_numeric_categories_reach_a_wrapped_model_as_categories(last):
 def test_margins_that_are_far_apart_are_no_tie():
     model = LGBMClassifier(objective="multiclassova", n_estimators=1, min_child_samples=1000, verbose=-1)
     model.fit(X, TARGETS["three"])
-    for tree, margin in enumerate([40, 50, -1]):
+    for tree, margin in enumerate([35.9, 35.91, -1]):
         model.booster_.set_leaf_output(tree, 0, margin)
     assert (model.predict(X[:1])[0], rfverify.predict(model, X[:1]).y[0]) == (0, 1)
     report = rfverify.verify(model, targets="python")
     assert not report
     assert report.sections["estimator"]["ties"] == 0
+
+
+@pytest.mark.parametrize(("scale", "is_refused"), [(1, True), (-30, True), (0.5, False)])
+def test_a_saturating_one_against_all_model_is_refused(scale, is_refused):
+    rows = np.random.default_rng(0).normal(size=(300, 4)) - 9
+    model = LGBMClassifier(objective="multiclassova", n_estimators=6, num_leaves=2, verbose=-1)
+    booster = model.fit(rows, rows[:, :3].argmax(axis=1)).booster_
+    for tree in range(18):
+        for leaf in range(2):
+            booster.set_leaf_output(tree, leaf, scale * (7 + tree % 3) * (leaf ^ 1))
+    booster.save_model("model.txt")
+    margins = model.predict(rows, raw_score=True)
+    assert (model.predict(rows) != margins.argmax(axis=1)).any() == is_refused
+    for given in (model, "model.txt"):
+        if is_refused:
+            with pytest.raises(rfverify.InputError, match=r"multiclassova.*objective='multiclass'"):
+                rfverify.emit(given, "c")
+        else:
+            assert (rfverify.predict(given, rows).y == model.predict(rows)).all()
 
 
 class Sharpened(XGBClassifier):

@@ -1,15 +1,20 @@
 """A model is one forest in every number format, and costs are held against its own predictions."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 import skops.io
 from click.testing import CliRunner
+from lightgbm import LGBMRegressor
 from scipy.sparse import csr_matrix
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import rfverify
 from rfverify.front.cli.main import cli
@@ -51,22 +56,74 @@ def test_a_converted_model_emits_the_same_bytes(input_type):
 @pytest.mark.parametrize(
     "samples", [NARROW, pd.DataFrame(NARROW), list(NARROW)], ids=["array", "frame", "rows"]
 )
-def test_float32_samples_are_held_against_the_estimators_answer_to_float32(samples):
-    report = rfverify.verify(PIPELINE, "python", samples=samples)
-    assert changed(report) == [("float64", "estimator", 1)]
-    assert "--input-type float32" in report.notes[-1]
+def test_float32_samples_that_the_pipeline_answers_otherwise_are_refused(samples):
+    for ask in (partial(rfverify.verify, targets="python"), rfverify.predict):
+        with pytest.raises(rfverify.InputError, match=r"on 1 of these samples.*--input-type float32"):
+            ask(PIPELINE, samples=samples)
+    assert rfverify.predict(PIPELINE, samples[::2]).y.tolist() == PIPELINE.predict(NARROW[::2]).tolist()
     fed_float32 = rfverify.verify(
         PIPELINE, "python", samples=samples, numbers="float32", input_type="float32"
     )
     assert changed(fed_float32) == [("float32", "estimator", 0)]
 
 
-def test_an_array_has_its_own_type_and_a_text_file_the_models():
+def test_text_and_float64_are_fed_as_the_input_type():
     np.savetxt("rows.csv", WIDE)
     assert changed(rfverify.verify(PIPELINE, "python", samples=WIDE)) == []
     assert changed(rfverify.verify(PIPELINE, "python", samples="rows.csv", input_type="float32")) == []
-    report = rfverify.verify(PIPELINE, "python", samples=WIDE, input_type="float32")
-    assert changed(report) == [("float64", "estimator", 1)]
+    assert changed(rfverify.verify(PIPELINE, "python", samples=WIDE, input_type="float32")) == []
+
+
+def test_each_column_of_a_frame_keeps_its_own_type():
+    def frame(values):
+        return pd.DataFrame({"site": "north", "flow": values})
+
+    columns = make_column_transformer((OneHotEncoder(), ["site"]), (StandardScaler(), ["flow"]))
+    model = make_pipeline(columns, DecisionTreeClassifier()).fit(frame([0, 102, 104]), [0, 0, 1])
+    narrow = frame(NARROW[:, 0])
+    with pytest.raises(rfverify.InputError, match="their type, float32"):
+        rfverify.predict(model, narrow)
+    assert rfverify.predict(model, narrow, input_type="float32").y.tolist() == model.predict(narrow).tolist()
+
+
+def test_float16_samples_are_refused_where_they_change_the_answer():
+    rows = np.arange(60, dtype=np.float16)[:, None]
+    model = make_pipeline(StandardScaler(), DecisionTreeRegressor()).fit(rows[::2].tolist(), range(30))
+    count = (model.predict(rows) != model.predict(rows.astype(float))).sum()
+    with pytest.raises(
+        rfverify.InputError, match=f"on {count} of these samples.*float16.*float64; use astype"
+    ):
+        rfverify.predict(model, rows)
+
+
+@pytest.mark.parametrize(("own", "other"), [(None, np.nan), (np.nan, None), (np.nan, pd.NA)])
+def test_a_missing_value_of_another_kind_is_refused(own, other):
+    def frame(mark):
+        return pd.DataFrame({"site": ["a", "b", mark], "flow": [1, mark, 2]}, dtype=object)
+
+    columns = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), ["site"]), (SimpleImputer(), ["flow"])
+    )
+    model = make_pipeline(columns, DecisionTreeRegressor(max_depth=1, random_state=0))
+    model.fit(frame(own).assign(flow=1.0), [0, 0, 9])
+    assert rfverify.predict(model, frame(own)).y.tolist() == model.predict(frame(own)).tolist() == [0, 0, 9]
+    strange = frame(other).assign(flow=1.0)
+    assert model.predict(strange).tolist() == [0, 0, 0]
+    with pytest.raises(rfverify.InputError, match=f"'site' holds {other}, .* there is {own}"):
+        rfverify.predict(model, strange)
+    assert rfverify.predict(model, [[0, 1], [np.nan, 1]] * np.ones(2)).y.tolist() == [
+        0,
+        9,
+    ]  # The code's own inputs.
+
+
+def test_lightgbm_rounds_an_array_of_integers():
+    rows = 2**30 + np.arange(4000)[:, None]
+    model = LGBMRegressor(n_estimators=1, verbose=-1).fit(rows, rows[:, 0] % 1000)
+    with pytest.raises(rfverify.InputError, match="rounds an array of integers to float32"):
+        rfverify.predict(model, rows)
+    assert (rfverify.predict(model, rows, input_type="float32").y == model.predict(rows)).all()
+    assert (rfverify.predict(model, pd.DataFrame(rows)).y == model.predict(pd.DataFrame(rows))).all()
 
 
 @pytest.mark.parametrize("first", ["float16", "float32", "Float32", "int8", "object"])
@@ -74,12 +131,11 @@ def test_an_array_has_its_own_type_and_a_text_file_the_models():
 def test_a_frame_has_the_type_that_scikit_learn_gives_it(first, second):
     frame = pd.DataFrame({"a": [1, 0], "b": [0, 1]}).astype({"a": first, "b": second})
     forest = stumps("average", [(0, 1)]).replace(feature_count=2, feature_names=["a", "b"])
-    assert (
-        load_samples(frame.assign(site="north"), forest).dtype == StandardScaler().fit_transform(frame).dtype
-    )
+    common = np.result_type(*load_samples(frame.assign(site="north"), forest).dtypes)
+    assert (common if common.kind == "f" else "float64") == StandardScaler().fit_transform(frame).dtype
 
 
-def test_sparse_samples_are_held_against_the_estimators_answer_to_sparse_input():
+def test_sparse_samples_are_refused_where_they_change_the_answer():
     # A sparse matrix is multiplied by 1 / scale, where an array is divided.
     def fitted(middle):
         steps = StandardScaler(with_mean=False), DecisionTreeClassifier()
@@ -91,9 +147,8 @@ def test_sparse_samples_are_held_against_the_estimators_answer_to_sparse_input()
         for model, row in map(fitted, range(3, 300))
         if model.predict(row) != model.predict(csr_matrix(row))
     )
-    report = rfverify.verify(model, "python", samples=csr_matrix(row), input_type="float32")
-    assert changed(report) == [("float64", "estimator", 1)]
-    assert "sparse" in report.notes[-1]
+    with pytest.raises(rfverify.InputError, match="sparse matrix in its own way"):
+        rfverify.predict(model, csr_matrix(row), input_type="float32")
     assert (
         changed(rfverify.verify(PIPELINE, "python", samples=csr_matrix(WIDE))) == []
     )  # It takes only dense.

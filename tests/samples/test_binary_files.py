@@ -71,7 +71,9 @@ def test_the_limit_holds_for_what_is_unpacked(name, tmp_path, monkeypatch):
 def test_float32_stays_float32(tmp_path):
     FRAME.astype("float32").to_parquet(tmp_path / "s.parquet")
     scipy.io.savemat(tmp_path / "s.mat", {"X": ROWS.astype("float32")})
-    assert {load_samples(path, forest(3)).dtype for path in tmp_path.iterdir()} == {"float32"}
+    assert {dtype.name for path in tmp_path.iterdir() for dtype in load_samples(path, forest(3)).dtypes} == {
+        "float32"
+    }
 
 
 def test_a_sheet_is_chosen_and_its_errors_are_not_missing_values(tmp_path):

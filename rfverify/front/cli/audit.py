@@ -58,8 +58,9 @@ def audit(
     """Check code that another tool or a person wrote, and name its faults."""
     from rfverify.harness.audit.check import audit
 
-    model = shared.read_model(options)
-    samples = shared.own_samples(options, model)
+    given = shared.arguments(options)
+    model = given.model(options["model"])
+    samples = given.inputs(options["samples"], model)
     shared.conclude(
         lambda settings: audit(
             model,
@@ -72,7 +73,7 @@ def audit(
             missing=not no_missing,
         ),
         options,
-        model,
+        given,
     )
 
 

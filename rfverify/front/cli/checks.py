@@ -87,10 +87,11 @@ def verify(shipped: Path | None, **options: Any) -> None:
     """Check the code for one model, on every split and on your samples."""
     from rfverify.harness.verify import verify
 
-    model = shared.read_model(options)
-    samples = shared.read_samples(options["samples"], model, options) if options["samples"] else None
+    given = shared.arguments(options)
+    model = given.model(options["model"])
+    samples = given.samples(options["samples"], model) if options["samples"] else None
     shared.conclude(
-        lambda settings: verify(model, settings, samples=samples, shipped=shipped), options, model
+        lambda settings: verify(model, settings, samples=samples, shipped=shipped), options, given
     )
 
 
@@ -107,9 +108,10 @@ def mutate(mutants: int, **options: Any) -> None:
     """Plant faults in a model's code and count those caught."""
     from rfverify.harness.mutation.mutate import mutate
 
-    model = shared.read_model(options)
-    samples = shared.own_samples(options, model)
-    shared.conclude(lambda settings: mutate(model, settings, count=mutants, samples=samples), options, model)
+    given = shared.arguments(options)
+    model = given.model(options["model"])
+    samples = given.inputs(options["samples"], model)
+    shared.conclude(lambda settings: mutate(model, settings, count=mutants, samples=samples), options, given)
 
 
 @click.command()

@@ -29,9 +29,10 @@ def emit(testbench: bool, check: bool, **options: Any) -> None:
 
     if not options["targets"]:
         raise click.UsageError("emit needs --target")
-    model, code = shared.read_model(options), shared.chosen_code(options)
+    given = shared.arguments(options)
+    model = given.model(options["model"])
     emitted, notes = emit(
-        model, options["targets"], numbers=shared.number_names(options), code=code, testbench=testbench
+        model, options["targets"], numbers=given.numbers, code=given.code, testbench=testbench
     )
     try:
         paths = write_or_check(options["out"], model.forest, emitted, check=check)
@@ -66,9 +67,11 @@ def predict(samples: Path, scores: bool, probabilities: bool, numbers: str, **op
     from rfverify.model.numbers import number_format, with_leaf_bits
 
     chosen = number_format(*with_leaf_bits([numbers], options["leaf_bits"]))
-    model = shared.read_model(options)
+    given = shared.arguments(options)
+    model = given.model(options["model"])
     shared.tell(model.notes)
-    table = shared.read_samples(samples, model, options)
+    table = given.samples(samples, model)
+    shared.tell(table.notes)
     with naming(Path("standard output")):
         notes = write_predictions(
             sys.stdout, model.forest, table, chosen, with_scores=scores, with_probabilities=probabilities
@@ -89,7 +92,7 @@ def convert(out: Path, sampling_time: float | None, **options: Any) -> None:
         raise click.UsageError(f"a forest file's name ends in .json, and {out.name} does not")
     if out.resolve() == options["model"].resolve():
         raise click.UsageError(f"{out} is the model itself; choose another name")
-    model = shared.read_model(options)
+    model = shared.arguments(options).model(options["model"])
     forest = model.forest if sampling_time is None else model.forest.replace(sampling_time=sampling_time)
     write_files({out: dump_forest(forest)})
     shared.tell(model.notes)

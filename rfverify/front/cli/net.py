@@ -43,8 +43,9 @@ def net(net_file: Path | None, traces: int, **options: Any) -> None:
     reports = [options[f"{kind}_file"] for kind in ("json", "html", "junit")]
     if net_file and any(path and path.resolve() == net_file.resolve() for path in reports):
         raise InputError("the net and the report cannot go to the same file")
-    model = shared.read_model(options)
-    samples = shared.own_samples(options, model)
+    given = shared.arguments(options)
+    model = given.model(options["model"])
+    samples = given.inputs(options["samples"], model)
     petri_net = build_net(model.forest)
     export = exporter(net_file, petri_net) if net_file else None
 
@@ -57,7 +58,7 @@ def net(net_file: Path | None, traces: int, **options: Any) -> None:
             report.findings.append(f"Wrote {net_file}.")
         return report
 
-    shared.conclude(check, options, model)
+    shared.conclude(check, options, given)
 
 
 COMMANDS = (net,)

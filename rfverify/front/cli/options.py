@@ -3,13 +3,12 @@
 import shlex
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from rfverify.common.errors import InputError
 from rfverify.common.options import (
     FLAG_OPTIONS,
     INPUT_TYPES,
@@ -17,16 +16,13 @@ from rfverify.common.options import (
     READING_OPTIONS,
     SHAPES,
     VOTE_LAYOUTS,
-    CodeOptions,
     split_flags,
 )
+from rfverify.front.arguments import CHECK, CODE, COLUMNS, COMMAND_LINE, NUMBERS, Arguments
 
 if TYPE_CHECKING:
-    from rfverify.common.arrays import Floats
     from rfverify.harness.report import Report
     from rfverify.harness.settings import Settings
-    from rfverify.importers.loading import Model
-    from rfverify.samples.loading import Samples
 
 F = TypeVar("F", bound=Callable[..., Any])
 Options = Mapping[str, Any]
@@ -181,41 +177,12 @@ samples_option = group(
 )
 
 
-def chosen_code(options: Options) -> CodeOptions:
-    return CodeOptions(
-        **{f.name: options[f.name] for f in fields(CodeOptions) if options.get(f.name) is not None}
-    )
-
-
-def number_names(options: Options) -> list[str]:
-    from rfverify.model.numbers import with_leaf_bits
-
-    return with_leaf_bits(options.get("numbers", ()), options.get("leaf_bits"))
-
-
-def read_model(options: Options) -> "Model":
-    from rfverify.importers.loading import load_model
-
-    return load_model(options["model"], **{name: options[name] for name in READING_OPTIONS})
-
-
-def read_samples(path: Path, model: "Model", options: Options) -> "Samples":
-    from rfverify.samples.loading import load_samples
-
-    given = {name: options[name] for name in ("encoding", "columns", "drop_columns", "table")}
-    samples = load_samples(
-        path,
-        model.forest,
-        time_column=options.get("time_column"),
-        absent_is_missing=model.absent_is_missing,
-        **given,
-    )
-    tell(samples.notes)
-    return samples
-
-
-def own_samples(options: Options, model: "Model") -> "Floats | None":
-    return read_samples(options["samples"], model, options).values if options["samples"] else None
+def arguments(options: Options) -> Arguments:
+    """The options under the names that the API has for them."""
+    names = {name: name for name in (*READING_OPTIONS, *NUMBERS, *COLUMNS, *CHECK, *COMMAND_LINE)} | CODE
+    given = {name: options[key] for name, key in names.items() if options.get(key) is not None}
+    flags = {option: options[option] for option in FLAG_OPTIONS if options.get(option)}
+    return Arguments(given | {"flags": flags}, names)
 
 
 def tell(notes: Sequence[str]) -> None:
@@ -233,32 +200,24 @@ def _command_line(arguments: Sequence[str]) -> str:
     return shlex.join(["rfverify", *kept])
 
 
-def conclude(check: Callable[["Settings"], "Report"], options: Options, model: "Model | None" = None) -> None:
-    """Run a check under a progress bar, print and write its report, and exit with its code."""
+def conclude(
+    check: Callable[["Settings"], "Report"], options: Options, given: Arguments | None = None
+) -> None:
+    """Run a check under a progress bar, print and write its report, and exit with its code.
+
+    `given` has read the model and the samples, if the command takes any.
+    """
     from rfverify.front.reports.files import report_writer
     from rfverify.front.reports.terminal import print_report, progress_bar
-    from rfverify.harness.provenance import input_files
-    from rfverify.harness.settings import Settings
 
-    write_report = report_writer(**{kind: options.get(f"{kind}_file") for kind in ("json", "html", "junit")})
-    if (out := options.get("out")) and out.exists() and not out.is_dir():
-        raise InputError(f"--out {out} is not a folder")
-    names = ("targets", "runners", "seed", "jobs", "timeout", "batch_size", "out")
-    given = {name: options[name] for name in names if options.get(name) is not None}
-    flags = {option: options[option] for option in FLAG_OPTIONS if options.get(option)}
-    inputs = input_files({role: options.get(role) for role in ("model", "scaler", "samples")})
+    given = given or arguments(options)
+    files = {kind: options.get(f"{kind}_file") for kind in ("json", "html", "junit")}
+    write_report, settings = report_writer(**files), given.settings(options.get("targets", ()))
     with progress_bar() as progress:
-        report = check(
-            Settings(
-                **given,
-                numbers=number_names(options),
-                code=chosen_code(options),
-                flags=flags,
-                progress=progress,
-            )
+        report = given.report(
+            lambda: check(replace(settings, progress=progress)), hash_inputs=any(files.values())
         )
     report.command_line = _command_line(click.get_current_context().meta[ARGUMENTS])
-    report.inputs, report.library = inputs, model.library if model else ""
     print_report(report)
     write_report(report)
     sys.exit(report.exit_code)

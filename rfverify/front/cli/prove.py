@@ -26,10 +26,11 @@ def prove(source: Path | None, area: bool, **options: Any) -> None:
     """Synthesize the hardware and prove it for all inputs."""
     from rfverify.harness.proof.prove import prove
 
-    model, context = shared.read_model(options), click.get_current_context()
+    given, context = shared.arguments(options), click.get_current_context()
+    model = given.model(options["model"])
     stated = {name for name in options if context.get_parameter_source(name) != ParameterSource.DEFAULT}
     shared.conclude(
-        lambda settings: prove(model, settings, source=source, stated=stated, area=area), options, model
+        lambda settings: prove(model, settings, source=source, stated=stated, area=area), options, given
     )
 
 

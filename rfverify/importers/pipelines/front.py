@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import takewhile
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.sparse import csr_matrix, issparse
@@ -14,12 +14,23 @@ from sklearn.pipeline import FeatureUnion
 from rfverify.common.arrays import Flags, Floats
 from rfverify.common.errors import InputError
 from rfverify.common.reading import one_line
-from rfverify.importers.imported import Imported
+from rfverify.importers.imported import Imported, transformed
 from rfverify.importers.pipelines import scalers
-from rfverify.importers.pipelines.tables import UNSEEN, RawColumn, dense, label_indices, raw_table, unchecked
+from rfverify.importers.pipelines.tables import (
+    UNSEEN,
+    RawColumn,
+    dense,
+    label_indices,
+    raw_table,
+    table_of,
+    unchecked,
+)
 from rfverify.importers.pipelines.tracing import Column, Trace
 from rfverify.importers.sklearn_parts import name_of
 from rfverify.model.forest import Forest
+
+if TYPE_CHECKING:
+    from rfverify.samples.loading import Samples
 
 
 class Front:
@@ -35,7 +46,8 @@ class Front:
             count, self.names = _raw_features(steps, imported.forest)
             self.raw += [RawColumn() for _ in range(count)]
             inputs = [Column(at, self.table, at, is_raw=True, keeps_labels=True) for at in range(count)]
-            self._feed, self.columns = self.trace.follow(copy.deepcopy(steps), self.table, inputs)
+            self._steps = copy.deepcopy(steps)
+            self._feed, self.columns = self.trace.follow(self._steps, self.table, inputs)
             self._note_final_categories()
             self._require_one_missing_mark()
             picks_columns = any(isinstance(step, ColumnTransformer | FeatureUnion) for step in steps)
@@ -62,12 +74,56 @@ class Front:
     def prepared(self, rows: Floats) -> Floats:
         """The rows as the final estimator's own forest takes them."""
         with running_steps():
-            table = dense(self._feed(rows), absent=np.nan if self.absent_is_missing else 0.0)
-            if not any(self._final_labels):
-                return np.asarray(table, dtype=np.float64)
-            pairs = zip(table.T, self._final_labels, strict=True)
-            made = [label_indices(cells, labels) if labels else cells for cells, labels in pairs]
-            return np.column_stack(made).astype(np.float64)
+            return self._as_forest_rows(self._feed(rows))
+
+    def _as_forest_rows(self, last: Any) -> Floats:
+        table = dense(last, absent=np.nan if self.absent_is_missing else 0.0)
+        if not any(self._final_labels):
+            return np.asarray(table, dtype=np.float64)
+        pairs = zip(table.T, self._final_labels, strict=True)
+        made = [label_indices(cells, labels) if labels else cells for cells, labels in pairs]
+        return np.column_stack(made).astype(np.float64)
+
+    def other_marks(self, samples: "Samples") -> dict[int, Any]:
+        """By feature, the samples' missing value where it is not the one that the steps were fitted on."""
+        marks = {}
+        for at in np.flatnonzero(np.isnan(samples.values).any(axis=0)).tolist():
+            raw = self.raw[at]
+            if samples.in_memory and raw.missing_marks and not raw.is_categorical:
+                cells = np.asarray(samples.in_memory(at))
+                gaps = cells[np.isnan(samples.values[:, at])] if cells.dtype == object else ()
+                if others := list(filter(raw.is_other_mark, gaps)):
+                    marks[at] = others[0]
+        return marks
+
+    def prepared_both_ways(self, samples: "Samples", *, own_types: bool) -> tuple[Floats, Floats]:
+        """`prepared`, and the same from the samples' own kind of table, for the rows that the steps accept."""
+        with np.errstate(over="ignore"):
+            rows = samples.values.astype(self.input_type)
+        if not (accepted := self.accepts(rows)).any():
+            return (np.zeros((0, len(self.columns))),) * 2
+        given = samples.values[accepted].T
+        cells = [
+            raw.cells(
+                given[at].astype(samples.dtypes[at] if own_types and not raw.labels else self.input_type)
+            )
+            for at, raw in enumerate(self.raw)
+        ]
+        for at in self.other_marks(samples):
+            assert samples.in_memory
+            gaps = np.isnan(given[at])
+            cells[at] = np.where(gaps, np.asarray(samples.in_memory(at))[accepted], cells[at])
+        as_read = self.prepared(rows[accepted])
+        try:
+            with unchecked():
+                table = table_of(cells, self.raw, self._header)
+                last = transformed(csr_matrix(table) if samples.sparse else table, self._steps)
+                return as_read, self._as_forest_rows(last)
+        except (
+            TypeError,
+            ValueError,
+        ):  # The real steps give no answer either, as for sparse input to centre.
+            return as_read, as_read
 
     def accepts(self, rows: Floats) -> Flags:
         """The rows for which the real steps and the estimator give an answer."""

@@ -33,6 +33,16 @@ class RawColumn:
     known: set[float] = field(default_factory=set)
     """The inputs that the pipeline takes, if an encoder raises an error on all others."""
 
+    @property
+    def missing_mark(self) -> float | None:
+        return None if "None" in self.missing_marks else np.nan
+
+    def is_other_mark(self, cell: Any) -> bool:
+        """Whether scikit-learn may tell this missing value from its own. Among numbers, pandas' NA becomes NaN."""
+        if type(cell).__name__ == "NAType":
+            return bool(self.labels)
+        return is_missing(cell) and (cell is None) != (self.missing_mark is None)
+
     def cells(self, values: Floats) -> Any:
         if not (self.labels or self.holds_objects):
             return values
@@ -43,7 +53,7 @@ class RawColumn:
             cells = labels[np.where(inside, values, UNSEEN).astype(np.intp)]
         else:
             cells = values.astype(object)
-        cells[missing] = None if "None" in self.missing_marks else np.nan
+        cells[missing] = self.missing_mark
         return cells
 
     def _unseen_label(self) -> Any:
@@ -58,6 +68,10 @@ def raw_table(rows: Floats, columns: Sequence[RawColumn], header: Sequence[Any] 
     if header is None and not any(column.labels or column.holds_objects for column in columns):
         return rows.copy()
     cells = [column.cells(values) for column, values in zip(columns, rows.T, strict=True)]
+    return table_of(cells, columns, header)
+
+
+def table_of(cells: Sequence[Any], columns: Sequence[RawColumn], header: Sequence[Any] | None) -> Any:
     if header is None:
         return np.column_stack(cells)
     try:
