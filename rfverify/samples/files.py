@@ -21,6 +21,7 @@ from rfverify.model.columns import shown
 from rfverify.model.forest import Forest
 from rfverify.samples.arrays import array_columns, picked
 from rfverify.samples.columns import Columns, listed
+from rfverify.samples.formulas import with_uncalculated_marked
 from rfverify.samples.names import match_columns
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -72,9 +73,12 @@ def read_sheet(path: Path, name: str | None) -> bytes:
     """A worksheet as CSV, line for row, so that its titles and headers are read as a text table's are."""
     from python_calamine import CalamineWorkbook
 
-    with _opening(path), CalamineWorkbook.from_path(path) as book:
+    marked = None
+    with _opening(path):
         if zipfile.is_zipfile(path):
             _require_room(_unzipped_size(path))
+            marked = with_uncalculated_marked(path)
+    with _opening(path), CalamineWorkbook.from_object(marked or path) as book:
         names = book.sheet_names if name is None else [_pick(book.sheet_names, name, "sheet")]
         read = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
         sheets = {name: sheet for name, sheet in read.items() if sheet.height}

@@ -41,7 +41,7 @@ def text_columns(text: bytes, forest: Forest, choice: Choice, names: Sequence[st
         header,
         count,
         table.numbers,
-        lambda at: distinct(table.cells(at)),
+        lambda at: distinct(table.calculated_cells(at)),
         lambda row: f"line {table.lines[row]}",
         margins,
         table.notes,

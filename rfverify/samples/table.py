@@ -11,6 +11,7 @@ from rfverify.common.arrays import Floats
 from rfverify.common.errors import InputError
 from rfverify.model.columns import shown
 from rfverify.samples import notation
+from rfverify.samples.formulas import UNCALCULATED
 from rfverify.samples.headers import Row
 from rfverify.samples.notation import OTHER, could_be_grouped, is_grouped, proves
 
@@ -40,6 +41,12 @@ class Table:
 
     def cell(self, row: int, column: int) -> str:
         return self.cells(column)[row].strip()
+
+    def calculated_cells(self, column: int) -> list[str]:
+        if UNCALCULATED in (cells := self.cells(column)):
+            advice = "open the workbook in a spreadsheet program, recalculate it and save it"
+            self.refuse(cells.index(UNCALCULATED), column, f"is a formula with no stored result; {advice}")
+        return cells
 
     def is_blank(self, column: int) -> bool:
         return not any(row.cells[column] for row in self.head) and not "".join(self.cells(column)).strip()
@@ -76,6 +83,7 @@ class Table:
             if at not in parsed:
                 values[:, place] = found = notation.numbers(self.cells(at), mark)
                 if at not in may_hold_text and None in found:
+                    self.calculated_cells(at)
                     self.refuse(found.index(None), at, "is not a number")
         return values
 

@@ -76,6 +76,13 @@ def test_float32_stays_float32(tmp_path):
     }
 
 
+def test_a_formula_that_was_never_calculated_is_not_a_missing_value():
+    pd.DataFrame({"a": [1, 2], "b": [3, "=A3*2"], "c": [5, 6]}).to_excel("s.xlsx", index=False)
+    with pytest.raises(InputError, match=r"line 3, column 'b'.* is a formula with no stored result"):
+        load_samples("s.xlsx", forest(3))
+    assert load_samples("s.xlsx", forest(["a", "c"])).values.tolist() == [[1, 5], [2, 6]]
+
+
 def test_a_sheet_is_chosen_and_its_errors_are_not_missing_values(tmp_path):
     book = openpyxl.Workbook()
     for title, cell in [("good", "#N/A"), ("bad", "#DIV/0!")]:
