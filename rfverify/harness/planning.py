@@ -8,9 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from rfverify.common.arrays import Flags
 from rfverify.generators.program import lower
 from rfverify.generators.pruning import pruned
-from rfverify.oracle.samples import SamplePlan, witnesses_alone
+from rfverify.model.forest import Forest
+from rfverify.oracle.regions import Regions
+from rfverify.oracle.samples import SamplePlan, further_witnesses
 
 
 def for_emitted_code(plan: SamplePlan, layout: str, seed: int = 0) -> SamplePlan:
@@ -19,15 +22,37 @@ def for_emitted_code(plan: SamplePlan, layout: str, seed: int = 0) -> SamplePlan
     # The per-class layout has a copy of each split for each score, and a fault in one copy changes only that score.
     is_copied = layout == "per-class" and forest.meaning.leaf != "number"
     scores: Sequence[int | None] = range(forest.meaning.sum_count) if is_copied else [None]
-    forms = [(forest, score) for score in scores if is_copied]
+    forms = [(forest, score, forest.reached) for score in scores if is_copied]
     # Software leaves out the branches that no input reaches, so a sample that turns the wrong way can end elsewhere.
-    if (forest.reached & ~plan.witnesses.reachable).any():
+    if (rows := _above_dead_branches(forest, plan.witnesses.reachable)).any():
         program = pruned(lower(forest, domain.numbers))
         shorter = forest.replace(tree_roots=program.roots, left_child=program.left, right_child=program.right)
-        forms += [(shorter, score) for score in scores]
-    parts = [plan.samples]
-    for form, score in forms:
-        samples, masked = witnesses_alone(form, domain, score, seed)
+        # Of two subtrees that are alike once pruned, one is left, and its splits stand for the other's too.
+        tests = forest.tree_of_rows() * forest.feature_count + forest.feature_index
+        rows |= np.isin(tests, tests[rows & ~shorter.reached])
+        forms += [(shorter, score, rows) for score in scores]
+    parts, random = [plan.samples[: plan.packed]], np.random.default_rng(seed)
+    for form, score, rows in forms:
+        samples, masked = further_witnesses(Regions(form, domain, score), rows, np.concatenate(parts), random)
         parts.append(samples)
         plan.witnesses.masked |= masked
-    return replace(plan, samples=np.concatenate(parts)) if forms else plan
+    return replace(plan, samples=np.concatenate([plan.samples, *parts[1:]])) if forms else plan
+
+
+def _above_dead_branches(forest: Forest, reachable: Flags) -> Flags:
+    """The splits after which a wrong turn can meet a branch that no input reaches: those above it, on its feature."""
+    found = np.zeros_like(reachable)
+    if (forest.reached & ~reachable).any():
+        left, right, feature = (
+            forest.left_child.tolist(),
+            forest.right_child.tolist(),
+            forest.feature_index.tolist(),
+        )
+        is_reachable = reachable.tolist()
+        under = [0] * forest.row_count  # A bit for each feature that has a dead branch at or under the row.
+        for row in forest.splits[::-1].tolist():
+            under[row] = under[left[row]] | under[right[row]]
+            found[row] = under[row] >> feature[row] & 1
+            if not (is_reachable[left[row]] and is_reachable[right[row]]):
+                under[row] |= 1 << feature[row]
+    return found

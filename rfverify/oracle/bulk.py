@@ -21,11 +21,11 @@ _OFFSETS = np.split(np.array(sorted(range(-64, 64), key=abs)), [1, 2, 4, 8, 16, 
 
 
 class Bulk:
-    def __init__(self, regions: Regions, random: np.random.Generator) -> None:
+    def __init__(self, regions: Regions, random: np.random.Generator, wanted: Flags) -> None:
         self._regions, self._random, forest = regions, random, regions.forest
         self.reachable: Flags = np.zeros(forest.row_count, dtype=np.bool_)
         """In the trees that were taken, the rows that some input reaches."""
-        self.settled: Flags = self.reachable.copy()
+        self.settled: Flags = ~wanted
         """Rows that need no other witness."""
         self.finished: Flags = self.reachable.copy()
         """Rows that are settled, as are all those under them."""
@@ -34,7 +34,7 @@ class Bulk:
         self.samples: Floats = np.zeros((0, forest.feature_count))
         self.meant_for: dict[int, Indices] = {}
         """By root, the samples that hold the tree's witnesses."""
-        if roots := _large_trees(regions):
+        if roots := _large_trees(regions, regions.forest.splits[wanted[regions.forest.splits]]):
             self._take(roots)
 
     def _take(self, roots: list[int]) -> None:
@@ -172,13 +172,13 @@ class Bulk:
         return rows
 
 
-def _large_trees(regions: Regions) -> list[int]:
+def _large_trees(regions: Regions, wanted: Indices) -> list[int]:
     forest = regions.forest
-    if len(forest.splits) < _LEAST_IN_FOREST or forest.feature_count > _MOST_FEATURES:
+    if len(wanted) < _LEAST_IN_FOREST or forest.feature_count > _MOST_FEATURES:
         return []
     trees = regions.effects.trees
-    splits = np.bincount(trees[forest.splits], minlength=forest.tree_count)
-    taken = (splits >= _LEAST_IN_TREE) & (splits * forest.feature_count <= _MOST_CELLS)
+    splits, own = (np.bincount(trees[rows], minlength=forest.tree_count) for rows in (forest.splits, wanted))
+    taken = (own >= _LEAST_IN_TREE) & (splits * forest.feature_count <= _MOST_CELLS)
     taken[trees[list(forest.set_splits)]] = False
     return list(forest.tree_roots[taken].tolist())
 

@@ -79,7 +79,7 @@ def _done(walk: "Walk", witnesses: Witnesses) -> Flags:
         raise AssertionError(f"the witness search missed an input of {witnesses.regions.forest!r}")
     achieved = np.where(witnesses.masked[row_of, None], walk.contrasted, walk.shown)
     done = walk.reached.copy()
-    done[row_of[((walk.probed < witnesses.probes) | (achieved < witnesses.contrasts)).any(axis=1)]] = False
+    done[row_of[(achieved < witnesses.contrasts).any(axis=1)]] = False
     return done
 
 
@@ -110,14 +110,11 @@ class Walk:
         forest = regions.forest
         self.reached: Flags = np.zeros(forest.row_count, dtype=np.bool_)
         self.reached[forest.tree_roots] = len(samples) > 0
-        self.probed: Flags = np.zeros((len(regions.row_of), len(PROBES)), dtype=np.bool_)
-        """For each site and probe, whether a sample brought that probe to the split."""
-        self.contrasted: Flags = self.probed.copy()
-        """Whether one did so with different leaves on the two sides."""
-        self.shown: Flags = self.probed.copy()
+        self.contrasted: Flags = np.zeros((len(regions.row_of), len(PROBES)), dtype=np.bool_)
+        """For each site and probe, whether a sample brought that probe with different leaves on the two sides."""
+        self.shown: Flags = self.contrasted.copy()
         """Whether one did so with different outputs."""
         for which, goals in self._visits():
-            self.probed.put(goals, True)
             # One visit settles most goals, which spares following the others both ways.
             chosen = np.full(goals.max() - goals.min() + 1, -1)
             chosen[goals - goals.min()] = np.arange(len(goals))

@@ -30,8 +30,6 @@ def unmask(
     Large leaves absorb a small difference, so each try starts from an input that avoids them. It borrows some
     features from the pool, which also gives a fixed-point mean another remainder to round.
     """
-    if not hidden:
-        return pool[:0], []
     quiet = _into(regions.bounds([_quiet_box(regions)]), pool[:1])
     found, budget = [pool[:0]], max(_LEAST_ROUND, len(pool))
     for wanted in chain(_FIRST_TRIES, repeat(_MOST_TRIES)):

@@ -22,8 +22,6 @@ def pack(
 ) -> tuple[Floats, Indices]:
     """The samples, and the indices of each witness's first and last. Only twins have two."""
     boxes = [one.box for one in witnesses]
-    if not boxes:
-        return np.zeros((0, regions.forest.feature_count)), np.zeros((2, 0), dtype=np.intp)
     sizes = np.array([len(box) for box in boxes])
     features = np.fromiter(chain.from_iterable(boxes), np.intp)
     allowed = chain.from_iterable(map(dict.values, boxes))

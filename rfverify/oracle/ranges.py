@@ -46,10 +46,21 @@ def meet(one: Range, other: Range) -> Range | None:
     if low <= high:
         if not (one[3] or other[3]):
             return low, high, nan, ()
-        simpler, harder = sorted((one, other), key=lambda allowed: len(allowed[3]))
-        if ends := [end for span in spans(simpler) for end in _clipped(harder, *span)]:
+        simpler, harder = (one, other) if len(one[3]) <= len(other[3]) else (other, one)
+        if simpler[3]:
+            ends = [end for span in spans(simpler) for end in _clipped(harder, *span)]
+        else:
+            ends = _clipped(harder, low, high)
+        if ends:
             return union(ends, nan)
     return ONLY_NAN if nan else None
+
+
+def holds(allowed: Range, point: int) -> bool:
+    """BEYOND stands for NaN."""
+    if point == BEYOND:
+        return allowed[2]
+    return allowed[0] <= point <= allowed[1] and (not allowed[3] or bool(_clipped(allowed, point, point)))
 
 
 def _clipped(allowed: Range, low: int, high: int) -> list[int]:

@@ -20,7 +20,10 @@ the first of these, and any higher than the second. A comparison with either, by
 values of one probe alike.
 
 Probes belong to a *site*. Each row is a site. A split on a set has only NaN there, and one more site for each
-*stretch*, which is an interval or a gap: AT is its last value, ABOVE its first, and BELOW any between them."""
+*stretch*, which is an interval or a gap: AT is its last value, ABOVE its first, and BELOW any between them.
+
+A split that only parts NaN from the numbers counts as one on a set. Code that cannot name infinity or test for NaN
+compares with zero there, so a stretch ends at zero."""
 FAR_PROBES = [BELOW, WELL_ABOVE]
 
 
@@ -91,9 +94,12 @@ class _Stretches(NamedTuple):
 
 
 def _stretches(forest: Forest, domain: Domain) -> _Stretches:
+    floating = not isinstance(domain.numbers, FixedFormat)
+    endless = forest.splits[forest.threshold[forest.splits] == math.inf].tolist() if floating else []
+    sets = dict.fromkeys(endless, ((-math.inf, math.inf),)) | dict(forest.set_splits)
     cells = [
         (row, low, high, index % 2)
-        for row, pairs in forest.set_splits.items()
+        for row, pairs in sorted(sets.items())
         for index, (low, high) in enumerate(pairwise([-math.inf, *chain.from_iterable(pairs), math.inf]))
     ]
     rows, low, high, inside = np.array(cells, dtype=np.float64).reshape(-1, 4).T
@@ -106,7 +112,19 @@ def _stretches(forest: Forest, domain: Domain) -> _Stretches:
         last = domain.around(np.where(has_high, high, np.nextafter(high, -np.inf)))[0]
     first[has_low & (low == -np.inf)] = domain.ends[0]
     kept = (first <= last) & (has_high | (high > -np.inf))
-    return _Stretches(rows[kept].astype(np.intp), first[kept], last[kept], is_left[kept])
+    stretches = _Stretches(rows[kept].astype(np.intp), first[kept], last[kept], is_left[kept])
+    return _cut_at_zero(stretches, domain) if floating and sets else stretches
+
+
+def _cut_at_zero(stretches: _Stretches, domain: Domain) -> _Stretches:
+    """Cut in two the stretch around zero, in each split that sends all numbers one way."""
+    rows, first, last, is_left = stretches
+    is_cut = ~np.isin(rows, np.intersect1d(rows[is_left], rows[~is_left])) & (first <= 0) & (last > 0)
+    copies = np.repeat(np.arange(len(rows)), 1 + is_cut)
+    cut = _Stretches(rows[copies], first[copies], last[copies], is_left[copies])
+    lower = np.flatnonzero(np.diff(copies) == 0)
+    cut.last[lower], cut.first[lower + 1] = domain.around(np.zeros(1))
+    return cut
 
 
 class Regions:
@@ -147,7 +165,9 @@ class Regions:
             self.stretches.setdefault(row, []).append(site)
         self._stretch_keys = self._key(stretches.rows, stretches.first)
         self._is_set = np.isin(np.arange(forest.row_count), stretches.rows)
-        self._set_sides = {row: self._sides_of_set(row, stretches.is_left) for row in self.stretches}
+        self.goes_left: dict[int, bool] = dict(enumerate(stretches.is_left.tolist(), forest.row_count))
+        """For each stretch's site."""
+        self._set_sides = {row: self._sides_of_set(row) for row in self.stretches}
 
         self._clear_pairs: dict[tuple[float, float], bool] = {}
         keys = self.effects.keys.tolist()
@@ -165,11 +185,11 @@ class Regions:
         nan_left = self.nan_left[row]
         return (0, self.at[row], nan_left, ()), (self.above[row], self.top, not nan_left, ())
 
-    def _sides_of_set(self, row: int, is_left: Flags) -> tuple[Range, Range]:
+    def _sides_of_set(self, row: int) -> tuple[Range, Range]:
         left: list[int] = []
         right: list[int] = []
         for site in self.stretches[row]:
-            ends = left if is_left[site - self.forest.row_count] else right
+            ends = left if self.goes_left[site] else right
             first, last = self.stretch(site)[:2]
             if ends and ends[-1] + 2 == first:  # The format has no value between two intervals.
                 ends[-1] = last

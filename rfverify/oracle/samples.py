@@ -18,6 +18,8 @@ from rfverify.oracle.witnesses import Witness, Witnesses
 
 _REPEATS = 4
 _WORTH_PACKING = 32
+# Of a large forest's samples, only so many lend their values or are searched for duplicates.
+_LATEST = 4_096
 
 
 @dataclass(frozen=True)
@@ -35,68 +37,88 @@ class SamplePlan:
 def plan_samples(forest: Forest, domain: Domain, *, seed: int = 0, random_count: int = 8) -> SamplePlan:
     random = np.random.default_rng(seed)
     regions = Regions(forest, domain)
-    witnesses = Witnesses(regions, Bulk(regions, random))
-    packed = _witness_samples(regions, witnesses, random)
+    witnesses = Witnesses(regions, Bulk(regions, random, np.ones_like(forest.reached)))
+    packed = _witness_samples(witnesses, random)
     extras = np.concatenate([_special(forest, domain, random), _random(forest, domain, random_count, random)])
     extras = extras[carried(extras, domain.numbers)]
     # Code that keeps state shows it when a sample comes twice running, or again after others.
     repeats = np.repeat(packed[random.permutation(len(packed))[:_REPEATS]], 2, axis=0)
-    samples = np.concatenate(
-        [packed, margin_samples(forest, domain.numbers, packed, random), extras, repeats]
-    )
-    return SamplePlan(regions, witnesses, samples)
+    latest = packed[-_LATEST:]
+    more = np.concatenate([latest, margin_samples(forest, domain.numbers, packed, random), extras])
+    return SamplePlan(regions, witnesses, np.concatenate([packed, _distinct(more, len(latest)), repeats]))
 
 
-def witnesses_alone(forest: Forest, domain: Domain, score: int | None, seed: int) -> tuple[Floats, Flags]:
-    """The witnesses' samples, and which rows are masked. With `score`, a fault must show in that one sum."""
-    random = np.random.default_rng(seed)
-    regions = Regions(forest, domain, score)
-    witnesses = Witnesses(regions, Bulk(regions, random))
-    return _witness_samples(regions, witnesses, random), witnesses.masked
+def further_witnesses(
+    regions: Regions, rows: Flags, earlier: Floats, random: np.random.Generator
+) -> tuple[Floats, Flags]:
+    """Samples for those witnesses of the rows that are not among the earlier samples, and which rows are masked."""
+    witnesses = Witnesses(regions, Bulk(regions, random, rows), earlier)
+    wanted = witnesses.near() + witnesses.far(np.zeros_like(witnesses.contrasts)) + witnesses.open_ends()
+    samples, twins = _showing(witnesses, [], wanted, earlier, random)
+    last, _ = _showing(witnesses, [], witnesses.in_place_of(twins), earlier, random)
+    return np.concatenate([witnesses.bulk.samples, samples, last]), witnesses.masked
 
 
-def _witness_samples(regions: Regions, witnesses: Witnesses, random: np.random.Generator) -> Floats:
-    parts: list[Floats] = []
-
-    def add(wanted: list[Witness]) -> list[Witness]:
-        """Make samples for the witnesses, and return the faint ones that none was found to show."""
-        samples, _, hidden = _packed(regions, wanted, random)
-        parts.append(samples)
-        # Packed anew, a witness meets other leaves in the other trees. That is worth it while it shows many.
-        before = sum(one.scope is not None for one in wanted)
-        while _WORTH_PACKING < len(hidden) < 0.95 * before:
-            before = len(hidden)
-            samples, useful, hidden = _packed(regions, hidden, random)
-            parts.append(samples[useful])
-        samples, hidden = unmask(
-            regions, hidden, parts[0] if len(parts[0]) else witnesses.bulk.samples, random
-        )
-        parts.append(samples)
-        return hidden
-
-    hidden = add(witnesses.near())
-    met = Walk(
-        regions, np.concatenate(parts), regions.effects.walker, thorough=np.zeros_like(witnesses.masked)
-    ).shown
-    twins = [one for one in hidden if one.twin is not None]
-    hidden = [one for one in hidden if one.twin is None] + add(
-        witnesses.far(met) + witnesses.in_place_of(twins)
-    )
-    witnesses.masked[[one.row for one in hidden]] = True
-    samples = np.concatenate([witnesses.bulk.samples, *parts])
+def _witness_samples(witnesses: Witnesses, random: np.random.Generator) -> Floats:
+    regions, in_bulk = witnesses.regions, witnesses.bulk.samples
+    near, twins = _showing(witnesses, witnesses.near(), [], in_bulk, random)
+    met = Walk(regions, near, regions.effects.walker, thorough=np.zeros_like(witnesses.masked)).shown
+    counted = witnesses.far(met) + witnesses.in_place_of(twins)
+    rest, _ = _showing(witnesses, counted, witnesses.open_ends(near), near, random)
+    samples = np.concatenate([in_bulk, _distinct(np.concatenate([near, rest]))])
     witnesses.sample_count = len(samples)
     return samples
 
 
+def _distinct(samples: Floats, earlier: int = 0) -> Floats:
+    """In their order. So many of the first are left out, with all that equal them."""
+    first = {sample.tobytes(): index for index, sample in reversed(list(enumerate(samples)))}
+    return samples[sorted(index for index in first.values() if index >= earlier)]
+
+
+def _showing(
+    witnesses: Witnesses,
+    counted: list[Witness],
+    others: list[Witness],
+    earlier: Floats,
+    random: np.random.Generator,
+) -> tuple[Floats, list[Witness]]:
+    """Samples for the witnesses, and the faint twins that none shows. Other such witnesses make their rows masked.
+
+    Coverage counts the first kind even in a masked row, so their samples are kept though they show nothing.
+    """
+    regions, wanted = witnesses.regions, counted + others
+    if not wanted:
+        return earlier[:0], []
+    first, useful, hidden = _packed(regions, wanted, random, kept=len(counted))
+    parts = [first[useful]]
+    # Packed anew, a witness meets other leaves in the other trees. That is worth it while it shows many.
+    before = sum(one.scope is not None for one in wanted)
+    while _WORTH_PACKING < len(hidden) < 0.95 * before:
+        before = len(hidden)
+        samples, useful, hidden = _packed(regions, hidden, random)
+        parts.append(samples[useful])
+    if hidden:
+        samples, hidden = unmask(regions, hidden, np.concatenate([first, earlier[-_LATEST:]]), random)
+        parts.append(samples)
+    witnesses.masked[[one.row for one in hidden if one.twin is None]] = True
+    return np.concatenate(parts), [one for one in hidden if one.twin is not None]
+
+
 def _packed(
-    regions: Regions, wanted: list[Witness], random: np.random.Generator
+    regions: Regions, wanted: list[Witness], random: np.random.Generator, kept: int = 0
 ) -> tuple[Floats, Indices, list[Witness]]:
-    """Samples for the witnesses, the indices of those that show a faint one, and the faint ones that none shows."""
+    """Samples for the witnesses, the indices of the useful ones, and the faint witnesses that none shows.
+
+    A sample is useful if it shows a witness, or holds one of the first `kept`.
+    """
     samples, homes = pack(regions, wanted, random)
-    faint = [index for index, one in enumerate(wanted) if one.scope is not None]
-    rows, homes = np.array([wanted[index].row for index in faint], dtype=np.intp), homes[:, faint]
-    seen = shown(regions, samples, homes.ravel(), np.tile(rows, 2)).reshape(2, -1).all(axis=0)
-    return samples, np.unique(homes[:, seen]), [wanted[faint[index]] for index in np.flatnonzero(~seen)]
+    seen = np.array([one.scope is None for one in wanted])
+    if len(faint := np.flatnonzero(~seen)):
+        rows = np.tile([wanted[index].row for index in faint], 2)
+        seen[faint] = shown(regions, samples, homes[:, faint].ravel(), rows).reshape(2, -1).all(axis=0)
+    useful = np.union1d(homes[:, seen], homes[:, :kept])
+    return samples, useful, [wanted[index] for index in np.flatnonzero(~seen)]
 
 
 def _special(forest: Forest, domain: Domain, random: np.random.Generator) -> Floats:

@@ -1,16 +1,18 @@
 """The inputs that expose any fault in a single node, as boxes for packing to turn into samples."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from rfverify.common.arrays import Flags
+from rfverify.common.arrays import Flags, Floats
 from rfverify.model.numbers import FixedFormat
 from rfverify.oracle.bulk import Bulk
-from rfverify.oracle.ranges import Box, Range, between, exactly, meet
-from rfverify.oracle.regions import ABOVE, AT, FAR_PROBES, NAN, PROBES, Contrast, Regions
+from rfverify.oracle.ranges import ONLY_NAN, Box, Range, between, exactly, meet
+from rfverify.oracle.regions import ABOVE, AT, FAR_PROBES, NAN, PROBES, WELL_ABOVE, Contrast, Regions
+from rfverify.oracle.seen import Seen
 
 
 class Witness(NamedTuple):
@@ -26,33 +28,40 @@ class Witness(NamedTuple):
 
 
 class Witnesses:
-    """The search, and what it has shown to be possible."""
+    """The search, and what it has shown to be possible.
 
-    def __init__(self, regions: Regions, bulk: Bulk) -> None:
+    Given `earlier` samples, it asks only for what shows more than they do, and its record is of no use for coverage.
+    """
+
+    def __init__(self, regions: Regions, bulk: Bulk, earlier: Floats | None = None) -> None:
         self.regions, self.bulk = regions, bulk
+        self._seen = Seen(regions, bulk.samples[:0] if earlier is None else earlier, ~bulk.settled)
         rows = regions.forest.row_count
         self.reachable: Flags = bulk.reachable.copy()
         """For each row, whether any input reaches it."""
-        self.probes: Flags = np.zeros((len(regions.row_of), len(PROBES)), dtype=np.bool_)
-        """For each site and probe, whether a sample must bring the probe to the split."""
-        self.probes[:rows] = bulk.contrasts
-        self.contrasts: Flags = self.probes.copy()
-        """For each site and probe, whether it can do so with different leaf values on the two sides."""
+        self.contrasts: Flags = np.zeros((len(regions.row_of), len(PROBES)), dtype=np.bool_)
+        """For each site and probe, whether an input can bring it with different leaf values on the two sides."""
+        self.contrasts[:rows] = bulk.contrasts
         self.masked: Flags = np.zeros(rows, dtype=np.bool_)
         """For each row, whether it has a faint witness that no sample shows. Whoever makes the samples sets it."""
         self.sample_count = 0
         """How many samples hold the witnesses, those made in bulk first. It is set with `masked`."""
         self._asked: list[Witness] = []
         self._visited: set[int] = set()
+        self._open_ends: dict[int, list[int]] = {}
+        """For a split on a set, the stretches whose upper end has no twins."""
+        self._usual: tuple[int, Contrast | None] = -1, None
 
     def near(self) -> list[Witness]:
-        """Witnesses for everything but the far probes."""
+        """Witnesses for everything but the far probes and the open ends."""
         regions, self._asked = self.regions, []
         is_faint = regions.effects.is_faint.tolist()
         for row, box in self._unsettled():  # A split comes before its leaves.
             self.reachable[row] = True
             if regions.left[row] >= 0:
                 self._split(row, box)
+            elif row in self._seen.leaves:
+                continue
             elif is_faint[row]:
                 self._asked.append(Witness(row, box.copy(), scope=box.copy()))
             elif row not in self._visited:
@@ -62,15 +71,27 @@ class Witnesses:
     def far(self, met: Flags) -> list[Witness]:
         """Witnesses for the far probes, except those that other samples have `met` already, as most are."""
         regions, self._asked = self.regions, []
-        self.probes[:, FAR_PROBES] |= met[:, FAR_PROBES]
         self.contrasts[:, FAR_PROBES] |= met[:, FAR_PROBES]
-        unmet = (~met[:, FAR_PROBES].all(axis=1) & regions.effects.walker.is_split[regions.row_of]).tolist()
+        unmet = ~met[:, FAR_PROBES] & regions.effects.walker.is_split[regions.row_of, None]
+        unmet[regions.forest.row_count :, FAR_PROBES.index(WELL_ABOVE)] = False  # A stretch has none.
+        is_unmet = unmet.tolist()
         for row, box in self._unsettled():
             for site in regions.stretches.get(row, (row,)):
-                for probe in FAR_PROBES if unmet[site] else ():
-                    if not met[site, probe] and (scope := regions.probing(site, box, probe)):
-                        found = self._ask(row, regions.contrast(row, scope), scope)
-                        self.probes[site, probe] = self.contrasts[site, probe] = found
+                for probe in compress(FAR_PROBES, is_unmet[site]):
+                    self._probe(row, site, box, probe)
+        return self._asked
+
+    def open_ends(self, samples: Floats | None = None) -> list[Witness]:
+        """Witnesses against the wrong feature at the ends of sets that have no twins. The `samples` are most."""
+        regions, self._asked = self.regions, []
+        if self._open_ends and regions.forest.feature_count > 1:
+            if samples is not None:
+                self._seen = Seen(
+                    regions, samples, np.isin(np.arange(len(self.masked)), list(self._open_ends))
+                )
+            for row, box in self._unsettled():
+                if row in self._open_ends:
+                    self._ends_without_twins(row, box)
         return self._asked
 
     def in_place_of(self, twins: list[Witness]) -> list[Witness]:
@@ -84,29 +105,61 @@ class Witnesses:
         settled = self.bulk.settled.tolist()
         return (pair for pair in self.regions.reachable(without=self.bulk.finished) if not settled[pair[0]])
 
-    def _ask(self, row: int, contrast: Contrast | None, scope: Box) -> bool:
-        """Ask for a sample on the contrast, if there is one."""
-        if contrast:
-            self._asked.append(Witness(row, contrast.box, scope=None if contrast.is_clear else scope))
-        return bool(contrast)
+    def _usual_contrast(self, row: int, box: Box) -> Contrast | None:
+        """The row's first contrast. Here and below, `box` is all that reaches the row."""
+        if self._usual[0] != row:
+            self._usual = row, self.regions.contrast(row, box)
+        return self._usual[1]
+
+    def _contrast(self, row: int, box: Box, values: Range, *, only_clear: bool = False) -> Contrast | None:
+        """A contrast with one of these values of the split's feature. Mostly the usual one has room for them."""
+        regions, feature = self.regions, self.regions.feature[row]
+        if not (usual := self._usual_contrast(row, box)) or (only_clear and not usual.is_clear):
+            return None
+        if within := regions.narrowed(usual.box, feature, values):
+            return Contrast(within, *usual[1:])
+        return regions.contrast(row, regions.narrowed(box, feature, values), only_clear=only_clear)
+
+    def _ask(self, row: int, contrast: Contrast, box: Box, values: Range) -> None:
+        """Ask for a sample on the contrast. Any in the box with one of these values would serve as well."""
+        scope = None if contrast.is_clear else self.regions.narrowed(box, self.regions.feature[row], values)
+        self._asked.append(Witness(row, contrast.box, scope=scope))
+
+    def _ask_on(self, row: int, box: Box, values: Range) -> Contrast | None:
+        """Ask for a contrast on one of the values, if there is one and none has been seen."""
+        if self._seen.on(row, values) or not (contrast := self._contrast(row, box, values)):
+            return None
+        self._ask(row, contrast, box, values)
+        return contrast
+
+    def _probe(self, row: int, site: int, box: Box, probe: int) -> Contrast | None:
+        if contrast := self._ask_on(row, box, self.regions.probe_range(site, probe)):
+            self.contrasts[site, probe] = True
+        return contrast
 
     def _split(self, row: int, box: Box) -> None:
-        regions, feature = self.regions, self.regions.feature[row]
-        at, above = regions.at[row], regions.above[row]
+        regions, at = self.regions, self.regions.at[row]
+        if not self._usual_contrast(row, box):
+            return
         # Twins are not enough for a set: another feature that straddles another of its ends could mimic them.
-        gap = regions.narrowed(box, feature, exactly(at + 1)) if above == at + 2 else None
-        if twin := regions.contrast(row, gap):
-            self._asked.append(Witness(row, twin.box, feature, None if twin.is_clear else box.copy()))
-            self.probes[row, :NAN] = self.contrasts[row, :NAN] = True
+        if regions.above[row] == at + 2 and (twin := self._twin(row, box, at, only_clear=False)):
+            self.contrasts[row, :NAN] = True
             self._visited.update((twin.left_leaf, twin.right_leaf))
         else:
             self._without_twins(row, box)
         if not isinstance(regions.domain.numbers, FixedFormat):
             self._probe(row, row, box, NAN)
-        elif row not in regions.stretches and (
-            scope := regions.narrowed(box, feature, regions.other_sign(row))
-        ):
-            self._ask(row, regions.contrast(row, scope), scope)
+        elif row not in regions.stretches:
+            self._ask_on(row, box, regions.other_sign(row))
+
+    def _twin(self, row: int, box: Box, at: int, *, only_clear: bool) -> Contrast | None:
+        """Ask for twins on a point and the next, if there are any and neither point has been seen."""
+        if self._seen.on(row, between(at, at + 2)):
+            return None
+        if twin := self._contrast(row, box, exactly(at + 1), only_clear=only_clear):
+            scope = None if twin.is_clear else box.copy()
+            self._asked.append(Witness(row, twin.box, self.regions.feature[row], scope))
+        return twin
 
     def _without_twins(self, row: int, box: Box) -> None:
         regions = self.regions
@@ -123,6 +176,8 @@ class Witnesses:
         for site, probe, side in sides:
             if side[0] == side[1] and probe == ABOVE and site != row:
                 continue  # A stretch of one value has only AT.
+            if self._seen.on(row, regions.probe_range(site, probe)):
+                continue
             contrast = self._probe(row, site, box, probe) or self._nearest(
                 row, box, probe, side, only_clear=False
             )
@@ -137,48 +192,71 @@ class Witnesses:
     def _ends_of_set(self, row: int, box: Box) -> set[tuple[int, int]]:
         """Code tests a set one end at a time, so each end gets witnesses against the wrong feature.
 
-        Returns the sites and probes that their twins bring.
+        These are twins if it can have them. Returns the sites and probes that they bring.
         """
-        regions, feature = self.regions, self.regions.feature[row]
+        regions = self.regions
         served: set[tuple[int, int]] = set()
         for site, following in pairwise(regions.stretches[row]):
-            gap = regions.narrowed(box, feature, exactly(regions.at[site] + 1))
-            if twin := regions.contrast(row, gap, only_clear=True):
-                self._asked.append(Witness(row, twin.box, feature))
+            parts_ways = regions.goes_left[site] != regions.goes_left[following]
+            if parts_ways and self._twin(row, box, regions.at[site], only_clear=True):
                 first, last = regions.stretch(following)[:2]
                 served |= {(site, AT), (following, AT if first == last else ABOVE)}
             else:
-                above, below = between(regions.at[site] + 2, regions.top), between(0, regions.at[site])
-                cases = (regions.stretch(site), above), (regions.stretch(following), below)
-                self._other_features(row, box, cases, only_clear=True)
+                self._open_ends.setdefault(row, []).append(site)
         for place in served:
-            self.probes[place] = self.contrasts[place] = True
+            self.contrasts[place] = True
         return served
 
-    def _probe(self, row: int, site: int, box: Box, probe: int) -> Contrast | None:
-        """Ask for the probe if it can reach the split, with different leaves on the two sides if it can."""
-        scope = self.regions.probing(site, box, probe)
-        if scope is None:
-            return None
-        contrast = self.regions.contrast(row, scope)
-        if not self._ask(row, contrast, scope):
-            self._asked.append(Witness(row, scope))
-        self.probes[site, probe], self.contrasts[site, probe] = True, bool(contrast)
-        return contrast
+    def _ends_without_twins(self, row: int, box: Box) -> None:
+        regions, top = self.regions, self.regions.top
+        ends: list[int] = []
+        pending: set[int] = set()
+        for site in self._open_ends[row]:
+            end = regions.at[site]
+            cases = (
+                (regions.stretch(site), between(end + 2, top)),
+                (regions.stretch(site + 1), between(0, end)),
+            )
+            # Where two stretches that touch go the same way, each has a comparison of its own.
+            parts_ways = regions.goes_left[site] != regions.goes_left[site + 1]
+            for some in [cases] if parts_ways else [cases[:1], cases[1:]]:
+                if others := self._other_features(row, box, some, only_clear=True):
+                    ends.append(end)
+                    pending.update(others)
+        # The stretches beside these ends cannot show the fault. Which others can depends on how the code is laid
+        # out, so each is tried with the other feature beyond the ends above it, beyond those below it, and NaN.
+        above, below = [between(end + 2, top) for end in ends[::-1]], [between(0, end) for end in ends]
+        for side in [*map(regions.stretch, regions.stretches[row]), ONLY_NAN] if pending else ():
+            if self._contrast(row, box, side):
+                higher, lower = len(ends) - bisect_left(ends, side[1]), bisect_left(ends, side[0])
+                for opposites in filter(None, (above[:higher], below[:lower], [ONLY_NAN])):
+                    self._furthest(row, box, side, opposites, sorted(pending))
+
+    def _furthest(self, row: int, box: Box, side: Range, opposites: list[Range], pending: list[int]) -> None:
+        """Put each pending feature in the first of the ranges that it can be in. Each range holds those before it."""
+        regions = self.regions
+        start = regions.narrowed(box, regions.feature[row], side) or {}
+        for only_clear in (True, False) if regions.effects.bound else (True,):
+            pending = self._other_features(row, box, [(side, opposites[0])], pending, only_clear=only_clear)
+            for one in pending:
+
+                def is_possible(opposite: Range, one: int = one, only_clear: bool = only_clear) -> bool:
+                    turned = regions.narrowed(start, one, opposite)
+                    return bool(regions.contrast(row, turned, only_clear=only_clear))
+
+                if is_possible(opposites[-1]):
+                    opposite = opposites[bisect_left(opposites, True, key=is_possible)]
+                    self._other_features(row, box, [(side, opposite)], [one], only_clear=only_clear)
 
     def _nearest(self, row: int, box: Box, probe: int, side: Range, *, only_clear: bool) -> Contrast | None:
         """Where the sides agree at the threshold, a moved threshold first shows at the nearest value where not."""
-        regions, feature = self.regions, self.regions.feature[row]
-        first, last = side[:2]
-        best = None
-        while contrast := regions.contrast(
-            row, regions.narrowed(box, feature, between(first, last)), only_clear=only_clear
-        ):
+        feature, (first, last), best = self.regions.feature[row], side[:2], None
+        while contrast := self._contrast(row, box, between(first, last), only_clear=only_clear):
             low, high = contrast.box[feature][:2]
             best = contrast._replace(box=contrast.box | {feature: exactly(high if probe == AT else low)})
             first, last = (high + 2, last) if probe == AT else (first, low - 2)
-        if best:
-            self._ask(row, best, box | {feature: best.box[feature]})
+        if best and not self._seen.on(row, best.box[feature]):
+            self._ask(row, best, box, best.box[feature])
         return best
 
     def _other_features(
@@ -194,26 +272,27 @@ class Witnesses:
 
         A case is a range for the split's feature and one for the other. Any one case will do.
         """
-        regions = self.regions
+        regions, feature = self.regions, self.regions.feature[row]
         if pending is None:
-            pending = [one for one in range(regions.forest.feature_count) if one != regions.feature[row]]
+            pending = [one for one in range(regions.forest.feature_count) if one != feature]
+        for side, opposite in cases:
+            pending = self._seen.lacking(row, side, pending, opposite)
 
         def within(box: Box, features: list[int], side: Range) -> Box:
             ranges = {one: meet(box.get(one, regions.anything), side) for one in features}
             return {one: both for one, both in ranges.items() if both}
 
         for side, opposite in cases:
-            start = regions.narrowed(box, regions.feature[row], side)
-            if start is None or not (contrast := regions.contrast(row, start, only_clear=only_clear)):
+            if not pending or not (contrast := self._contrast(row, box, side, only_clear=only_clear)):
                 continue
-            untried, pending = pending, []
+            start, untried, pending = box | within(box, [feature], side), pending, []
             while untried:
                 if contrast and (served := within(contrast.box, untried, opposite)):
-                    scope = start | within(start, list(served), opposite)
-                    self._ask(row, contrast._replace(box=contrast.box | served), scope)
+                    turned = contrast._replace(box=contrast.box | served)
+                    self._ask(row, turned, start | within(start, list(served), opposite), side)
                     untried = [one for one in untried if one not in served]
                 if untried:
-                    turned = regions.narrowed(start, untried[-1], opposite)
-                    if not (contrast := regions.contrast(row, turned, only_clear=only_clear)):
+                    scope = regions.narrowed(start, untried[-1], opposite)
+                    if not (contrast := regions.contrast(row, scope, only_clear=only_clear)):
                         pending.append(untried.pop())
         return pending

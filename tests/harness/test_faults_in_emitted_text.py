@@ -1,18 +1,24 @@
 """Emitted code has comparisons that the model's table lacks. A fault in any one of them must show too."""
 
+import math
 import re
+from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
 
 from rfverify.common.options import CodeOptions
 from rfverify.generators.languages import LANGUAGES
+from rfverify.generators.plain_trees import plain_trees
+from rfverify.generators.program import lower
+from rfverify.generators.pruning import pruned
 from rfverify.harness.planning import for_emitted_code
 from rfverify.harness.trials import Trial
 from rfverify.model.numbers import FLOAT64
 from rfverify.oracle.regions import Domain
 from rfverify.oracle.samples import plan_samples
-from tests.oracle.test_witnesses import built
+from tests.oracle.test_witnesses import built, small_forest
 from tests.support import checked, rfverify, saved
 
 
@@ -62,6 +68,78 @@ def test_each_end_of_a_set_has_witnesses_against_the_wrong_feature():
         plan = plan_samples(forest, Domain(), seed=seed)
         samples = plan.samples[: plan.packed]
         assert all(answers(wrong, samples) != answers(text, samples) for wrong in faulty)
+
+
+def misses(faulty, right, samples, grid):
+    """How many faulty functions differ from the right one on the grid, and how many of those on no sample."""
+    on_samples, on_grid = right(samples), right(grid)
+    noticeable = [wrong for wrong in faulty if not np.array_equal(wrong(grid), on_grid)]
+    return len(noticeable), sum(np.array_equal(wrong(samples), on_samples) for wrong in noticeable)
+
+
+def test_the_wrong_feature_shows_in_any_one_comparison_of_a_set():
+    """Some of these ends lie where no input reaches the split, and some between intervals that touch."""
+    inner = (0, [(0, math.nextafter(1, 0)), (1, 2), (4, 4), (6, 7)], 1, 2)
+    grid = np.array(list(product([*np.arange(-1, 8.5, 0.5), math.nan], repeat=2)))
+    for nan_left, outer in product((False, True), (0.5, 3.0, [(2.5, 3), (5, 5), (7, 7)], math.inf)):
+        forest = built((0, outer, (1, 6.5, 0, (*inner, nan_left)), 0, nan_left), mode="vote", features=2)
+        text = emitted(forest, "per-tree")
+        faulty = [partial(answers, wrong) for wrong in edited(text, "u[0]", "u[1]")]
+        plan = for_emitted_code(plan_samples(forest, Domain(), random_count=0), "per-tree")
+        noticeable, missed = misses(faulty, partial(answers, text), plan.samples, grid)
+        assert (noticeable > 4, missed) == (True, 0)
+
+
+def walked(tree, leaves, samples):
+    """The class that a table's tree gives each sample."""
+
+    def at(place):
+        if place < 0:
+            return np.full(len(samples), leaves[~place])
+        if place not in known:
+            split = tree[place]
+            values = samples[:, split.feature]
+            left = ~(values > split.threshold) if split.nan_left else values <= split.threshold
+            known[place] = np.where(left, at(split.left), at(split.right))
+        return known[place]
+
+    known = {}
+    return at(0)
+
+
+def test_against_brute_force_a_fault_in_any_one_split_of_a_table_shows():
+    near = [math.nextafter(one, way) for one in (0.0, 1.0, 2.0) for way in (-9, 9)]
+    cuts = [-math.inf, -5.0, 0.0, 0.5, 1.0, 1.5, 2.0, 5.0, *near]
+    grid, random = np.array(list(product([*cuts, math.inf, math.nan], repeat=3))), np.random.default_rng(0)
+    for _ in range(30):
+        forest = small_forest(random, "vote", [0, 1, 2], 0.5, {})
+        program = pruned(lower(forest, FLOAT64))
+        samples = for_emitted_code(plan_samples(forest, Domain(), random_count=0), "per-tree").samples
+        for tree in plain_trees(program):
+            faulty = [
+                partial(walked, [*tree[:place], split._replace(**fault), *tree[place + 1 :]], program.leaf)
+                for place, split in enumerate(tree)
+                for fault in (
+                    *({"threshold": cut} for cut in cuts),
+                    *({"feature": feature} for feature in range(3)),
+                    {"nan_left": not split.nan_left},
+                )
+            ]
+            assert misses(faulty, partial(walked, tree, program.leaf), samples, grid)[1] == 0
+
+
+def test_samples_are_added_only_for_what_the_others_do_not_show():
+    """With two classes, a sample that shows in one score shows in the other."""
+    forest = built((0, 3.0, 0, (0, 7.0, 0, (1, 2.0, 0, 1))), (1, [(1, 2)], 0, 1), mode="vote")
+    plan = plan_samples(forest, Domain())
+    assert len(for_emitted_code(plan, "per-class").samples) == len(plan.samples)
+
+
+def test_mutate_has_the_witnesses_of_each_form():
+    forest = built((0, 7.0, 0, (0, 7.0, 1, rare(0, 2))), mode="vote", features=10)
+    options = saved(forest), "--target", "python", "--vote-layout", "per-class"
+    verified, mutated = checked("verify", *options), checked("mutate", *options, "--mutants", "1")
+    assert mutated["results"][0]["samples"] == verified["results"][0]["samples"]
 
 
 def test_a_row_that_is_masked_in_one_score_is_named():

@@ -18,6 +18,7 @@ from rfverify.harness.mutation.combining import exposed_mutants, exposing_trials
 from rfverify.harness.mutation.mutant import Mutant
 from rfverify.harness.mutation.nodes import node_mutants
 from rfverify.harness.mutation.tables import table_mutants
+from rfverify.harness.planning import for_emitted_code
 from rfverify.harness.report import Failure, Report, describe_model
 from rfverify.harness.settings import Settings
 from rfverify.harness.tally import Tally
@@ -86,6 +87,7 @@ def _subjects(
     """The model first, then the small forests for the combining stage and the tables."""
     seed = settings.seed
     plan = plan_samples(forest, Domain(numbers), seed=seed, random_count=RANDOM_SAMPLES)
+    plan = for_emitted_code(plan, settings.code.layout, seed)
     ours = Trial(forest, numbers, plan.samples, settings.code)
     mutants, absent = node_mutants(ours.program, plan.regions, count, Random(seed))
     kinds = kinds_for(forest)
