@@ -22,9 +22,15 @@ power = (inside / LN2 + ROUNDER) - ROUNDER
 rest = (inside - power * LN2_HIGH) - power / LN2_LOW_INVERSE
 square = rest * rest
 result = 1 + (rest + rest) / ((2 - rest) + square / (6 + square / (10 + square / {tail})))
+while power > STRIDE:
+    result = result * TWO_TO_STRIDE
+    power = power - STRIDE
 while power > 0:
     result = result * 2
     power = power - 1
+while power < MINUS_STRIDE:
+    result = result / TWO_TO_STRIDE
+    power = power + STRIDE
 while power < 0:
     result = result / 2
     power = power + 1
@@ -39,6 +45,8 @@ _CONSTANTS = {
     32: {"LN2": 0.6931471824645996, "LN2_HIGH": 0.693145751953125, "LN2_LOW_INVERSE": 699982.6875}
     | {"ROUNDER": 1.5 * 2**23, "LOWEST": -87, "HIGHEST": 89},
 }
+# Scaling by a power of two is exact. In strides it takes at most 63 steps, where one by one it would take 1,024.
+_STRIDES = {"STRIDE": 32, "MINUS_STRIDE": -32, "TWO_TO_STRIDE": 2.0**32}
 _SIGMOID = """
 negative = x
 if x > 0:
@@ -110,7 +118,7 @@ class LinkCode:
 def link_code(program: Program, bits: int) -> LinkCode:
     if program.link is None:
         return LinkCode([], None)
-    constants = {**_CONSTANTS[bits], "DIVISOR": program.link_divisor}
+    constants = {**_CONSTANTS[bits], **_STRIDES, "DIVISOR": program.link_divisor}
 
     def body(name: str, about: str, source: str) -> Body:
         with _PARSING:
