@@ -1,5 +1,6 @@
 """C and C++ on Linux. A compiler, here or for another processor under qemu-user, is one row of data."""
 
+import re
 from dataclasses import dataclass
 
 from rfverify.common.arrays import Words
@@ -13,6 +14,23 @@ _WARNINGS = ("-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror")
 
 def language_options(build: Build) -> list[str]:
     return [_STANDARDS[build.language.name], *(_WARNINGS if build.strict else ())]
+
+
+def _translation_units(build: Build) -> list[str]:
+    """The compiler takes longer to start than to compile a small forest, so a batch of our files is joined.
+
+    Only files with the same #include lines are, so that none can supply a header that another lacks.
+    """
+    if not build.strict or len(build.units) == 1:
+        return build.sources
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for unit, source in zip(build.units, build.sources, strict=True):
+        headers = re.findall(r"(?m)^#include <.*", "".join(unit.files.values()))
+        groups.setdefault(tuple(headers), []).append(f'#include "{source}"\n')
+    names = [f"batch-{number}.c" for number in range(len(groups))]
+    for name, lines in zip(names, groups.values(), strict=True):
+        (build.folder / name).write_text("".join(lines), encoding="utf-8")
+    return names
 
 
 @dataclass
@@ -34,7 +52,7 @@ class CRunner(Runner):
         driver = f"driver.{self.target}"
         build.write_driver(driver)
         # C++ is all in its header. C is compiled apart from the driver and linked, as its users will do.
-        sources = [driver, *(source for source in build.sources if not source.endswith(".hpp"))]
+        sources = [driver, *(_translation_units(build) if self.target == "c" else ())]
         # The user's flags come last, so that they win.
         options = [*language_options(build), "-pipe", *self.options, *build.flags]
         build.execute(self.compiler.name, *sources, *options, "-o", "driver")

@@ -198,3 +198,16 @@ def test_another_package_can_add_a_runner_but_not_cut_its_results_short(monkeypa
         ("mine", "pass"),
         ("short", "error"),
     ]
+
+
+def test_one_c_file_of_a_batch_cannot_supply_a_header_that_another_lacks(monkeypatch):
+    files = Trial.files
+
+    def without_math(trial, language):
+        lost = "#include <math.h>" if trial.name == "forest_1" else "nothing"
+        return {name: text.replace(lost, "") for name, text in files(trial, language).items()}
+
+    needing = Trial(stumps("vote", [(0, 1)], threshold=np.inf), FLOAT64, BOTH_SIDES)
+    assert_agree(outcomes("c", "gcc", [needing] * 3))
+    monkeypatch.setattr(Trial, "files", without_math)
+    assert [one.failed for one in outcomes("c", "gcc", [needing] * 3)] == [False, True, False]
