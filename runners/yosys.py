@@ -14,8 +14,11 @@ YOSYS = Tool("yosys", "the Debian or conda-forge package yosys", minimum="0.23",
 
 # Only passes that keep adders and multipliers whole, and that never choose a value for an X.
 _TO_WORDS = (
-    "proc -noopt -norom; flatten; opt_clean -purge; opt_muxtree; opt_merge -keepdc; pmuxtree; "
-    "opt_clean -purge; check -assert"
+    # The passes of `proc`. proc_dlatch would take twice the memory of all the others if it came after proc_mux.
+    # Before it, it finds no latch, so a latch is left as a loop in the logic, which `check` refuses.
+    "proc_clean; proc_rmdead; proc_prune; proc_init; proc_arst; proc_dlatch; proc_mux; proc_dff; proc_memwr; "
+    "proc_clean; flatten; opt_clean -purge; opt_muxtree; opt_merge -keepdc; pmuxtree; opt_clean -purge; "
+    "check -assert"
 )
 _GHDL_BYTES = 1 << 30
 _ROM = re.compile(rb" +initial begin\n((?: +\w+\[\d+\] = \d+'b[01]+;\n)+) +end\n")

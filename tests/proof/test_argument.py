@@ -99,7 +99,7 @@ FAULTS = {
     "one value at the sum": ("average", "dividend = ", f"dividend = {ONE_VALUE} ? 0 : ", "equals tree"),
     "X": ("vote", "assign y = ", f"assign y = {ONE_VALUE} ? 32'bx : ", "X or Z"),
     "X in a cascade": ("average", r"(tree_2 = .*;)", rf"\1 if ({ONE_VALUE}) tree_2 = 'bx;", "X or Z"),
-    "latch": ("average", r"tree_2 = .*;", "", "(?i)latch"),
+    "latch": ("average", r"tree_2 = .*;", "", "logic loop"),
     "register": ("average", r"always @\*", "always @(posedge u[0])", "a register"),
     "divider": ("average", r"\* RECIPROCAL", "/ 3", "a divider"),
     "variable multiplier": ("average", r"\* RECIPROCAL", "* u_0", "two variables"),
