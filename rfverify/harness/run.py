@@ -11,6 +11,7 @@ from rfverify.harness.backends import Backend, by_format, choose_backends
 from rfverify.harness.build_pool import BuildPool
 from rfverify.harness.cases import saved_cases
 from rfverify.harness.net import hold_against_net
+from rfverify.harness.planning import for_emitted_code
 from rfverify.harness.report import Failure, Report
 from rfverify.harness.settings import Settings
 from rfverify.harness.tally import Tally
@@ -28,8 +29,9 @@ from rfverify.oracle.strategies import forests
 # The per-class layout has a copy of each tree for each class, so it goes to the forests where that is cheap.
 _PER_CLASS_NODES = 400
 _EXAMPLES_PER_ROUND = 400
-# So many forests in a row meet each shape in both layouts.
-FULL_TURN = 2 * len(SHAPES)
+# The default shape comes twice, since it has two layouts and most users ship it.
+_TURNS = tuple(shape for other in SHAPES[1:] for shape in (SHAPES[0], other))
+FULL_TURN = len(_TURNS)
 _SECOND_SIMULATOR_ONE_IN = 20
 
 
@@ -132,30 +134,30 @@ def _random_trial(
     forest: Forest, numbers: NumberFormat, settings: Settings, index: int, totals: Counter[str]
 ) -> Trial:
     mode = forest.aggregation
-    plan = plan_samples(forest, Domain(numbers), seed=index)
+    per_class = index % 3 == 2 and forest.row_count * forest.meaning.sum_count <= _PER_CLASS_NODES
+    code = replace(
+        settings.code, name=f"drawn_{mode}_{index}", layout="per-class" if per_class else "per-tree"
+    )
+    plan = for_emitted_code(plan_samples(forest, Domain(numbers), seed=index), code.layout, index)
     coverage = measure(plan.regions, plan.witnesses, plan.samples)
     if not coverage.is_complete:
         raise AssertionError(
             f"the samples do not cover {mode} forest {index} of seed {settings.seed} in {numbers.name}"
         )
     totals.update(coverage.counts())
-    per_class = index % 2 and forest.row_count * forest.meaning.sum_count <= _PER_CLASS_NODES
-    return Trial(
-        forest,
-        numbers,
-        plan.samples,
-        replace(settings.code, name=f"drawn_{mode}_{index}", layout="per-class" if per_class else "per-tree"),
-    )
+    return Trial(forest, numbers, plan.samples, code)
 
 
 def _in_shapes(
     trial: Trial, backends: Sequence[Backend], shapes: Sequence[str], index: int
 ) -> Iterator[tuple[Trial, Sequence[Backend]]]:
-    """Every target gets every forest, in each of its shapes by turns. Two in a row differ in their layout."""
+    """Every target gets every forest: in the shape whose turn it is, or in its first if it lacks that one."""
+    turns = [shape for shape in _TURNS if shape in shapes]
+    turn = turns[index % len(turns)]
     takers: dict[str, list[Backend]] = {}
     for backend in backends:
         own = [shape for shape in backend.language.shapes if shape in shapes]
-        takers.setdefault(own[index // 2 % len(own)], []).append(backend)
+        takers.setdefault(turn if turn in own else own[0], []).append(backend)
     for shape, some in takers.items():
         yield trial.with_code(replace(trial.code, shape=shape)), some
 

@@ -75,7 +75,8 @@ class Design:
     def _intervals(self, low: float, high: float) -> list[tuple[float, float]]:
         """Categories as libraries have them, or intervals between awkward and plain ends."""
         random = self.random
-        count = random.choice((1, 1, 2, 2, 3, 5, 20))
+        # Each end takes its own samples, so long sets are rare. A forest with many sets still tends to have one.
+        count = 20 if random.random() < 0.03 else random.choice((1, 1, 1, 2, 2, 3, 5))
         if random.random() < 0.5:
             truncating = random.random() < 0.5
             codes = sorted(random.sample(range(2 * count + 2), count))

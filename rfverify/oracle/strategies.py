@@ -88,30 +88,17 @@ def forest_fields(
     def sometimes(one_in: int) -> bool:
         return draw(st.integers(0, one_in - 1)) == one_in - 1
 
-    shapes = st.tuples(st.sampled_from(("random", "bushy", "chain", "random")), st.integers(0, max_splits))
-    trees = draw(
-        st.lists(
-            st.one_of(st.tuples(st.just("random"), st.integers(0, 1)), shapes, shapes),
-            min_size=1,
-            max_size=12,
-        )
-    )
+    trees = draw(_trees(max_splits))
     if max_splits and sometimes(25):  # Deeper than one routine may nest in any language.
         trees.append(("chain", 2 * max_splits + draw(st.integers(0, 8))))
     crowded = max_splits > 8 and sometimes(25)
-    if crowded:  # More trees than an 8-bit counter can count.
-        trees = [("random", int(index % 8 == 0)) for index in range(draw(st.integers(256, 330)))]
+    if crowded:  # More trees than an 8-bit counter can count. Few split, since every sample passes them all.
+        trees = [("random", int(index % 32 == 0)) for index in range(draw(st.integers(256, 330)))]
     classes = 260 if sometimes(60) else draw(st.sampled_from((2, 1, 2, 3, 3, 4, 5, 7, 10, 20)))
     if classes > 20:
         trees = [(shape, min(splits, 6)) for shape, splits in trees[:4]]
 
-    awkward = _awkward_numbers(numbers, largest)
-    # A threshold need not be a value of the format, only inside its range.
-    thresholds = (
-        awkward
-        | st.sampled_from((math.inf, -math.inf))
-        | (awkward if fixed else _awkward_numbers(FLOAT64, sys.float_info.max))
-    )
+    thresholds, leaves = _palettes(numbers, largest)
     trees, classes = trees[: int(min(len(trees), largest))], int(min(classes, largest + 1))
     combining = _combining(draw, PRESETS[aggregation], classes, floating=not fixed, is_new=version > 1)
     sums = len(combining.get("base_scores", ())) or combining.get(
@@ -140,8 +127,8 @@ def forest_fields(
         leaf_field=leaf_field,
         features=draw(st.sampled_from((1, 2, 2, 3, 3, 4, 5, 6, 8, 20))),
         sums=sums,
-        thresholds=draw(st.lists(thresholds, min_size=1, max_size=8)),
-        leaves=draw(st.lists(awkward, min_size=1, max_size=6)),
+        thresholds=draw(thresholds),
+        leaves=draw(leaves),
         awkward_thresholds=draw(st.sampled_from((1.0, 0.3, 0.1, 0.1, 0.0))),
         awkward_leaves=draw(st.sampled_from((1.0, 0.2, 0.0, 0.0))),
         sets=draw(st.sampled_from((0.0, 0.0, 0.15, 0.6))) if version > 1 else 0.0,
@@ -205,6 +192,24 @@ def _combining(
 
 
 @cache  # Hypothesis takes longer to validate a new strategy than to draw from it.
+def _trees(max_splits: int) -> st.SearchStrategy[list[tuple[str, int]]]:
+    """Each tree's shape and its number of splits."""
+    shapes = st.tuples(st.sampled_from(("random", "bushy", "chain", "random")), st.integers(0, max_splits))
+    stumps = st.tuples(st.just("random"), st.integers(0, 1))
+    return st.lists(st.one_of(stumps, shapes, shapes), min_size=1, max_size=12)
+
+
+@cache
+def _palettes(numbers: NumberFormat, largest: float) -> tuple[st.SearchStrategy[list[float]], ...]:
+    """The awkward thresholds and the awkward leaves of one forest."""
+    awkward = _awkward_numbers(numbers, largest)
+    # A threshold need not be a value of the format, only inside its range.
+    finer = awkward if isinstance(numbers, FixedFormat) else _awkward_numbers(FLOAT64, sys.float_info.max)
+    thresholds = awkward | st.sampled_from((math.inf, -math.inf)) | finer
+    return st.lists(thresholds, min_size=1, max_size=8), st.lists(awkward, min_size=1, max_size=6)
+
+
+@cache
 def _awkward_numbers(numbers: NumberFormat, largest: float) -> st.SearchStrategy[float]:
     edges = [
         0.0,

@@ -29,10 +29,10 @@ def given(monkeypatch):
 
 def test_the_share_meets_every_mode_and_shape_and_is_stated(given):
     report = checked("run", "--target", "sv", "--examples", "7", "--seed", "1")
-    assert (len(given["icarus"]), len(given["verilator"])) == (7 * len(MODES), 6 * len(MODES))
+    assert (len(given["icarus"]), len(given["verilator"])) == (7 * len(MODES), 4 * len(MODES))
     met = {(trial.forest.aggregation, trial.code.shape) for trial in given["verilator"]}
     assert met == set(product(MODES, SHAPES))
-    assert "verilator, a second simulator, ran the first 6 of each mode's 7 forests" in report["notes"][0]
+    assert "verilator, a second simulator, ran the first 4 of each mode's 7 forests" in report["notes"][0]
 
 
 @pytest.mark.parametrize("why", ["--runner=icarus,Verilator", "--verilatorflags=-O3", "the only one"])

@@ -46,7 +46,7 @@ def parse_shard(context: click.Context, parameter: click.Parameter, value: str) 
 @click.option(
     "--examples",
     type=click.IntRange(1),
-    default=50,
+    default=100,
     show_default=True,
     help="Well-formed forests for each mode.",
 )
