@@ -45,6 +45,10 @@ def verilog_unsigned(value: int, bits: int) -> str:
     return f"{bits}'d{value % (1 << bits)}"
 
 
+def verilog_sized(value: int, bits: int, signed: bool) -> str:
+    return verilog_signed(value, bits) if signed else verilog_unsigned(value, bits)
+
+
 def vhdl_bits(value: int, bits: int) -> str:
     """A bit string: it has no 32-bit limit, as integers do, and costs nothing to simulate."""
     value %= 1 << bits

@@ -97,7 +97,7 @@ class Literals:
     def _sum(self, value: float, numbers: FloatFormat) -> str:
         # Without its type, a literal is an LREAL to most compilers. Siemens goes by its context.
         prefix = f"{_TYPES[numbers.bits]}#" if self.digits or numbers.bits == 32 else ""
-        first, rest = (re.sub(r"^-?(?=\d)", rf"\g<0>{prefix}", term) for term in self._terms(value, numbers))
+        first, rest = (_typed(term, prefix) for term in self._terms(value, numbers))
         if not rest:
             return first
         return f"({first} - {rest[1:]})" if rest.startswith("-") else f"({first} + {rest})"
@@ -115,6 +115,11 @@ def _stored_whole(values: list[int]) -> Stored:
     return Stored(
         ["0" if index in assigned else str(value) for index, value in enumerate(values)], [], assigned, []
     )
+
+
+def _typed(literal: str, prefix: str) -> str:
+    """The type's name goes after the sign."""
+    return f"-{prefix}{literal[1:]}" if literal.startswith("-") else literal and prefix + literal
 
 
 def _scientific(value: float) -> str:

@@ -3,6 +3,7 @@
 import math
 import re
 from decimal import Context, Decimal
+from functools import lru_cache
 
 from rfverify.generators.program import Constant, Program, Terms
 from rfverify.model.numbers import FixedFormat, NumberFormat
@@ -79,6 +80,7 @@ def _listed(parts: list[str], word: str) -> str:
     return f" {word} ".join([*parts[:_LONGEST_LIST], f"{rest} more"] if rest > 0 else parts)
 
 
+@lru_cache(1 << 16, typed=True)  # Thresholds and leaves repeat, and three languages print each.
 def _real(whole: Constant, shift: int) -> str:
     """whole / 2^shift, with enough digits to tell it from its neighbours."""
     if math.isinf(whole):

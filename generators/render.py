@@ -65,6 +65,7 @@ def templates_of(package: str) -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
+        optimized=False,  # Folding constants takes a quarter of the time to compile, and gains nothing here.
     )
 
 
@@ -87,6 +88,7 @@ def environment(language: Language, numbers: NumberFormat) -> Environment:
         "sentence": lambda text: text[0].upper() + text[1:],
         "signed": literals.verilog_signed,
         "unsigned": literals.verilog_unsigned,
+        "sized": literals.verilog_sized,
         "bits": literals.vhdl_bits,
     }
     if spell := language.literal:

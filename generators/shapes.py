@@ -52,8 +52,10 @@ def _hardware(program: Program, spec: CodeSpec) -> dict[str, Any]:
     # A core's comparisons are a stage of their own, so its trees name them by row.
     plan = cascades(program, spec.options.layout, limits, str, language.indent)
     path = datapath(program, plan, numbers)
+    remarks = Remarks(program, numbers)
     context = _trees(program, plan) | {
         "path": path,
+        "leaf_remark": (lambda leaf: remarks.choice(path.choices[leaf])) if path.choices else remarks.amount,
         "test": _condition(program, language),
         "stream": Stream.of(numbers, program.forest.feature_count, program.outputs.total),
         "timing": None,
