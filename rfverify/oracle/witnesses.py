@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import compress, pairwise
 from typing import NamedTuple
 
@@ -208,45 +209,63 @@ class Witnesses:
         return served
 
     def _ends_without_twins(self, row: int, box: Box) -> None:
-        regions, top = self.regions, self.regions.top
-        ends: list[int] = []
+        regions = self.regions
+        lower: dict[int, Range] = {}
+        upper: dict[int, Range] = {}
         pending: set[int] = set()
         for site in self._open_ends[row]:
-            end = regions.at[site]
-            cases = (
-                (regions.stretch(site), between(end + 2, top)),
-                (regions.stretch(site + 1), between(0, end)),
-            )
+            below, above = between(0, regions.at[site]), between(regions.at[site] + 2, regions.top)
+            cases = (regions.stretch(site), above), (regions.stretch(site + 1), below)
             # Where two stretches that touch go the same way, each has a comparison of its own.
             parts_ways = regions.goes_left[site] != regions.goes_left[site + 1]
             for some in [cases] if parts_ways else [cases[:1], cases[1:]]:
                 if others := self._other_features(row, box, some, only_clear=True):
-                    ends.append(end)
+                    upper[site], lower[site + 1] = above, below
                     pending.update(others)
-        # The stretches beside these ends cannot show the fault. Which others can depends on how the code is laid
-        # out, so each is tried with the other feature beyond the ends above it, beyond those below it, and NaN.
-        above, below = [between(end + 2, top) for end in ends[::-1]], [between(0, end) for end in ends]
-        for side in [*map(regions.stretch, regions.stretches[row]), ONLY_NAN] if pending else ():
-            if self._contrast(row, box, side):
-                higher, lower = len(ends) - bisect_left(ends, side[1]), bisect_left(ends, side[0])
-                for opposites in filter(None, (above[:higher], below[:lower], [ONLY_NAN])):
-                    self._furthest(row, box, side, opposites, sorted(pending))
+        if pending:
+            self._from_afar(row, box, regions.stretches[row][::-1], upper, sorted(pending))
+            self._from_afar(row, box, regions.stretches[row], lower, sorted(pending))
 
-    def _furthest(self, row: int, box: Box, side: Range, opposites: list[Range], pending: list[int]) -> None:
-        """Put each pending feature in the first of the ranges that it can be in. Each range holds those before it."""
+    def _from_afar(
+        self, row: int, box: Box, sites: list[int], beyond: dict[int, Range], pending: list[int]
+    ) -> None:
+        """Witnesses for the ends at which the stretches beside them cannot show the wrong feature.
+
+        The sites come in order, and `beyond` has the values past such an end of each. However the code is laid out,
+        a fault that shows at all does so on NaN or in the nearest stretch that can show it, of those that go one way.
+        """
         regions = self.regions
+        owed: dict[bool, list[Range]] = {True: [], False: []}
+        for site in sites:
+            for opposites in owed.values() if site in beyond else ():
+                opposites.append(beyond[site])
+            opposites, side = owed[regions.goes_left[site]], regions.stretch(site)
+            if opposites and self._contrast(row, box, side):
+                is_met = [self._furthest(row, box, side, some, pending) for some in (opposites, [ONLY_NAN])]
+                if all(is_met):
+                    opposites.clear()
+        if self._contrast(row, box, ONLY_NAN):
+            self._furthest(row, box, ONLY_NAN, [beyond[site] for site in sites if site in beyond], pending)
+
+    def _furthest(self, row: int, box: Box, side: Range, opposites: list[Range], pending: list[int]) -> bool:
+        """Put each pending feature in the first of the ranges that has a contrast. Each holds those before it.
+
+        Returns whether each has a clear one as far out as the box allows.
+        """
+        regions, is_met = self.regions, True
         start = regions.narrowed(box, regions.feature[row], side) or {}
+
+        def has_contrast(one: int, only_clear: bool, opposite: Range) -> bool:
+            return bool(regions.contrast(row, regions.narrowed(start, one, opposite), only_clear=only_clear))
+
         for only_clear in (True, False) if regions.effects.bound else (True,):
             pending = self._other_features(row, box, [(side, opposites[0])], pending, only_clear=only_clear)
             for one in pending:
-
-                def is_possible(opposite: Range, one: int = one, only_clear: bool = only_clear) -> bool:
-                    turned = regions.narrowed(start, one, opposite)
-                    return bool(regions.contrast(row, turned, only_clear=only_clear))
-
-                if is_possible(opposites[-1]):
-                    opposite = opposites[bisect_left(opposites, True, key=is_possible)]
-                    self._other_features(row, box, [(side, opposite)], [one], only_clear=only_clear)
+                place = bisect_left(opposites, True, lo=1, key=partial(has_contrast, one, only_clear))
+                if place < len(opposites):
+                    self._other_features(row, box, [(side, opposites[place])], [one], only_clear=only_clear)
+                is_met = is_met and not regions.narrowed(box, one, opposites[place - 1])
+        return is_met
 
     def _nearest(self, row: int, box: Box, probe: int, side: Range, *, only_clear: bool) -> Contrast | None:
         """Where the sides agree at the threshold, a moved threshold first shows at the nearest value where not."""
