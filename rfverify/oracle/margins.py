@@ -22,7 +22,8 @@ Aim = Callable[[Floats], Floats]
 def margin_samples(
     forest: Forest, numbers: NumberFormat, pool: Floats, random: np.random.Generator
 ) -> Floats:
-    if not (aims := _aims(forest, numbers)):
+    # With one feature, a sample that borrows it is the lender.
+    if forest.feature_count == 1 or not (aims := _aims(forest, numbers)):
         return pool[:0]
     meaning = forest.meaning
     # A regressor shows its sums only without its link.

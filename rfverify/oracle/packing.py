@@ -73,26 +73,27 @@ class _Bins:
         """Put a box in a bin, and return the bin."""
         # The bin after the last is empty, so something always fits.
         first, end = max(0, self.count - _OPEN_BINS), self.count + 1
+        bins: Sequence[int]
         if len(features) <= _LARGE_BOX:
-            bins, open_bins = np.arange(first, end), self.bounds[:, features, first:end]
+            bins, open_bins = range(first, end), self.bounds[:, features, first:end]
         else:  # The deepest ranges rule out most bins, which spares a long path all its others.
             deepest = np.maximum(
                 self.bounds[:, features[-_LARGE_BOX:], first:end], wanted[:, -_LARGE_BOX:, None]
             )
-            bins = first + _fitting(deepest)[-2 * _LARGE_BOX :]
+            bins = (first + _fitting(deepest)[-2 * _LARGE_BOX :]).tolist()
             open_bins = self.bounds[:, features[:, None], bins]
         met = np.maximum(open_bins, wanted[:, :, None])
         fitting = _fitting(met)
         if len(fitting) > 2:  # Prefer the bin that gives up the least freedom.
-            changes = (met[:, :, fitting] != open_bins[:, :, fitting]).sum(axis=(0, 1))
+            changes = (met.take(fitting, axis=2) != open_bins.take(fitting, axis=2)).sum(axis=(0, 1))
             fitting = fitting[changes.argsort(kind="stable")]
         index = int(fitting[0])
         if straddle:
-            index = next(i for i in fitting.tolist() if self._claim(int(bins[i]), *straddle))
+            index = next(i for i in fitting.tolist() if self._claim(bins[i], *straddle))
         self.bounds[:, features, bins[index]] = met[:, :, index]
         if bins[index] == self.count:
             self._open()
-        return int(bins[index])
+        return bins[index]
 
     def _claim(self, index: int, feature: int, gap: int) -> bool:
         """Two features can straddle one gap, in opposite directions. A third would mimic one of them."""
