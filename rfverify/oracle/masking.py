@@ -37,9 +37,12 @@ def unmask(
         tries = min(wanted, max(4, budget // before))
         step = max(1, CELLS_AT_ONCE // (tries * pool.shape[1]))
         parts, hidden = [hidden[first : first + step] for first in range(0, len(hidden), step)], []
+        # A sample that showed one witness is likely to show others, so half of the tries start from those.
+        shown_some = np.concatenate(found)
+        bases = np.concatenate([np.repeat(quiet, max(1, len(shown_some)), axis=0), shown_some])
         for part in parts:
             samples, solved = _attempt(
-                regions, part, _starts(regions, quiet, pool, len(part) * tries, random)
+                regions, part, _starts(regions, bases, pool, len(part) * tries, random)
             )
             found.append(samples)
             hidden += [part[index] for index in np.flatnonzero(~solved).tolist()]
@@ -49,12 +52,13 @@ def unmask(
     return np.unique(np.concatenate(found), axis=0), list(hidden)
 
 
-def _starts(regions: Regions, quiet: Floats, pool: Floats, count: int, random: np.random.Generator) -> Floats:
-    """Mixtures of the quiet input, the pool's samples and any points at all. A third are the quiet input itself."""
+def _starts(regions: Regions, bases: Floats, pool: Floats, count: int, random: np.random.Generator) -> Floats:
+    """Mixtures of a base, the pool's samples and any points at all. A third are the base itself."""
     donors = pool[random.integers(len(pool), size=count)]
     points = np.append(regions.points, ([np.nan] if regions.domain.has_nan else []))
     donors = np.where(random.random(donors.shape) < 0.25, random.choice(points, donors.shape), donors)
-    return np.where(random.random(donors.shape) < random.uniform(-0.5, 1, (count, 1)), donors, quiet)
+    is_lent = random.random(donors.shape) < random.uniform(-0.5, 1, (count, 1))
+    return np.where(is_lent, donors, bases[random.integers(len(bases), size=count)])
 
 
 def _attempt(regions: Regions, witnesses: Sequence[Witness], starts: Floats) -> tuple[Floats, Flags]:
