@@ -83,7 +83,10 @@ class Witnesses:
         return self._asked
 
     def open_ends(self, samples: Floats | None = None) -> list[Witness]:
-        """Witnesses against the wrong feature at the ends of sets that have no twins. The `samples` are most."""
+        """Witnesses against the wrong feature at the ends of sets that have no twins.
+
+        Most are among the `samples` already, and are left out.
+        """
         regions, self._asked = self.regions, []
         if self._open_ends and regions.forest.feature_count > 1:
             if samples is not None:
