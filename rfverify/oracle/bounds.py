@@ -9,6 +9,9 @@ from rfverify.oracle.regions import Regions
 Bounds = NDArray[np.int32]
 """Ranges as the first point, minus the last, and minus the NaN flag, so that two meet in one `maximum`."""
 SIGNS = np.array([[1], [-1], [-1]], dtype=np.int32)
+# A simulator pays for each input bit that changes. So with many times this number of features, one that a
+# bin leaves free keeps its value for as many bins. A witness holds for any value of such a feature.
+_FEATURES_REDRAWN = 500
 
 
 def free_bounds(regions: Regions, count: int) -> Bounds:
@@ -32,6 +35,10 @@ def filled(regions: Regions, bins: Bounds, random: np.random.Generator) -> tuple
         inner_low = np.minimum(np.maximum(low, 1), high)
         inner_high = np.maximum(np.minimum(high, regions.top // 2 - 1), inner_low)
         points = np.where(first <= last, random.integers(inner_low, inner_high, endpoint=True), -1)
+        if (held := part.shape[2] // _FEATURES_REDRAWN) > 1:
+            is_free = (first == 0) & (last == regions.top)
+            anywhere = random.integers(1, max(2, regions.top // 2), points.shape)
+            points = np.where(is_free, anywhere[np.arange(len(part)) // held], points)
         # Two features that straddle one gap cross it in opposite directions.
         owners, features = np.nonzero(straddles)
         backward = straddles.copy()
