@@ -29,9 +29,10 @@ from rfverify.oracle.strategies import forests
 # The per-class layout has a copy of each tree for each class, so it goes to the forests where that is cheap.
 _PER_CLASS_NODES = 400
 _EXAMPLES_PER_ROUND = 400
-# The default shape comes twice, since it has two layouts and most users ship it.
-_TURNS = tuple(shape for other in SHAPES[1:] for shape in (SHAPES[0], other))
-FULL_TURN = len(_TURNS)
+# The default shape has the most turns: most users ship it, and a clocked core takes five times as long to simulate.
+_TURNS = (*SHAPES, *[SHAPES[0]] * 4)
+# So many forests, from the first, meet each shape, and the default one in both layouts.
+FULL_TURN = len(SHAPES) + 1
 _SECOND_SIMULATOR_ONE_IN = 20
 
 
@@ -134,7 +135,7 @@ def _random_trial(
     forest: Forest, numbers: NumberFormat, settings: Settings, index: int, totals: Counter[str]
 ) -> Trial:
     mode = forest.aggregation
-    per_class = index % 3 == 2 and forest.row_count * forest.meaning.sum_count <= _PER_CLASS_NODES
+    per_class = index % 2 and forest.row_count * forest.meaning.sum_count <= _PER_CLASS_NODES
     code = replace(
         settings.code, name=f"drawn_{mode}_{index}", layout="per-class" if per_class else "per-tree"
     )

@@ -131,7 +131,7 @@ def forest_fields(
         leaves=draw(leaves),
         awkward_thresholds=draw(st.sampled_from((1.0, 0.3, 0.1, 0.1, 0.0))),
         awkward_leaves=draw(st.sampled_from((1.0, 0.2, 0.0, 0.0))),
-        sets=draw(st.sampled_from((0.0, 0.0, 0.15, 0.6))) if version > 1 else 0.0,
+        sets=draw(st.sampled_from((0.0, 0.0, 0.1, 0.4))) if version > 1 else 0.0,
         largest_leaf=largest_leaf,
         whole_numbers=(numbers.lowest, largest) if isinstance(numbers, IntegerFormat) else None,
         scale=min(largest, draw(st.sampled_from((1.0, 10.0, 1000.0, 0.001)))),
