@@ -56,6 +56,8 @@ class Routine:
     calls: int = 1
     sum: int | None = None
     """The one score that this cascade feeds, where it gives a number and the code has scores."""
+    in_place: bool = False
+    """Whether software adds its one leaf where it would call it."""
 
     @property
     def is_constant(self) -> bool:
@@ -76,6 +78,10 @@ class Cascades:
     @property
     def routines(self) -> list[Routine]:
         return [routine for group in self.groups for routine in group]
+
+    @property
+    def functions(self) -> list[Routine]:
+        return [routine for routine in self.routines if not routine.in_place]
 
 
 Condition = Callable[[int], str]
@@ -103,6 +109,10 @@ def cascades(program: Program, layout: str, limits: Limits, condition: Condition
         raise CannotHold(
             f"a tree is too deep: it needs {calls:,} nested calls, and the limit is {limits.calls:,}"
         )
+    # If no tree splits, they all keep their functions: compilers warn of inputs that go nowhere.
+    if not all(group[-1].is_constant for group in groups):
+        for *_, entry in groups:
+            entry.in_place = entry.is_constant and entry.weight == 1
     return Cascades(result, groups)
 
 

@@ -25,7 +25,7 @@ def classes(cascades: Cascades, table: Table | None) -> dict[str, Any]:
     """Spread the routines over nested classes: a class file holds 65,535 constants, a method 64 KiB."""
     parts: list[list[Any]] = [[]]
     load = 0
-    for routine in cascades.routines:
+    for routine in cascades.functions:
         if routine.weight > 5_000:
             raise CannotHold(
                 f"the leaf in row {routine.row} has {routine.weight:,} probabilities, too many for one "
