@@ -194,7 +194,7 @@ class Runner(ABC):
     """Host runners run by default; the others only when named."""
     flags_option: str | None = None
     """The option that holds the user's flags for it, such as "cflags"."""
-    batch_rows: int = 25_000
+    batch_rows: int = 12_000
     """Rows worth gathering in one build. The dearer a start, the more."""
     has_float64: bool = True
 

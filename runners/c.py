@@ -42,6 +42,8 @@ class CRunner(Runner):
     emulator: Tool | None = None
     is_host: bool = False
 
+    batch_rows = 25_000
+
     def __post_init__(self) -> None:
         self.targets = (self.target,)
         self.tools = (self.compiler, self.emulator) if self.emulator else (self.compiler,)

@@ -9,7 +9,6 @@ class OctaveRunner(Runner):
     name = "octave"
     targets = ("matlab",)
     tools = (Tool("octave", "the Debian package octave", minimum="6"),)
-    batch_rows = 12_000  # It starts quickly and runs slowly.
 
     def run(self, build: Build) -> list[Words]:
         build.write_samples()

@@ -26,6 +26,7 @@ class StructuredTextRunner(Runner):
     name = "st"
     targets = ("st",)
     tools = (_PYTHON,)
+    batch_rows = 25_000
 
     def run(self, build: Build) -> list[Words]:
         build.write_samples()

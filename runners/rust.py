@@ -19,6 +19,7 @@ class RustRunner(Runner):
 
     targets = ("rust",)
     flags_option = "rustflags"
+    batch_rows = 25_000
 
     def run(self, build: Build) -> list[Words]:
         build.write_samples()

@@ -23,7 +23,6 @@ _WORDS_AT_ONCE = 1 << 16  # Unpacked, a bit takes a byte.
 
 
 class Simulator(Runner):
-    batch_rows = 30_000
     bench = "bench.v"
 
     @abstractmethod

@@ -29,6 +29,7 @@ class VerilatorRunner(Simulator):
         Tool("make", "the Debian package make"),
     )
     flags_option = "verilatorflags"
+    batch_rows = 30_000
 
     def simulate(self, build: Build, env: dict[str, str]) -> Output:
         from cocotb_tools import config
