@@ -88,12 +88,10 @@ def _domain(language: Language, numbers: NumberFormat) -> "Domain":
 def _vectors(forest: Forest, domain: "Domain", layout: str, has_subnormals: bool) -> tuple[Words, Words, int]:
     """The samples' and answers' bits, and how many samples were left out for an answer past the domain."""
     # Only a testbench needs these, and they bring in all the runners.
-    from rfverify.harness.planning import for_emitted_code
+    from rfverify.harness.planning import plan_for_model
     from rfverify.harness.trials import Trial
-    from rfverify.harness.verify import RANDOM_SAMPLES
-    from rfverify.oracle.samples import plan_samples
 
-    plan = for_emitted_code(plan_samples(forest, domain, random_count=RANDOM_SAMPLES), layout)
+    plan = plan_for_model(forest, domain, layout)
     trial = Trial(forest, domain.numbers, plan.samples)
     beyond = (np.abs(trial.answers.table()) > domain.largest).any(axis=1)
     if beyond.all():

@@ -12,8 +12,17 @@ from rfverify.common.arrays import Flags
 from rfverify.generators.program import lower
 from rfverify.generators.pruning import pruned
 from rfverify.model.forest import Forest
-from rfverify.oracle.regions import Regions
-from rfverify.oracle.samples import SamplePlan, further_witnesses
+from rfverify.oracle.regions import Domain, Regions
+from rfverify.oracle.samples import SamplePlan, further_witnesses, plan_samples
+
+RANDOM_SAMPLES = 32
+
+
+def plan_for_model(forest: Forest, domain: Domain, layout: str, seed: int = 0) -> SamplePlan:
+    """The samples that the code of a user's model is checked on."""
+    return for_emitted_code(
+        plan_samples(forest, domain, seed=seed, random_count=RANDOM_SAMPLES), layout, seed
+    )
 
 
 def for_emitted_code(plan: SamplePlan, layout: str, seed: int = 0) -> SamplePlan:

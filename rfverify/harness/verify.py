@@ -19,7 +19,7 @@ from rfverify.harness.build_pool import BuildPool
 from rfverify.harness.costs import report_costs
 from rfverify.harness.drift import drift
 from rfverify.harness.importer_check import check_importer
-from rfverify.harness.planning import for_emitted_code
+from rfverify.harness.planning import plan_for_model
 from rfverify.harness.report import Failure, Report, describe_model
 from rfverify.harness.settings import Settings
 from rfverify.harness.tally import Tally
@@ -29,10 +29,9 @@ from rfverify.model.numbers import FLOAT64
 from rfverify.oracle.coverage import Coverage, measure
 from rfverify.oracle.ports import carried, nearest
 from rfverify.oracle.regions import Domain, Regions
-from rfverify.oracle.samples import SamplePlan, plan_samples
+from rfverify.oracle.samples import SamplePlan
 from rfverify.samples.loading import Samples
 
-RANDOM_SAMPLES = 32
 _NEAR_TIES_SHOWN = 20
 
 
@@ -70,8 +69,7 @@ def verify(
 
     def work() -> Iterator[tuple[Trial, Sequence[Backend]] | None]:
         for forest, numbers, takers in tally.formats_with_room(backends, model):
-            plan = plan_samples(forest, Domain(numbers), seed=settings.seed, random_count=RANDOM_SAMPLES)
-            plan = for_emitted_code(plan, settings.code.layout, settings.seed)
+            plan = plan_for_model(forest, Domain(numbers), settings.code.layout, settings.seed)
             fits = carried(own_samples, numbers)
             everything = np.concatenate([own_samples[fits], plan.samples]) if fits.any() else plan.samples
             trial = Trial(forest, numbers, everything, settings.code)

@@ -468,3 +468,11 @@ def test_integer_sums_are_pushed_to_their_extremes():
 def test_a_scale_beyond_binary64_is_no_obstacle():
     forest = built((0, 0.0, 0.0, -5e-324), mode="sum", class_count=2, cutoff=1e-310)
     assert coverage_of(forest, UINT8).splits_tested == 1
+
+
+def test_a_very_wide_forest_is_covered_by_samples_that_change_few_features():
+    plan = plan_samples(grown("average", trees=1, splits=60, features=5_000), Domain(Q16_16))
+    packed = plan.samples[: plan.packed]
+    assert measure(plan.regions, plan.witnesses, packed).is_complete
+    assert (packed[1:] != packed[:-1]).mean() < 0.15
+    assert (packed != packed[0]).any(axis=0).mean() > 0.99

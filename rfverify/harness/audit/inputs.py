@@ -7,7 +7,7 @@ import numpy as np
 
 from rfverify.common.arrays import Floats
 from rfverify.harness.audit.constants import SourceConstant
-from rfverify.harness.verify import RANDOM_SAMPLES
+from rfverify.harness.planning import RANDOM_SAMPLES
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT64, FixedFormat, NumberFormat
 from rfverify.oracle.effects import Effects

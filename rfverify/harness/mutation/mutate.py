@@ -18,19 +18,17 @@ from rfverify.harness.mutation.combining import exposed_mutants, exposing_trials
 from rfverify.harness.mutation.mutant import Mutant
 from rfverify.harness.mutation.nodes import node_mutants
 from rfverify.harness.mutation.tables import table_mutants
-from rfverify.harness.planning import for_emitted_code
+from rfverify.harness.planning import plan_for_model
 from rfverify.harness.report import Failure, Report, describe_model
 from rfverify.harness.settings import Settings
 from rfverify.harness.tally import Tally
 from rfverify.harness.trials import Outcome, Trial
-from rfverify.harness.verify import RANDOM_SAMPLES
 from rfverify.importers.loading import Model
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import NumberFormat
 from rfverify.oracle.ports import carried, nearest
 from rfverify.oracle.reference import Walker
 from rfverify.oracle.regions import Domain
-from rfverify.oracle.samples import plan_samples
 from rfverify.runners.streams import BrokenStream
 
 _VERDICTS = ("planted", "killed", "equivalent", "survived")
@@ -86,8 +84,7 @@ def _subjects(
 ) -> list[_Subject]:
     """The model first, then the small forests for the combining stage and the tables."""
     seed = settings.seed
-    plan = plan_samples(forest, Domain(numbers), seed=seed, random_count=RANDOM_SAMPLES)
-    plan = for_emitted_code(plan, settings.code.layout, seed)
+    plan = plan_for_model(forest, Domain(numbers), settings.code.layout, seed)
     ours = Trial(forest, numbers, plan.samples, settings.code)
     mutants, absent = node_mutants(ours.program, plan.regions, count, Random(seed))
     kinds = kinds_for(forest)

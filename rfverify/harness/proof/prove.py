@@ -12,6 +12,7 @@ from rfverify.generators.spec import read_spec
 from rfverify.harness.backends import Backend, find_tools, first_installed
 from rfverify.harness.build_pool import BuildPool
 from rfverify.harness.explain import explain
+from rfverify.harness.planning import plan_for_model
 from rfverify.harness.proof.core import ProofResult, Prover
 from rfverify.harness.provenance import without_own_folders
 from rfverify.harness.report import Failure, Report, Result, describe_model
@@ -19,11 +20,9 @@ from rfverify.harness.settings import Settings
 from rfverify.harness.shrink import shrink
 from rfverify.harness.tally import Tally
 from rfverify.harness.trials import Trial
-from rfverify.harness.verify import RANDOM_SAMPLES
 from rfverify.importers.loading import Model
 from rfverify.model.capacity import require_room
 from rfverify.oracle.regions import Domain
-from rfverify.oracle.samples import plan_samples
 from rfverify.runners.fpga import PARTS, described
 from rfverify.runners.process import ToolError
 from rfverify.runners.tools import Found
@@ -80,7 +79,7 @@ def prove(
         return report
     require_room(forest, numbers)
 
-    samples = plan_samples(forest, Domain(numbers), seed=settings.seed, random_count=RANDOM_SAMPLES).samples
+    samples = plan_for_model(forest, Domain(numbers), settings.code.layout, settings.seed).samples
     trial = Trial(forest, numbers, samples, settings.code, sources=sources)
     present = [backend for backend in backends if not backend.missing]
     tally = Tally(report, backends, [forest.aggregation], total=len(present))
