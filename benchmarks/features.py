@@ -8,7 +8,7 @@ from benchmarks.measure import api, cli
 from rfverify.runners.registry import all_runners
 
 _SIMULATORS = (("ghdl", "vhdl"), ("icarus", "verilog"))
-_LOADED = "from rfverify import emit, load, predict, verify; forest, rows = load('model.json'), numpy.load('rows.npy')"
+_LOADED = "from rfverify import *; forest, rows = load('model.json'), numpy.load('rows.npy')"
 # Answers from the emitted Python, so that the audit has right code to find nothing in.
 _COMMAND = """python3 -c 'import sys, forest
 for line in sys.stdin: print(forest.predict([float(x) for x in line.split(",")]))'"""
@@ -57,10 +57,13 @@ def growth():
         "emit": "emit(forest, 'c')",
         "predict": "predict(forest, rows)",
         "verify": "assert verify(forest, 'c')",
+        "mutate": "assert mutate(forest, 'python', mutants=10)",
+        "audit": f"assert audit(forest, command={_COMMAND!r})",
     }
 
     def costs(count, **sizes):
         _prepare(*models.synthetic(**sizes), count)
+        cli("emit", "model.json", "--target", "python")  # For the audit's command.
         # The best of three, since a ratio of two short times doubles their noise.
         return [
             min((api(call, _LOADED) for _ in range(3)), key=lambda cost: cost.seconds)

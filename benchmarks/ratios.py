@@ -63,11 +63,14 @@ def four_languages():
 
 def default_run():
     cli("run", "--target", "sv", "--examples", "1")  # Fills the cache of Verilator's runtime.
-    cost = cli("run", "--target", "all", "--seed", "2027", "--json", "run.json")
-    results = [row for row in json.loads(Path("run.json").read_text())["results"] if row["runner"] == "gcc"]
-    forests, rows = (sum(row[key] for row in results) for key in ("forests", "rows"))
-    work = f"Default `run`: {forests} forests of {rows / forests:.0f} rows on each of ten targets, {cost}"
-    yield _rate_row(work, forests / cost.seconds, rows / forests, "6x")
+    for seed in (2027, 2028, 2029):
+        cost = cli("run", "--target", "all", "--seed", seed, "--json", "run.json")
+        results = [
+            row for row in json.loads(Path("run.json").read_text())["results"] if row["runner"] == "gcc"
+        ]
+        forests, rows = (sum(row[key] for row in results) for key in ("forests", "rows"))
+        work = f"Default `run`, seed {seed}: {forests} forests of {rows / forests:.0f} rows on ten targets, {cost}"
+        yield _rate_row(work, forests / cost.seconds, rows / forests, "6x")
 
 
 @cache
