@@ -196,6 +196,8 @@ class Runner(ABC):
     """The option that holds the user's flags for it, such as "cflags"."""
     batch_rows: int = 12_000
     """Rows worth gathering in one build. The dearer a start, the more."""
+    is_slow: bool = False
+    """Whether it takes long over each sample, as a simulator does."""
     has_float64: bool = True
 
     @abstractmethod

@@ -9,6 +9,7 @@ class OctaveRunner(Runner):
     name = "octave"
     targets = ("matlab",)
     tools = (Tool("octave", "the Debian package octave", minimum="6"),)
+    is_slow = True
 
     def run(self, build: Build) -> list[Words]:
         build.write_samples()

@@ -27,6 +27,7 @@ class StructuredTextRunner(Runner):
     targets = ("st",)
     tools = (_PYTHON,)
     batch_rows = 25_000
+    is_slow = True
 
     def run(self, build: Build) -> list[Words]:
         build.write_samples()

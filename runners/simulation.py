@@ -24,6 +24,7 @@ _WORDS_AT_ONCE = 1 << 16  # Unpacked, a bit takes a byte.
 
 class Simulator(Runner):
     bench = "bench.v"
+    is_slow = True
 
     @abstractmethod
     def simulate(self, build: Build, env: dict[str, str]) -> Output:

@@ -18,11 +18,12 @@ from rfverify.oracle.samples import SamplePlan, further_witnesses, plan_samples
 RANDOM_SAMPLES = 32
 
 
-def plan_for_model(forest: Forest, domain: Domain, layout: str, seed: int = 0) -> SamplePlan:
+def plan_for_model(
+    forest: Forest, domain: Domain, layout: str, seed: int = 0, *, runs_slowly: bool = False
+) -> SamplePlan:
     """The samples that the code of a user's model is checked on."""
-    return for_emitted_code(
-        plan_samples(forest, domain, seed=seed, random_count=RANDOM_SAMPLES), layout, seed
-    )
+    plan = plan_samples(forest, domain, seed=seed, random_count=RANDOM_SAMPLES, runs_slowly=runs_slowly)
+    return for_emitted_code(plan, layout, seed)
 
 
 def for_emitted_code(plan: SamplePlan, layout: str, seed: int = 0) -> SamplePlan:

@@ -69,7 +69,10 @@ def verify(
 
     def work() -> Iterator[tuple[Trial, Sequence[Backend]] | None]:
         for forest, numbers, takers in tally.formats_with_room(backends, model):
-            plan = plan_for_model(forest, Domain(numbers), settings.code.layout, settings.seed)
+            slowly = any(backend.runner.is_slow for backend in takers)
+            plan = plan_for_model(
+                forest, Domain(numbers), settings.code.layout, settings.seed, runs_slowly=slowly
+            )
             fits = carried(own_samples, numbers)
             everything = np.concatenate([own_samples[fits], plan.samples]) if fits.any() else plan.samples
             trial = Trial(forest, numbers, everything, settings.code)

@@ -12,8 +12,9 @@ from rfverify.model.numbers import FixedFormat
 from rfverify.oracle.bounds import SIGNS, Bounds, filled, free_bounds, has_value
 from rfverify.oracle.regions import ABOVE, AT, BELOW, NAN, PROBES, WELL_ABOVE, Regions
 
-# Below these counts of splits, the exhaustive search is quick enough and makes fewer samples.
+# Below these counts of splits, the exhaustive search is quick enough and makes about half the samples.
 _LEAST_IN_FOREST, _LEAST_IN_TREE = 10_000, 128
+_LEAST_FOR_SLOW_RUNNERS = 100_000
 _MOST_FEATURES, _MOST_CELLS = 1_000, 10_000_000
 _DESCENTS, _OPEN_BINS_PER_SPLIT = 6, 10
 # The bins that a box tries, counted from the nearest, in rounds of growing size: 0, then -1, then 1 and -2...
@@ -21,7 +22,9 @@ _OFFSETS = np.split(np.array(sorted(range(-64, 64), key=abs)), [1, 2, 4, 8, 16, 
 
 
 class Bulk:
-    def __init__(self, regions: Regions, random: np.random.Generator, wanted: Flags) -> None:
+    def __init__(
+        self, regions: Regions, random: np.random.Generator, wanted: Flags, *, runs_slowly: bool = False
+    ) -> None:
         self._regions, self._random, forest = regions, random, regions.forest
         self.reachable: Flags = np.zeros(forest.row_count, dtype=np.bool_)
         """In the trees that were taken, the rows that some input reaches."""
@@ -34,7 +37,8 @@ class Bulk:
         self.samples: Floats = np.zeros((0, forest.feature_count))
         self.meant_for: dict[int, Indices] = {}
         """By root, the samples that hold the tree's witnesses."""
-        if roots := _large_trees(regions, regions.forest.splits[wanted[regions.forest.splits]]):
+        least = _LEAST_FOR_SLOW_RUNNERS if runs_slowly else _LEAST_IN_FOREST
+        if roots := _large_trees(regions, forest.splits[wanted[forest.splits]], least):
             self._take(roots)
 
     def _take(self, roots: list[int]) -> None:
@@ -172,9 +176,9 @@ class Bulk:
         return rows
 
 
-def _large_trees(regions: Regions, wanted: Indices) -> list[int]:
+def _large_trees(regions: Regions, wanted: Indices, least: int) -> list[int]:
     forest = regions.forest
-    if len(wanted) < _LEAST_IN_FOREST or forest.feature_count > _MOST_FEATURES:
+    if len(wanted) < least or forest.feature_count > _MOST_FEATURES:
         return []
     trees = regions.effects.trees
     splits, own = (np.bincount(trees[rows], minlength=forest.tree_count) for rows in (forest.splits, wanted))

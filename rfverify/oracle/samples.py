@@ -34,10 +34,15 @@ class SamplePlan:
         return self.witnesses.sample_count
 
 
-def plan_samples(forest: Forest, domain: Domain, *, seed: int = 0, random_count: int = 8) -> SamplePlan:
+def plan_samples(
+    forest: Forest, domain: Domain, *, seed: int = 0, random_count: int = 8, runs_slowly: bool = False
+) -> SamplePlan:
+    """If the code `runs_slowly`, a large forest gets a longer search for fewer samples."""
     random = np.random.default_rng(seed)
     regions = Regions(forest, domain)
-    witnesses = Witnesses(regions, Bulk(regions, random, np.ones_like(forest.reached)))
+    witnesses = Witnesses(
+        regions, Bulk(regions, random, np.ones_like(forest.reached), runs_slowly=runs_slowly)
+    )
     packed = _witness_samples(witnesses, random)
     extras = np.concatenate([_special(forest, domain, random), _random(forest, domain, random_count, random)])
     extras = extras[carried(extras, domain.numbers)]

@@ -476,3 +476,13 @@ def test_a_very_wide_forest_is_covered_by_samples_that_change_few_features():
     assert measure(plan.regions, plan.witnesses, packed).is_complete
     assert (packed[1:] != packed[:-1]).mean() < 0.15
     assert (packed != packed[0]).any(axis=0).mean() > 0.99
+
+
+def test_a_slow_runner_gets_fewer_samples_that_cover_as_much():
+    forest = fitted_forest("diabetes", trees=8)
+    with in_bulk():
+        usual, fewer = (plan_samples(forest, Domain(), runs_slowly=slowly) for slowly in (False, True))
+    assert len(fewer.samples) < 0.8 * len(usual.samples)
+    assert measure(fewer.regions, fewer.witnesses, fewer.samples) == measure(
+        usual.regions, usual.witnesses, usual.samples
+    )
