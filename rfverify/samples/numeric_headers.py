@@ -8,13 +8,13 @@ import numpy as np
 
 from rfverify.common.arrays import Floats
 from rfverify.common.errors import InputError
-from rfverify.samples.headers import cell_value
+from rfverify.samples.headers import Row, cell_value
 from rfverify.samples.table import Table
 
 _WHOLE = re.compile(r"[+-]?\d+")
-_PLAIN = re.compile(r"[+-]?\d+(\.\d+)?")
 _SELDOM_IN_ORDER = 8
 """So many measurements are in order by chance once in 20,000 samples."""
+_ROWS_TO_JUDGE_BY = 3
 
 
 def with_numeric_header(table: Table) -> Table:
@@ -22,22 +22,14 @@ def with_numeric_header(table: Table) -> Table:
     if table.header:
         return table
     first, *below = table.head
-    is_quoted = first.text.count('"') == 2 * table.width and all(map(_PLAIN.fullmatch, first.cells))
-    if is_quoted and below and not any('"' in row.text for row in below):  # As R writes headings.
-        return _as_header(table)
     if first.cells == list(map(str, range(table.width))):
         return _with_column_numbers(table)
-    if _could_be_an_axis(first.cells, [row.cells for row in below]):
+    if sign := _sign_of_headings(first, below):
         raise InputError(
-            f"line {first.line} could be headings or a sample, as its numbers are in order and unlike those below; "
+            f"line {first.line} could be headings or a sample, as its numbers are {sign}; "
             "delete the line if it is a header, or put a line of names above it if it is a sample"
         )
     return table
-
-
-def _as_header(table: Table) -> Table:
-    first = table.head[0]
-    return replace(table.without([first.line]), header=tuple(first.cells), head=table.head[1:])
 
 
 def _with_column_numbers(table: Table) -> Table:
@@ -47,7 +39,7 @@ def _with_column_numbers(table: Table) -> Table:
         all_are_floats = not any(map(_WHOLE.fullmatch, below))
         # What writes 7.0 would not write a sample as 0,1,2.
         if all_are_floats and count > 2 and (count > 4 or any(cell.endswith((".0", ",0")) for cell in below)):
-            return _as_header(table)
+            return replace(table.without([line]), header=tuple(table.head[0].cells), head=table.head[1:])
         if all_are_floats or count > 2:
             raise InputError(
                 f"line {line} (0, 1, ...) could be pandas' column numbers or a sample; "
@@ -56,29 +48,33 @@ def _with_column_numbers(table: Table) -> Table:
     return table.noting(f"line {line} is read as a sample; if it is pandas' column numbers, delete it")
 
 
-def _could_be_an_axis(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """Whether the first row's numbers rise or fall, and the rows below show that samples are not like that."""
-    values = np.array(list(map(cell_value, first)), dtype=np.float64)
+def _sign_of_headings(first: Row, below: Sequence[Row]) -> str | None:
+    """What sets the first row's numbers apart. To be far from the others is not enough: a cold start is too."""
+    values = np.array(list(map(cell_value, first.cells)), dtype=np.float64)
     places = np.flatnonzero(np.isfinite(values)).tolist()  # An index or a label may stand beside them.
-    axis = values[places]
-    if len(axis) < 2 or not below or not _is_in_order(axis):
-        return False
-    cells = [[row[place] for place in places] for row in below]
+    axis, cells = values[places], [[row.cells[place] for place in places] for row in below]
     rows = np.array([list(map(cell_value, row)) for row in cells], dtype=np.float64)
     if not len(known := rows[np.isfinite(rows)]):
-        return False
-    alone_whole = all(_WHOLE.fullmatch(first[place]) for place in places) and not any(
+        return None
+    if first.text.count('"') == 2 * len(values) and not any('"' in row.text for row in below):
+        return "quoted and those below are not"
+    if len(axis) < 2 or not _is_in_order(axis):
+        return None
+    is_whole_above_decimals = all(_WHOLE.fullmatch(first.cells[place]) for place in places) and not any(
         _WHOLE.fullmatch(cell) for row in cells for cell in row
     )
     with np.errstate(over="ignore"):
         spread = np.ptp(known)
         is_far = ((axis > known.max() + spread) | (axis < known.min() - spread)).all()
-        in_even_steps = len(axis) > 2 and len(set(np.diff(axis))) == 1
-    return bool(
-        (is_far and (alone_whole or len(rows) > 2))
-        or (alone_whole and in_even_steps)
-        or (len(axis) >= _SELDOM_IN_ORDER and len(rows) > 2 and not any(map(_is_in_order, rows)))
-    )
+        has_even_steps = len(axis) > 2 and len(set(np.diff(axis))) == 1
+    if is_whole_above_decimals and (is_far or has_even_steps):
+        return "whole and in order, above rows of decimals"
+    if len(rows) >= _ROWS_TO_JUDGE_BY:
+        if is_far and has_even_steps:
+            return "in even steps and far from those below"
+        if len(axis) >= _SELDOM_IN_ORDER and not any(map(_is_in_order, rows)):
+            return "in order and those below are not"
+    return None
 
 
 def _is_in_order(values: Floats) -> bool:

@@ -142,11 +142,11 @@ def test_numbered_columns_are_a_header_only_where_that_is_certain(read: Read) ->
 
 def test_wavelengths_as_headings(read):
     assert read("410,400\n0.5,0.25\n", ["400", "410"]).values.tolist() == [[0.25, 0.5]]
-    assert read('"400","410"\n0.5,0.25\n', 2).values.tolist() == [[0.5, 0.25]]
     counts = np.random.default_rng(0).integers(4096, size=(5, 8))
     for text, features in [
         ("400,410\n0.5,0.25\n", 2),
-        ("4000,5;3990,5\n" + "0,5;0,25\n" * 3, 2),
+        ('"21.5","20.5"\n21.25,20.75\n', 2),
+        ("4000,5;3990,5;3980,5\n" + "0,5;0,25;1\n" * 3, 3),
         ("1,2,3\n0.5,4.25,2.0\n", 3),
         (pd.DataFrame(counts, columns=range(400, 480, 10)).to_csv(index=False), 8),
     ]:
@@ -157,6 +157,9 @@ def test_wavelengths_as_headings(read):
         "400,410\n" + "390,420\n" * 3,
         "1,2\n1.5,2.5\n",
         "0,0\n" + "20.5,21.5\n" * 3,
+        "19.5,20.1\n" + "80.2,79.4\n" * 3,  # A cold start.
+        "19,20\n" + "80,79\n" * 3,
+        '"1.5","2.5"\nNA,NA\n',
     ):
         assert len(read(text, 2).values) == text.count("\n")
 
