@@ -81,18 +81,24 @@ def test_each_column_of_a_frame_keeps_its_own_type():
     columns = make_column_transformer((OneHotEncoder(), ["site"]), (StandardScaler(), ["flow"]))
     model = make_pipeline(columns, DecisionTreeClassifier()).fit(frame([0, 102, 104]), [0, 0, 1])
     narrow = frame(NARROW[:, 0])
-    with pytest.raises(rfverify.InputError, match="their type, float32"):
+    with pytest.raises(rfverify.InputError, match=r"their type, float32, .*add --input-type float32"):
         rfverify.predict(model, narrow)
     assert rfverify.predict(model, narrow, input_type="float32").y.tolist() == model.predict(narrow).tolist()
+
+
+def test_a_frame_that_is_only_partly_float32_is_not_fed_as_float32():
+    frame = pd.DataFrame({"flow": np.float32([0, 102, 104, 103]), "count": 1})
+    model = make_pipeline(StandardScaler(), DecisionTreeClassifier()).fit(frame[:3], [0, 0, 1])
+    assert model.predict(frame)[3] != model.predict(frame.astype("float32"))[3]
+    with pytest.raises(rfverify.InputError, match="only some columns are float32; convert every"):
+        rfverify.predict(model, frame, input_type="float32")
 
 
 def test_float16_samples_are_refused_where_they_change_the_answer():
     rows = np.arange(60, dtype=np.float16)[:, None]
     model = make_pipeline(StandardScaler(), DecisionTreeRegressor()).fit(rows[::2].tolist(), range(30))
     count = (model.predict(rows) != model.predict(rows.astype(float))).sum()
-    with pytest.raises(
-        rfverify.InputError, match=f"on {count} of these samples.*float16.*float64; use astype"
-    ):
+    with pytest.raises(rfverify.InputError, match=f"on {count} of these samples.*float16.*float64; convert"):
         rfverify.predict(model, rows)
 
 
@@ -115,6 +121,20 @@ def test_a_missing_value_of_another_kind_is_refused(own, other):
         0,
         9,
     ]  # The code's own inputs.
+
+
+def test_lightgbm_rounds_the_integers_that_steps_pass_on():
+    rows = pd.DataFrame({"time": 2**30 + np.arange(4000)})
+
+    def fitted(step):
+        steps = make_column_transformer((step, ["time"])), LGBMRegressor(n_estimators=1, verbose=-1)
+        return make_pipeline(*steps).fit(rows, rows["time"] % 1000)
+
+    passing, scaling = fitted("passthrough"), fitted(StandardScaler())
+    with pytest.raises(rfverify.InputError, match="rounds an array of integers to float32"):
+        rfverify.predict(passing, rows)
+    assert (rfverify.predict(passing, rows, input_type="float32").y == passing.predict(rows)).all()
+    assert (rfverify.predict(scaling, rows).y == scaling.predict(rows)).all()
 
 
 def test_lightgbm_rounds_an_array_of_integers():

@@ -96,8 +96,14 @@ class Front:
                     marks[at] = others[0]
         return marks
 
-    def prepared_both_ways(self, samples: "Samples", *, own_types: bool) -> tuple[Floats, Floats]:
-        """`prepared`, and the same from the samples' own kind of table, for the rows that the steps accept."""
+    def prepared_both_ways(
+        self, samples: "Samples", *, own_types: bool, rounds_integers: bool
+    ) -> tuple[Floats, Floats]:
+        """`prepared`, and the same from the samples' own kind of table, for the rows that the steps accept.
+
+        With `own_types`, each column has the type that it was given in. An estimator that `rounds_integers`
+        casts an array of them to float32.
+        """
         with np.errstate(over="ignore"):
             rows = samples.values.astype(self.input_type)
         if not (accepted := self.accepts(rows)).any():
@@ -118,12 +124,13 @@ class Front:
             with unchecked():
                 table = table_of(cells, self.raw, self._header)
                 last = transformed(csr_matrix(table) if samples.sparse else table, self._steps)
-                return as_read, self._as_forest_rows(last)
-        except (
-            TypeError,
-            ValueError,
-        ):  # The real steps give no answer either, as for sparse input to centre.
+        except (TypeError, ValueError):
+            # The user's own call fails too, as when a scaler is to centre a sparse matrix.
             return as_read, as_read
+        if rounds_integers and isinstance(last, np.ndarray) and last.dtype.kind in "iu":
+            last = last.astype(np.float32)
+        with running_steps():
+            return as_read, self._as_forest_rows(last)
 
     def accepts(self, rows: Floats) -> Flags:
         """The rows for which the real steps and the estimator give an answer."""
