@@ -57,7 +57,7 @@ class Arguments:
         from rfverify.importers.loading import load_model
 
         model = load_model(source, **self._only(READING_OPTIONS))
-        if model.library:  # A forest of the user's own is its own model.
+        if model.library:  # A forest file needs no such check, and is spared the import.
             from rfverify.harness.saturation import require_unsaturated
 
             require_unsaturated(model)
@@ -65,7 +65,7 @@ class Arguments:
         return model
 
     def samples(self, source: object, model: "Model") -> "Samples":
-        """Samples whose answers are to be the model's own."""
+        """Samples to answer for, so they are refused if the model itself would answer otherwise."""
         from rfverify.harness.sample_types import require_same_answers
         from rfverify.harness.saturation import require_unsaturated
 
@@ -88,7 +88,7 @@ class Arguments:
         return samples
 
     def report(self, check: Callable[[], "Report"], *, hash_inputs: bool = True) -> "PrintableReport":
-        """Run a check, and add to its report what was read for it. Only a report's files show the hashes."""
+        """Run a check, and add to its report what was read for it. The terminal shows no hashes."""
         from rfverify.front.reports.files import PrintableReport
         from rfverify.harness.provenance import input_files
 
