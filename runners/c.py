@@ -20,16 +20,17 @@ def _translation_units(build: Build) -> list[str]:
     """The compiler takes longer to start than to compile a small forest, so a batch of our files is joined.
 
     Only files with the same #include lines are, so that none can supply a header that another lacks.
+    Their text is copied, since compilers do not warn of an unused table or function in a file that is included.
     """
     if not build.strict or len(build.units) == 1:
         return build.sources
     groups: dict[tuple[str, ...], list[str]] = {}
     for unit, source in zip(build.units, build.sources, strict=True):
         headers = re.findall(r"(?m)^#include <.*", "".join(unit.files.values()))
-        groups.setdefault(tuple(headers), []).append(f'#include "{source}"\n')
+        groups.setdefault(tuple(headers), []).append(unit.files[source])
     names = [f"batch-{number}.c" for number in range(len(groups))]
-    for name, lines in zip(names, groups.values(), strict=True):
-        (build.folder / name).write_text("".join(lines), encoding="utf-8")
+    for name, texts in zip(names, groups.values(), strict=True):
+        (build.folder / name).write_text("".join(texts), encoding="utf-8")
     return names
 
 

@@ -211,3 +211,21 @@ def test_one_c_file_of_a_batch_cannot_supply_a_header_that_another_lacks(monkeyp
     assert_agree(outcomes("c", "gcc", [needing] * 3))
     monkeypatch.setattr(Trial, "files", without_math)
     assert [one.failed for one in outcomes("c", "gcc", [needing] * 3)] == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("runner", "unused"),
+    [("gcc", "static const int spare[1] = {1};"), ("clang", "static inline int spare(void) { return 1; }")],
+)
+def test_a_c_file_gets_the_same_warnings_in_a_batch_as_alone(monkeypatch, runner, unused):
+    files = Trial.files
+
+    def with_unused(trial, language):
+        return {
+            name: f"{text}{unused}\n" if name == "forest_1.c" else text
+            for name, text in files(trial, language).items()
+        }
+
+    monkeypatch.setattr(Trial, "files", with_unused)
+    trial = Trial(stumps("vote", [(0, 1)]), FLOAT64, BOTH_SIDES)
+    assert [one.failed for one in outcomes("c", runner, [trial] * 2)] == [False, True]
