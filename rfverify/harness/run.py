@@ -24,7 +24,7 @@ from rfverify.oracle.malformed import malformed_tables
 from rfverify.oracle.regions import Domain
 from rfverify.oracle.samples import plan_samples
 from rfverify.oracle.seeded_draws import drawer
-from rfverify.oracle.strategies import forests
+from rfverify.oracle.strategies import Extreme, extreme_forests, forests
 
 # The per-class layout has a copy of each tree for each class, so it goes to the forests where that is cheap.
 _PER_CLASS_NODES = 400
@@ -34,6 +34,15 @@ _TURNS = (*SHAPES, *[SHAPES[0]] * 4)
 # So many forests, from the first, meet each shape, and the default one in both layouts.
 FULL_TURN = len(SHAPES) + 1
 _SECOND_SIMULATOR_ONE_IN = 20
+# Left to chance, most runs would lack some extreme in some shape. So these rounds of `_TURNS` open with one in each
+# shape. They are slow to simulate, so each goes only to the modes whose code it strains.
+_EXTREMES: dict[tuple[str, int], Extreme] = {
+    ("vote", 2): "trees",
+    ("vote", 4): "classes",
+    ("soft_vote", 4): "classes",
+    ("average", 2): "trees",
+    ("average", 4): "depth",
+}
 
 
 def run(
@@ -125,10 +134,15 @@ def _saved_failures(
 
 
 def _draw(seed: int, modes: Sequence[str], numbers: NumberFormat, indices: range) -> list[tuple[int, Forest]]:
-    draws = {mode: drawer(forests(mode, numbers=numbers, version=2)) for mode in modes}
-    return [
-        (index, draws[mode](f"{seed}/{mode}/{numbers.name}/{index}")) for mode in modes for index in indices
-    ]
+    usual = {mode: drawer(forests(mode, numbers=numbers, version=2)) for mode in modes}
+
+    def draw(mode: str, index: int) -> Forest:
+        round_number, turn = divmod(index, len(_TURNS))
+        extreme = _EXTREMES.get((mode, round_number)) if turn < len(SHAPES) else None
+        by_key = drawer(extreme_forests(mode, numbers, extreme)) if extreme else usual[mode]
+        return by_key(f"{seed}/{mode}/{numbers.name}/{index}")
+
+    return [(index, draw(mode, index)) for mode in modes for index in indices]
 
 
 def _random_trial(

@@ -7,9 +7,10 @@ tree and toward stumps.
 
 import math
 import sys
+from dataclasses import replace
 from functools import cache
 from random import Random
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from hypothesis import strategies as st
@@ -25,6 +26,7 @@ from rfverify.oracle.reference import evaluate
 from rfverify.oracle.regions import Domain
 from rfverify.oracle.samples import plan_samples
 
+_MAX_SPLITS = 32
 _AWKWARD_TEXT = (
     "*/",
     "*)",
@@ -41,10 +43,16 @@ _AWKWARD_TEXT = (
     "\\",
     "",
 )
+Extreme = Literal["depth", "trees", "classes"]
+"""What a few forests have more of than a routine may nest, or than 8 bits can count."""
 
 
 def forests(
-    mode: str | None = None, *, numbers: NumberFormat | str = FLOAT64, max_splits: int = 32, version: int = 1
+    mode: str | None = None,
+    *,
+    numbers: NumberFormat | str = FLOAT64,
+    max_splits: int = _MAX_SPLITS,
+    version: int = 1,
 ) -> st.SearchStrategy[Forest]:
     """Forests that the number format can hold, in one mode or in any. `max_splits` bounds each tree.
 
@@ -54,6 +62,11 @@ def forests(
     return forest_fields(mode, numbers=numbers, max_splits=max_splits, version=version).map(
         lambda fields: Forest(**fields)
     )
+
+
+def extreme_forests(mode: str, numbers: NumberFormat, extreme: Extreme) -> st.SearchStrategy[Forest]:
+    """Forests of version 2 that surely have the extreme, and have it where an input can show it."""
+    return _fields(mode, numbers, _MAX_SPLITS, 2, extreme).map(lambda fields: Forest(**fields))
 
 
 def samples(forest: Forest, *, numbers: NumberFormat | str = FLOAT64) -> st.SearchStrategy[Floats]:
@@ -67,16 +80,26 @@ def samples(forest: Forest, *, numbers: NumberFormat | str = FLOAT64) -> st.Sear
     return st.integers(0, 2**32).map(planned)
 
 
-@st.composite
 def forest_fields(
-    draw: st.DrawFn,
     mode: str | None = None,
     *,
     numbers: NumberFormat | str = FLOAT64,
-    max_splits: int = 32,
+    max_splits: int = _MAX_SPLITS,
     version: int = 1,
-) -> dict[str, Any]:
+) -> st.SearchStrategy[dict[str, Any]]:
     """The keyword arguments of a well-formed `Forest`, with junk in cells that are not read."""
+    return _fields(mode, numbers, max_splits, version, None)
+
+
+@st.composite
+def _fields(
+    draw: st.DrawFn,
+    mode: str | None,
+    numbers: NumberFormat | str,
+    max_splits: int,
+    version: int,
+    extreme: Extreme | None,
+) -> dict[str, Any]:
     numbers = number_format(numbers) if isinstance(numbers, str) else numbers
     fixed = isinstance(numbers, FixedFormat)
     largest = numbers.highest if isinstance(numbers, FixedFormat) else float(np.finfo(numbers.name).max)
@@ -88,13 +111,16 @@ def forest_fields(
     def sometimes(one_in: int) -> bool:
         return draw(st.integers(0, one_in - 1)) == one_in - 1
 
-    trees = draw(_trees(max_splits))
-    if max_splits and sometimes(25):  # Deeper than one routine may nest in any language.
+    def has(kind: Extreme, one_in: int) -> bool:
+        return kind == extreme if extreme else sometimes(one_in)
+
+    trees = [] if extreme == "depth" else draw(_trees(max_splits))
+    if max_splits and has("depth", 25):  # Deeper than one routine may nest in any language.
         trees.append(("chain", 2 * max_splits + draw(st.integers(0, 8))))
-    crowded = max_splits > 8 and sometimes(25)
+    crowded = max_splits > 8 and has("trees", 40)
     if crowded:  # More trees than an 8-bit counter can count. Few split, since every sample passes them all.
         trees = [("random", int(index % 32 == 0)) for index in range(draw(st.integers(256, 330)))]
-    classes = 260 if sometimes(60) else draw(st.sampled_from((2, 1, 2, 3, 3, 4, 5, 7, 10, 20)))
+    classes = 260 if has("classes", 60) else draw(st.sampled_from((2, 1, 2, 3, 3, 4, 5, 7, 10, 20)))
     if classes > 20:
         trees = [(shape, min(splits, 6)) for shape, splits in trees[:4]]
 
@@ -135,9 +161,11 @@ def forest_fields(
         largest_leaf=largest_leaf,
         whole_numbers=(numbers.lowest, largest) if isinstance(numbers, IntegerFormat) else None,
         scale=min(largest, draw(st.sampled_from((1.0, 10.0, 1000.0, 0.001)))),
-        unanimous=crowded and draw(st.booleans()),
+        unanimous=extreme in ("trees", "classes") or (crowded and draw(st.booleans())),
         random=Random(draw(st.integers(0, 2**32))),
     )
+    if extreme == "depth":  # Splits that contradict each other would be pruned, and the depth with them.
+        design = replace(design, features=8, awkward_thresholds=0.0, sets=0.0, scale=min(largest, 1000.0))
     grown = [design.tree(shape, splits) for shape, splits in trees]
     fields = design.table(grown, interleaved=sometimes(3), unreached=sometimes(4), junk=sometimes(2))
     fields |= combining | {"aggregation": aggregation}

@@ -6,10 +6,16 @@ import sys
 from functools import cache
 
 import numpy as np
+import pytest
 from hypothesis import find, settings
 
 from rfverify import Forest, strategies
 from rfverify.common.options import MODES
+from rfverify.generators.plain_trees import depth as depth_of
+from rfverify.generators.plain_trees import plain_trees
+from rfverify.generators.program import lower
+from rfverify.generators.pruning import pruned
+from rfverify.harness import run
 from rfverify.model.capacity import require_room
 from rfverify.model.numbers import FLOAT64, Q16_16, number_format
 from rfverify.oracle.reference import Walker, evaluate
@@ -94,6 +100,27 @@ def test_fixed_point_gets_as_many_forests_and_their_ends():
         draw = drawer(strategies.forests(numbers=name))
         for index in range(30):
             require_room(draw(str(index)), number_format(name))
+
+
+@pytest.mark.parametrize("numbers", [FLOAT64, Q16_16], ids=lambda numbers: numbers.name)
+@pytest.mark.parametrize("shape", dict.fromkeys(run._TURNS))
+def test_each_shape_meets_each_extreme_in_every_run(shape, numbers):
+    def at_zero(forest):
+        return evaluate(forest, np.zeros((1, forest.feature_count)), numbers)
+
+    def depth(forest):
+        return max(map(depth_of, plain_trees(pruned(lower(forest, numbers)))))
+
+    turns = [index for index in range(14, 31) if run._TURNS[index % len(run._TURNS)] == shape]
+    for seed in range(2):
+        votes, soft_votes, averages = (
+            [forest for _, forest in run._draw(seed, [mode], numbers, turns)]
+            for mode in ("vote", "soft_vote", "average")
+        )
+        assert any(at_zero(forest).scores.max() > 255 for forest in votes)
+        assert all(any(at_zero(forest).y.max() > 255 for forest in some) for some in (votes, soft_votes))
+        assert any(forest.tree_count > 255 for forest in averages)
+        assert any(depth(forest) > 50 for forest in averages)
 
 
 def answers(forest, samples, **changes):
