@@ -6,6 +6,7 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from pathlib import Path
+from statistics import harmonic_mean, mean
 
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import RandomForestRegressor
@@ -34,8 +35,7 @@ def _m2cgen_rate(nodes):
         return len(fitted) / best_of(1, lambda: list(pool.map(peers.m2cgen_method, fitted)))
 
 
-def _rate_row(work, rate, nodes, goal):
-    peer = _m2cgen_rate(nodes)
+def _rate_row(work, rate, peer, goal):
     return work, f"{rate:.3g} forests/s", f"m2cgen's method {peer:.3g}/s", f"{rate / peer:.1f}x faster", goal
 
 
@@ -57,20 +57,28 @@ def four_languages():
         assert agreed == [True] * 4 * len(estimators)
 
     yield _rate_row(
-        "570-node forests in C, Java, Rust and Python", len(estimators) / best_of(1, check), 570, "10x"
+        "570-node forests in C, Java, Rust and Python",
+        len(estimators) / best_of(1, check),
+        _m2cgen_rate(570),
+        "10x",
     )
 
 
 def default_run():
+    """Three seeds, each followed by the peer, since one seed's forests and the machine's speed both vary."""
     cli("run", "--target", "sv", "--examples", "1")  # Fills the cache of Verilator's runtime.
+    costs, rates, peer_rates, sizes = [], [], [], []
     for seed in (2027, 2028, 2029):
-        cost = cli("run", "--target", "all", "--seed", seed, "--json", "run.json")
+        costs.append(cli("run", "--target", "all", "--seed", seed, "--json", "run.json"))
         results = [
             row for row in json.loads(Path("run.json").read_text())["results"] if row["runner"] == "gcc"
         ]
         forests, rows = (sum(row[key] for row in results) for key in ("forests", "rows"))
-        work = f"Default `run`, seed {seed}: {forests} forests of {rows / forests:.0f} rows on ten targets, {cost}"
-        yield _rate_row(work, forests / cost.seconds, rows / forests, "6x")
+        sizes.append(rows / forests)
+        rates.append(forests / costs[-1].seconds)
+        peer_rates.append(_m2cgen_rate(sizes[-1]))
+    work = f"Default `run`: {forests} forests of {mean(sizes):.0f} rows on ten targets ({'; '.join(map(str, costs))})"
+    yield _rate_row(work, harmonic_mean(rates), harmonic_mean(peer_rates), "6x")
 
 
 @cache
