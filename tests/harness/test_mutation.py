@@ -205,13 +205,13 @@ def test_a_mutant_is_equivalent_only_by_the_table():
 
 
 def test_a_survivor_is_a_failure_and_is_printed(monkeypatch):
-    real = mutate.plan_samples
+    real = mutate.plan_for_model
 
     def without_witnesses(*arguments, **options):
         plan = real(*arguments, **options)
         return replace(plan, samples=np.random.default_rng(0).uniform(-1000, 1000, (50, 3)))
 
-    monkeypatch.setattr(mutate, "plan_samples", without_witnesses)
+    monkeypatch.setattr(mutate, "plan_for_model", without_witnesses)
     report = checked("mutate", saved(grown("average")), "--target", "python", "--mutants", "10")
     assert (report["exit_code"], report["results"][0]["status"]) == (1, "fail")
     assert "a mutant survived: comparison flipped at tree 0, row" in report["output"]
