@@ -58,8 +58,8 @@ class BuildPool:
         running: dict[Future[list[Outcome]], Backend] = {}
 
         def start(backends: Iterable[Backend]) -> None:
-            # Runners with the largest batches are the slowest to start, and long jobs should go first.
-            for backend in sorted(backends, key=lambda backend: -backend.runner.batch_rows):
+            # Long jobs should go first. Runners with the largest batches are the slowest to start.
+            for backend in sorted(backends, key=lambda one: (not one.runner.is_slow, -one.runner.batch_rows)):
                 running[self._pool.submit(self.attempt, backend, gathered.pop(backend))] = backend
                 del weights[backend]
 
