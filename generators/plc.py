@@ -119,7 +119,9 @@ def _stored_whole(values: list[int]) -> Stored:
 
 def _typed(literal: str, prefix: str) -> str:
     """The type's name goes after the sign."""
-    return f"-{prefix}{literal[1:]}" if literal.startswith("-") else literal and prefix + literal
+    if not literal:
+        return ""
+    return f"-{prefix}{literal[1:]}" if literal.startswith("-") else prefix + literal
 
 
 def _scientific(value: float) -> str:
