@@ -25,7 +25,7 @@ from rfverify.runners.process import TimedOut
 _SECONDS = 40
 _CANDIDATES = 60
 _ROWS_PER_ROUND = 20_000
-_NAMES = ("feature_names", "feature_categories", "class_labels", "sampling_time")
+_NAMES = ("feature_names", "feature_categories", "missing_marks", "class_labels", "sampling_time")
 
 
 @dataclass(frozen=True)
@@ -126,6 +126,7 @@ def _single_nodes(candidate: _Candidate, trial: Trial) -> Iterator[_Candidate]:
             threshold=forest.threshold[row],
             missing_left=[forest.missing_left[row]] * 3,
             left_intervals=[forest.set_splits.get(row), None, None],
+            thresholds_on_readings=_picked(forest.thresholds_on_readings, [forest.feature_index[row]]),
         )
         origin = candidate.rows[[row, forest.left_child[row], forest.right_child[row]]]
         yield _Candidate(stump, candidate.samples[-1:, [forest.feature_index[row]]], origin)
@@ -199,6 +200,7 @@ def _plain(candidate: _Candidate) -> _Candidate:
     plain = forest.replace(
         feature_index=tested.searchsorted(forest.feature_index),
         feature_count=len(tested),
+        thresholds_on_readings=_picked(forest.thresholds_on_readings, tested.tolist()),
         **dict.fromkeys(_NAMES),
     )
     return _Candidate(plain, candidate.samples[:, tested], candidate.rows)

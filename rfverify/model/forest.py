@@ -33,7 +33,7 @@ VERSION_1_FIELDS = (
     "leaf_value",
     "leaf_probabilities",
 )
-# These are None in a forest that does not use them, and are then no part of its SHA-256. Add new ones last.
+# Later fields are None in a forest that does not use them, and are then no part of its SHA-256. Add new ones last.
 VERSION_2_FIELDS = (
     "output_count",
     "base_scores",
@@ -46,7 +46,8 @@ VERSION_2_FIELDS = (
     "left_intervals",
     "leaf_vector",
 )
-FIELDS = VERSION_1_FIELDS + VERSION_2_FIELDS
+VERSION_3_FIELDS = ("thresholds_on_readings", "missing_marks")
+FIELDS = VERSION_1_FIELDS + VERSION_2_FIELDS + VERSION_3_FIELDS
 
 
 class Forest:
@@ -81,6 +82,10 @@ class Forest:
     feature_categories: tuple[tuple[str | int | float, ...] | None, ...] | None
     left_intervals: tuple[Intervals | None, ...] | None
     leaf_vector: Floats | None
+    thresholds_on_readings: tuple[bool, ...] | None
+    """For each feature: whether ordinary inputs lie just above its thresholds. Fixed point then rounds otherwise."""
+    missing_marks: tuple[float | None, ...] | None
+    """For each feature, a number that the splits already treat as missing. It changes no result."""
     reached: Flags
     """Rows that some root leads to."""
 
@@ -164,7 +169,7 @@ class Forest:
         """SHA-256 of all that is read. It is the same on every machine and for every file format."""
         sha = hashlib.sha256()
         for name, value in self.fields().items():
-            if name in VERSION_2_FIELDS:
+            if name not in VERSION_1_FIELDS:
                 if value is None:
                     continue
                 sha.update(name.encode())

@@ -13,10 +13,11 @@ import numpy as np
 from rfverify.common.errors import InputError, MalformedForest
 from rfverify.common.options import MAX_ROWS
 from rfverify.common.reading import blocks, read_text
-from rfverify.model.forest import FIELDS, VERSION_2_FIELDS, Forest
+from rfverify.model.forest import FIELDS, VERSION_2_FIELDS, VERSION_3_FIELDS, Forest
 
 FORMAT = "rfverify-forest"
-VERSIONS = (1, 2)
+VERSIONS = (1, 2, 3)
+_FIRST_VERSION = dict.fromkeys(VERSION_2_FIELDS, 2) | dict.fromkeys(VERSION_3_FIELDS, 3)
 
 
 def dump_forest(forest: Forest) -> str:
@@ -50,7 +51,7 @@ def _strict(value: float) -> float | str | None:
 
 
 def _version_of(fields: Mapping[str, Any]) -> int:
-    return 2 if any(fields.get(name) is not None for name in VERSION_2_FIELDS) else 1
+    return max((first for name, first in _FIRST_VERSION.items() if fields.get(name) is not None), default=1)
 
 
 def parse_forest(data: bytes | str) -> Forest:
@@ -76,10 +77,13 @@ def parse_fields(data: bytes | str) -> tuple[dict[str, Any], list[str]]:
     if (kind := document.pop("format", FORMAT)) != FORMAT:
         raise InputError(f"not a forest file: its format is {kind!r}")
     if (version := document.pop("version", VERSIONS[-1])) not in VERSIONS:
-        raise InputError(f"the forest file has version {version!r}, and this rfverify reads versions 1 and 2")
-    if version < _version_of(document):  # An older rfverify would ignore the field, and answer wrongly.
-        name = next(name for name in VERSION_2_FIELDS if document.get(name) is not None)
-        raise InputError(f"the forest file has version 1, and its field {name!r} needs version 2")
+        raise InputError(f"the forest file has version {version!r}, and this rfverify reads versions 1 to 3")
+    for name, first in _FIRST_VERSION.items():
+        # An older rfverify would ignore the field, and answer wrongly.
+        if version < first and document.get(name) is not None:
+            raise InputError(
+                f"the forest file has version {version}, and its field {name!r} needs version {first}"
+            )
     unknown = sorted(document.keys() - FIELDS)
     for name in unknown:
         # A note of the user's own is harmless, but `missing_left` under another name would change results.

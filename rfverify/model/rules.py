@@ -32,6 +32,8 @@ RULES = (
     "probabilities",
 )
 PROBABILITY_TOLERANCE = 1e-6
+PER_FEATURE = ("feature_names", "feature_categories", "thresholds_on_readings", "missing_marks")
+"""The fields that have an entry for each feature."""
 
 Intervals = tuple[tuple[float, float], ...]
 """The values that a split on a set sends left, as (low, high) with both ends included."""
@@ -97,6 +99,8 @@ class _Table:
             "leaf_vector": self._leaf_vectors(),
             "left_intervals": tuple(map(self.sets.get, range(self.rows))) if self.sets else None,
             "feature_categories": self._categories(),
+            "thresholds_on_readings": self._on_readings(),
+            "missing_marks": self._missing_marks(),
             "tree_roots": self.columns["tree_roots"].astype(np.intp),
             "reached": self.reached,
             "class_count": int(self.classes),
@@ -183,7 +187,7 @@ class _Table:
         return math.floor(float(feature.max(where=tested, initial=0))) + 1.0
 
     def _check_names(self) -> None:
-        counts = dict.fromkeys(("feature_names", "feature_categories"), (self.features, "feature_count"))
+        counts = dict.fromkeys(PER_FEATURE, (self.features, "feature_count"))
         if self.has_classes:
             counts["class_labels"] = (self.classes, "class_count")
         for name, (count, counter) in counts.items():
@@ -264,6 +268,20 @@ class _Table:
                 self._refuse("shape", "feature_categories", "is not a list of categories, or null", feature)
         kept = tuple(None if labels is None else tuple(map(_label, labels)) for labels in lists)
         return kept if any(kept) else None
+
+    def _on_readings(self) -> tuple[bool, ...] | None:
+        flags = numbers(self.fields.get("thresholds_on_readings", ()))
+        unclear = (flags != 0) & (flags != 1)
+        self._forbid("not_integer", "thresholds_on_readings", unclear, "is not true, false, 1 or 0")
+        return tuple(map(bool, flags)) if flags.any() else None
+
+    def _missing_marks(self) -> tuple[float | None, ...] | None:
+        marks = [
+            None if mark is None else number(mark) + 0.0 for mark in self.fields.get("missing_marks", ())
+        ]
+        unfit = np.array([mark is not None and not math.isfinite(mark) for mark in marks])
+        self._forbid("shape", "missing_marks", unfit, "is not a finite number, or null")
+        return tuple(marks) if any(mark is not None for mark in marks) else None
 
     def _leaf_values(self) -> Floats:
         values = np.where(self.leaves, self.columns.get("leaf_value", 0.0), 0.0)

@@ -105,7 +105,7 @@ def test_a_version_1_file_keeps_its_meaning():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 3}, "version 3"),
+        ({"version": 4}, "version 4"),
         ({"version": 1, "left_intervals": [[[0, 1]], None, None]}, "needs version 2"),
         ({"base_score": 0.5}, "did you mean 'base_scores'"),
         ({"base_scores": [0.5]}, "belongs to the mode sum, not average"),

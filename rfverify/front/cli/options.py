@@ -69,9 +69,18 @@ model_options = group(
     click.option(
         "--input-type",
         type=click.Choice(INPUT_TYPES, case_sensitive=False),
-        default="float64",
-        show_default=True,
-        help="The type of the arrays that you feed the model in Python. Scalers round in it.",
+        help="The type of the arrays that you feed the model in Python. Scalers round in it.  [default: float64]",
+    ),
+    click.option(
+        "--rounds",
+        metavar="best|all|N",
+        help="The boosting rounds that you predict with, after early stopping.",
+    ),
+    click.option(
+        "--missing-value",
+        type=float,
+        metavar="V",
+        help="XGBoost's `missing=`, which its files leave out; 0 if it was fitted on a sparse matrix.",
     ),
     click.option(
         "--as-base-class",
