@@ -151,13 +151,30 @@ def _scale_shift(forest: Forest, numbers: IntegerFormat) -> int:
 
 def _splits(forest: Forest, numbers: NumberFormat) -> tuple[list[Constant], list[Intervals | None]]:
     thresholds = forest.threshold.copy()
+    on_readings = np.array(forest.thresholds_on_readings or [False] * forest.feature_count)
+    on_readings = on_readings[np.maximum(forest.feature_index, 0)]
     intervals: list[Intervals | None] = [None] * forest.row_count
     for row, pairs in forest.set_splits.items():
-        intervals[row], thresholds[row] = _intervals(pairs, numbers), 0
+        intervals[row], thresholds[row] = _intervals(pairs, numbers, on_readings[row]), 0
         if isinstance(numbers, FixedFormat) and intervals[row] in ((), ((-math.inf, math.inf),)):
             # No input or every input is in the set, which an infinite threshold says too.
             thresholds[row], intervals[row] = math.inf if intervals[row] else -math.inf, None
-    return _rounded_down(thresholds, numbers), intervals
+    return _last_left(thresholds, numbers, on_readings), intervals
+
+
+def _last_left(thresholds: Floats, numbers: NumberFormat, on_readings: Any) -> list[Constant]:
+    """The last value of the format that goes left.
+
+    On readings, a fraction goes right if the first value above the threshold rounds down to it.
+    """
+    if isinstance(numbers, FixedFormat) and on_readings.any():
+        with np.errstate(invalid="ignore"):
+            below = np.floor(thresholds / numbers.quantum) * numbers.quantum
+            is_shared = np.nextafter(thresholds, np.inf) < below + numbers.quantum / 2
+            thresholds = np.where(
+                on_readings & is_shared & (below % 1 > 0), below - numbers.quantum, thresholds
+            )
+    return _rounded_down(thresholds, numbers)
 
 
 def input_range(numbers: FixedFormat) -> tuple[int, int]:
@@ -165,7 +182,7 @@ def input_range(numbers: FixedFormat) -> tuple[int, int]:
     return round(numbers.lowest / numbers.quantum), round(numbers.highest / numbers.quantum)
 
 
-def _intervals(pairs: Intervals, numbers: NumberFormat) -> Intervals:
+def _intervals(pairs: Intervals, numbers: NumberFormat, on_readings: np.bool_) -> Intervals:
     """Each interval shrunk to the first and last value of the format in it, if it has any."""
     lows, highs = np.array(pairs).T
     if isinstance(numbers, FloatFormat):
@@ -175,7 +192,8 @@ def _intervals(pairs: Intervals, numbers: NumberFormat) -> Intervals:
         return tuple((low, high) for low, high in ends if low <= high)
     first, last = input_range(numbers)
     lows, highs = np.clip([lows, highs], numbers.lowest - 1, numbers.highest + 1)
-    ends = zip((-low for low in _rounded_down(-lows, numbers)), _rounded_down(highs, numbers), strict=True)
+    before, lasts = (_last_left(some, numbers, on_readings) for some in (np.nextafter(lows, -np.inf), highs))
+    ends = zip((low + 1 for low in before), lasts, strict=True)
     return tuple(
         (-math.inf if low <= first else low, math.inf if high >= last else high)
         for low, high in ends

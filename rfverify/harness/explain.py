@@ -76,7 +76,7 @@ def differences(names: Sequence[str], expected: Words, got: Words, numbers: Numb
 def _matching_turn(outcome: Outcome, index: int) -> tuple[int, list[int], list[int]] | None:
     """The likeliest split at which a wrong turn gives exactly what the code gave, and both paths."""
     assert outcome.got is not None
-    forest, numbers = outcome.trial.forest, outcome.trial.numbers
+    forest, numbers = outcome.trial.compared, outcome.trial.numbers
     sample = nearest(outcome.trial.samples[index], numbers)
     paths = tree_paths(forest, sample)
     splits = nearest_splits(forest, sample, paths)[:_TURNS_TRIED]

@@ -134,7 +134,7 @@ def _saved_failures(
 
 
 def _draw(seed: int, modes: Sequence[str], numbers: NumberFormat, indices: range) -> list[tuple[int, Forest]]:
-    usual = {mode: drawer(forests(mode, numbers=numbers, version=2)) for mode in modes}
+    usual = {mode: drawer(forests(mode, numbers=numbers, version=3)) for mode in modes}
 
     def draw(mode: str, index: int) -> Forest:
         round_number, turn = divmod(index, len(_TURNS))

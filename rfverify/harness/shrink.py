@@ -20,6 +20,7 @@ from rfverify.harness.trials import Outcome, Trial
 from rfverify.harness.turns import nearest_splits, tree_paths, wrong_turn
 from rfverify.model.forest import Forest
 from rfverify.oracle.ports import nearest
+from rfverify.oracle.readings import as_compared
 from rfverify.runners.process import TimedOut
 
 _SECONDS = 40
@@ -116,7 +117,7 @@ def _affordable(candidates: Iterable[_Candidate]) -> list[_Candidate]:
 def _single_nodes(candidate: _Candidate, trial: Trial) -> Iterator[_Candidate]:
     """Each leaf and each split that the sample meets, on its own. Most faults need no more."""
     forest, sample = candidate.forest, nearest(candidate.samples[-1], trial.numbers)
-    paths = tree_paths(forest, sample)
+    paths = tree_paths(as_compared(forest, trial.numbers), sample)
     for tree, rows in enumerate(paths[:10]):
         yield from map(_plain, _rebuilt(candidate, [tree], {rows[0]: rows[-1]}))
     for row in nearest_splits(forest, sample, paths)[: 4 * _CANDIDATES]:
@@ -134,9 +135,10 @@ def _single_nodes(candidate: _Candidate, trial: Trial) -> Iterator[_Candidate]:
 
 def _smaller(candidate: _Candidate, trial: Trial) -> Iterator[_Candidate]:
     forest, sample = candidate.forest, nearest(candidate.samples[-1], trial.numbers)
-    paths, trees = tree_paths(forest, sample), list(range(forest.tree_count))
+    compared = as_compared(forest, trial.numbers)
+    paths, trees = tree_paths(compared, sample), list(range(forest.tree_count))
     # Off the path, only the leaf that a wrong turn would end in matters.
-    detours = (wrong_turn(forest, sample, row) for rows in paths for row in rows[:-1])
+    detours = (wrong_turn(compared, sample, row) for rows in paths for row in rows[:-1])
     yield from _rebuilt(candidate, trees, {rows[0]: rows[-1] for rows in detours})
     yield from _rebuilt(candidate, trees, {rows[0]: rows[-1] for rows in paths})
     yield _plain(candidate)

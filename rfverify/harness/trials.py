@@ -19,6 +19,7 @@ from rfverify.model.meaning import Outputs
 from rfverify.model.numbers import FixedFormat, NumberFormat
 from rfverify.oracle.near_ties import ClassChange, class_changes
 from rfverify.oracle.ports import nearest, to_bits
+from rfverify.oracle.readings import as_compared
 from rfverify.oracle.reference import Answers, evaluate
 from rfverify.runners.footprint import Footprint
 from rfverify.runners.process import ToolError
@@ -56,6 +57,11 @@ class Trial:
     @cached_property
     def program(self) -> Program:
         return self.mutant or lower(self.forest, self.numbers)
+
+    @property
+    def compared(self) -> Forest:
+        """The forest in which to follow a sample that the format has rounded."""
+        return as_compared(self.forest, self.numbers)
 
     @cached_property
     def answers(self) -> Answers:

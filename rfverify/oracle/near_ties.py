@@ -8,6 +8,7 @@ from rfverify.common.arrays import Floats, Indices
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FixedFormat
 from rfverify.oracle.ports import nearest
+from rfverify.oracle.readings import as_compared
 from rfverify.oracle.reference import Walker, evaluate, leaf_shift, path
 
 
@@ -29,7 +30,8 @@ def class_changes(
     exact = evaluate(forest, samples)
     changed = np.flatnonzero(exact.y != fixed_y)
     originals, delivered = samples[changed], nearest(samples[changed], numbers)
-    parting_tree = _first_tree_that_parts(forest, originals, delivered)
+    compared = as_compared(forest, numbers)
+    parting_tree = _first_tree_that_parts(forest, originals, compared, delivered)
     # The model's own rounding of its sums is no part of the question.
     scores = evaluate(forest.replace(sum_type=None) if forest.sum_type else forest, originals).scores
     changes = []
@@ -60,9 +62,11 @@ def _close_scores(
     return f"{what} are within {quanta} quanta" if close else None
 
 
-def _first_tree_that_parts(forest: Forest, originals: Floats, delivered: Floats) -> Indices:
-    walker, first = Walker(forest), np.full(len(originals), -1)
-    pairs = zip(walker.leaves_by_tree(originals), walker.leaves_by_tree(delivered), strict=True)
+def _first_tree_that_parts(forest: Forest, originals: Floats, compared: Forest, delivered: Floats) -> Indices:
+    first = np.full(len(originals), -1)
+    pairs = zip(
+        Walker(forest).leaves_by_tree(originals), Walker(compared).leaves_by_tree(delivered), strict=True
+    )
     for tree, (before, after) in enumerate(pairs):
         first[(first < 0) & (before != after)] = tree
     return first
@@ -72,7 +76,9 @@ def _close_split(
     forest: Forest, tree: int, original: Floats, delivered: Floats, numbers: FixedFormat
 ) -> str | None:
     root = int(forest.tree_roots[tree])
-    steps = zip(path(forest, original, root), path(forest, delivered, root), strict=False)
+    steps = zip(
+        path(forest, original, root), path(as_compared(forest, numbers), delivered, root), strict=False
+    )
     row = [before for before, after in steps if before == after][-1]
     feature = int(forest.feature_index[row])
     value = float(original[feature])

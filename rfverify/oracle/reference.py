@@ -15,6 +15,7 @@ from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT64, FixedFormat, IntegerFormat, NumberFormat
 from rfverify.oracle.links import linked
 from rfverify.oracle.ports import carried, nearest
+from rfverify.oracle.readings import as_compared
 
 # Walks that advance together: enough to hide numpy's cost per call, few enough to stay in cache.
 _BLOCK = 32_768
@@ -44,7 +45,7 @@ def evaluate(forest: Forest, samples: Floats, numbers: NumberFormat = FLOAT64) -
         require_room(forest, numbers)
         if not (fits := carried(samples, numbers)).all():
             raise InputError(f"{numbers.name} cannot carry sample {int(fits.argmin())}")
-    walker = Walker(forest)
+    walker = Walker(as_compared(forest, numbers))
     # Every tree reads all of a part's samples, so a part must stay in cache too.
     parts = [
         combine(forest, walker.leaves_by_tree(nearest(part, numbers)), len(part), numbers)

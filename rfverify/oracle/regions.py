@@ -13,6 +13,7 @@ from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT64, FixedFormat, NumberFormat
 from rfverify.oracle.effects import Effects
 from rfverify.oracle.ranges import BEYOND, ONLY_NAN, Box, Range, between, exactly, meet, union, without_holes
+from rfverify.oracle.readings import as_compared
 
 PROBES = AT, ABOVE, NAN, BELOW, WELL_ABOVE = range(5)
 """What a split is tested on: the last value that goes left, the first that goes right, NaN, any value lower than
@@ -131,6 +132,7 @@ class Regions:
     """A forest's splits as ranges of points."""
 
     def __init__(self, forest: Forest, domain: Domain, score: int | None = None) -> None:
+        forest = as_compared(forest, domain.numbers)
         self.forest, self.domain = forest, domain
         self.left, self.right = forest.left_child.tolist(), forest.right_child.tolist()
         self.feature: list[int] = forest.feature_index.tolist()

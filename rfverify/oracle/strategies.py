@@ -57,7 +57,7 @@ def forests(
     """Forests that the number format can hold, in one mode or in any. `max_splits` bounds each tree.
 
     With `version=2` they also have what that version of the forest file adds: the mode `sum`, splits on sets,
-    several outputs and cut-offs.
+    several outputs and cut-offs. Version 3 adds thresholds on readings, and marks for missing values.
     """
     return forest_fields(mode, numbers=numbers, max_splits=max_splits, version=version).map(
         lambda fields: Forest(**fields)
@@ -65,8 +65,8 @@ def forests(
 
 
 def extreme_forests(mode: str, numbers: NumberFormat, extreme: Extreme) -> st.SearchStrategy[Forest]:
-    """Forests of version 2 that surely have the extreme, and have it where an input can show it."""
-    return _fields(mode, numbers, _MAX_SPLITS, 2, extreme).map(lambda fields: Forest(**fields))
+    """Forests of the latest version that surely have the extreme, and have it where an input can show it."""
+    return _fields(mode, numbers, _MAX_SPLITS, 3, extreme).map(lambda fields: Forest(**fields))
 
 
 def samples(forest: Forest, *, numbers: NumberFormat | str = FLOAT64) -> st.SearchStrategy[Floats]:
@@ -188,6 +188,9 @@ def _fields(
             fields["feature_categories"] = [_AWKWARD_TEXT[:3], *[None] * (design.features - 1)]
     elif sometimes(3):
         del fields["feature_count"]
+    if version > 2 and "feature_count" in fields and draw(st.booleans()):
+        fields["thresholds_on_readings"] = [design.random.random() < 0.8 for _ in range(design.features)]
+        fields["missing_marks"] = design.random.choices((None, None, None, 0.0, -999.0), k=design.features)
     return fields
 
 

@@ -81,7 +81,7 @@ def _sums(trial: Trial) -> Any:
     amounts = Effects(forest, numbers).amounts
     amounts = amounts if isinstance(numbers, FixedFormat) else amounts.astype(numbers.name)
     sums = np.zeros((len(trial.samples), meaning.sum_count), dtype=amounts.dtype)
-    leaves_by_tree = Walker(forest).leaves_by_tree(nearest(trial.samples, numbers))
+    leaves_by_tree = Walker(trial.compared).leaves_by_tree(nearest(trial.samples, numbers))
     with np.errstate(over="ignore"):
         for first, leaves in zip(meaning.tree_sums, leaves_by_tree, strict=True):
             sums[:, first : first + amounts.shape[1]] += amounts[leaves]

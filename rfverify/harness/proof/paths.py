@@ -53,8 +53,14 @@ def left_turn(forest: Forest, row: int, numbers: FixedFormat, sets: Sets) -> tup
     def up_to(limit: float, *, inclusive: bool = True) -> int:
         if math.isinf(limit):
             return EVERYTHING if limit > 0 else NOTHING
-        quanta = Fraction(limit) * 2**numbers.fraction_bits
-        return sets.at_most(math.floor(quanta) if inclusive else math.ceil(quanta) - 1)
+        one = 2**numbers.fraction_bits
+        quanta = Fraction(limit) * one
+        last = math.floor(quanta) if inclusive else math.ceil(quanta) - 1
+        if forest.thresholds_on_readings and forest.thresholds_on_readings[feature] and last % one:
+            # A fraction stands for all the readings that round to it, and goes as the highest of those goes.
+            highest = math.nextafter((last + 0.5) / one, -math.inf) if abs(last) < 2**50 else -math.inf
+            last -= highest > limit if inclusive else highest >= limit
+        return sets.at_most(last)
 
     values = NOTHING
     for low, high in forest.set_splits.get(row, [(-math.inf, float(forest.threshold[row]))]):
