@@ -8,6 +8,7 @@ from typing import Any
 from rfverify.generators import interface
 from rfverify.generators.cascades import Cascades, Condition, Limits, cascades
 from rfverify.generators.datapath import datapath
+from rfverify.generators.input_notes import label_notes
 from rfverify.generators.languages import Language
 from rfverify.generators.links import link_code
 from rfverify.generators.pipeline import LEVELS_PER_STAGE, pipeline
@@ -55,6 +56,7 @@ def _hardware(program: Program, spec: CodeSpec) -> dict[str, Any]:
     remarks = Remarks(program, numbers)
     context = _trees(program, plan) | {
         "path": path,
+        "label_notes": list(label_notes(program.forest)),
         "leaf_remark": (lambda leaf: remarks.choice(path.choices[leaf])) if path.choices else remarks.amount,
         "test": _condition(program, language),
         "stream": Stream.of(numbers, program.forest.feature_count, program.outputs.total),

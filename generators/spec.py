@@ -8,6 +8,7 @@ from rfverify.common.errors import InputError
 from rfverify.common.options import CodeOptions, Shape
 from rfverify.common.writing import GENERATED
 from rfverify.generators.choices import check_options, own_options
+from rfverify.generators.input_notes import input_notes
 from rfverify.generators.languages import Language
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import NumberFormat, number_format
@@ -48,6 +49,7 @@ def header(spec: CodeSpec, forest: Forest) -> list[str]:
             [f"Numbers: {spec.numbers.name}", *(f"{key}: {text}" for key, text in stated.items() if text)]
         ),
         f"SHA-256 of the model: {forest.digest}",
+        *input_notes(forest, spec.numbers),
     ]
 
 

@@ -62,11 +62,14 @@ def test_comments_give_names_and_real_values(target, shape):
 def test_users_text_changes_only_comments_and_is_admitted(target):
     count = len(AWKWARD_NAMES)
     plain = grown("vote", trees=4, splits=20, features=count, classes=count)
-    text = core(plain.replace(feature_names=AWKWARD_NAMES, class_labels=AWKWARD_NAMES), target)
+    texts = {"feature_names": AWKWARD_NAMES, "class_labels": AWKWARD_NAMES}
+    text = core(plain.replace(**texts, feature_categories=[AWKWARD_NAMES] * count), target)
     admit(text, LANGUAGES[target])
     assert text.isascii()
     assert not re.search("(?i)translate|synthesis|synopsys", text)
-    named, nameless = (re.sub(r" *(//|--) .*", "", one) for one in (text, core(plain, target)))
+    named, nameless = (
+        re.sub(r"(?m)^(//|--) .*\n| *(//|--) .*", "", one) for one in (text, core(plain, target))
+    )
     assert named == nameless
 
 

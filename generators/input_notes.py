@@ -1,0 +1,63 @@
+"""What a file's header tells its caller about the inputs: which are missing, how to round them, and their labels."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import groupby
+from textwrap import wrap
+
+from rfverify.generators.interface import lookups
+from rfverify.generators.remarks import quoted
+from rfverify.model.forest import Forest
+from rfverify.model.numbers import FixedFormat, NumberFormat
+
+_WIDTH, _PIECE = 110, 60
+
+
+def input_notes(forest: Forest, numbers: NumberFormat) -> list[str]:
+    notes = [f"Missing values: {_missing(forest, numbers)}"]
+    if isinstance(numbers, FixedFormat) and forest.thresholds_on_readings:
+        step = f"step of 2^-{numbers.fraction_bits}" if numbers.fraction_bits else "whole number"
+        notes.append(f"Round each reading to the nearest {step}, ties upward. The thresholds rely on it.")
+    return [line for note in notes for line in wrap(note, _WIDTH, break_on_hyphens=False)]
+
+
+def _missing(forest: Forest, numbers: NumberFormat) -> str:
+    features_of = defaultdict(list)
+    for feature, mark in enumerate(forest.missing_marks or ()):
+        if mark is not None:
+            features_of[mark].append(feature)
+    places = {
+        mark: f"{mark!r} in {_features(features, forest.feature_count)}"
+        for mark, features in features_of.items()
+    }
+    if not isinstance(numbers, FixedFormat):
+        return "; ".join(["NaN", *places.values()]) + "."
+    held = {
+        mark for mark in places if numbers.lowest <= mark <= numbers.highest and mark % numbers.quantum == 0
+    }
+    kept = "; ".join(place for mark, place in places.items() if mark in held) or "none"
+    lacked = "".join(f", and cannot hold the model's {places[mark]}" for mark in places if mark not in held)
+    return f"{kept}. {numbers.name} has no NaN{lacked}."
+
+
+def _features(features: list[int], count: int) -> str:
+    """Such as "features 0 to 3, 7"."""
+    if len(features) == count:
+        return "every feature"
+    runs = (
+        [one for _, one in run] for _, run in groupby(enumerate(features), lambda pair: pair[1] - pair[0])
+    )
+    listed = ", ".join(f"{run[0]} to {run[-1]}" if run[1:] else str(run[0]) for run in runs)
+    return f"features {listed}" if features[1:] else f"feature {listed}"
+
+
+def label_notes(forest: Forest) -> Iterator[str]:
+    """For hardware: the lists that software exports. No text is cut short, since two may differ only at the end."""
+    if any(forest.feature_categories or ()):
+        yield "A feature that has labels takes a label's index as its value, in the format of any other feature."
+    for name, texts in lookups(forest).items():
+        yield f"{name}, by index:"
+        for index, text in enumerate(map(str, texts)):
+            yield f"  {index} is {quoted(text[:_PIECE])}"
+            for first in range(_PIECE, len(text), _PIECE):
+                yield f"    and then {quoted(text[first : first + _PIECE])}"
