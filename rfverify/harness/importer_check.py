@@ -11,6 +11,7 @@ from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT64
 from rfverify.oracle.ports import to_bits
 from rfverify.oracle.reference import evaluate
+from rfverify.samples.loading import Samples
 
 LAST_PLACES = 8
 """How far a link's result may be from the library's, whose `exp` is that of the machine's maths library."""
@@ -24,12 +25,19 @@ class Agreement(NamedTuple):
     """The library names another class only because the probabilities of two near margins round together."""
 
 
-def check_importer(report: Report, model: Model, samples: Floats) -> None:
+def model_answers(model: Model, samples: Samples) -> tuple[Flags, Floats]:
+    """Which samples the user's own call accepts, and its `[y, scores...]` for those rows alone."""
     assert model.own_answers
+    return model.own_answers(samples.values)
+
+
+def check_importer(report: Report, model: Model, witnesses: Floats, samples: Samples | None = None) -> None:
+    assert model.own_answers
+    rows = witnesses if samples is None else np.concatenate([samples.values, witnesses])
     # A witness between two categories has no answer from the library.
-    samples = np.concatenate([samples, model.own_answers.front.at_categories(samples)])
-    accepted, theirs = model.own_answers(samples)
-    ours, wrong, tied = compare(model.given, samples[accepted], theirs)
+    rows = np.concatenate([rows, model.own_answers.front.at_categories(rows)])
+    accepted, theirs = model.own_answers(rows)
+    ours, wrong, tied = compare(model.given, rows[accepted], theirs)
     section = report.sections["estimator"] = {"samples": len(ours), "mismatches": int(wrong.sum())}
     if model.given.link:
         section |= {"last_places": LAST_PLACES, "ties": int(tied.sum())}
@@ -39,7 +47,7 @@ def check_importer(report: Report, model: Model, samples: Floats) -> None:
     if wrong.any():
         first = wrong.argmax()
         cause = f"the estimator gives {theirs[first].tolist()} and the imported forest {ours[first].tolist()}"
-        report.failures.append(Failure(cause, sample=list(map(repr, samples[accepted][first].tolist()))))
+        report.failures.append(Failure(cause, sample=list(map(repr, rows[accepted][first].tolist()))))
 
 
 def compare(forest: Forest, samples: Floats, theirs: Floats) -> Agreement:

@@ -38,6 +38,8 @@ class Imported:
     """For a library's own file: the library, and its release if the file tells."""
     numeric_categories: Mapping[int, Sequence[Any]] = field(default_factory=dict)
     """By feature, the numbers of a column that must have pandas' type `category`. Any other number is missing."""
+    thresholds_follow_data: bool = False
+    """Whether the library put each threshold on a training value, or midway between two."""
 
 
 @dataclass(frozen=True)

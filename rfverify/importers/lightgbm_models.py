@@ -57,6 +57,7 @@ def _imported(text: ModelText, forest: Forest, load: Callable[[], Any]) -> Impor
         predict=partial(_predict, load, forest.meaning, text.categories),
         numeric_categories=numeric_categories(text.categories),
         probabilities=partial(_probabilities, text),
+        thresholds_follow_data=True,
     )
 
 

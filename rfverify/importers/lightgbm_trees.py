@@ -90,6 +90,11 @@ class ModelText:
             feature_count=self.features,
             feature_names=None if made_up else self.names,
         )
+        if zero_missing:
+            marked = set(forest.feature_index[zero_missing].tolist())
+            forest = forest.replace(
+                missing_marks=[0 if at in marked else None for at in range(self.features)]
+            )
         return with_categories(as_missing(forest, zero_missing, -_ZERO, _ZERO), self.categories)
 
     def probability(self, margin: float) -> float:

@@ -46,6 +46,8 @@ class Model:
     library: str = ""
     absent_is_missing: bool = False
     """Whether the library reads an entry that a sparse matrix leaves out as missing, not as 0."""
+    thresholds_follow_data: bool = False
+    """Whether a library put each threshold on a training value, or midway between two."""
 
     @property
     def given(self) -> Forest:
@@ -138,6 +140,7 @@ def load_model(
         front,
         library,
         imported.absent_is_missing,
+        imported.thresholds_follow_data and not (front and front.moves_thresholds_off_data),
     )
 
 

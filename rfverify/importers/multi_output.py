@@ -1,6 +1,6 @@
 """Import a `MultiOutputRegressor`: one model for each output, laid end to end in one table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -49,6 +49,11 @@ def joined(parts: Sequence[Imported]) -> Imported:
         left_intervals=[
             cell for forest in forests for cell in forest.left_intervals or [None] * forest.row_count
         ],
+        thresholds_on_readings=list(map(all, _by_feature(forests, "thresholds_on_readings"))),
+        missing_marks=[
+            next((mark for mark in marks if mark is not None), None)
+            for marks in _by_feature(forests, "missing_marks")
+        ],
         output_count=len(forests),
         score_index=np.repeat(range(len(forests)), [forest.tree_count for forest in forests]),
         base_scores=first.base_scores and [forest.meaning.starts[0] for forest in forests],
@@ -60,7 +65,12 @@ def joined(parts: Sequence[Imported]) -> Imported:
         partial(_predict, parts),
         numeric_categories=parts[0].numeric_categories,
         absent_is_missing=parts[0].absent_is_missing,
+        thresholds_follow_data=parts[0].thresholds_follow_data,
     )
+
+
+def _by_feature(forests: Sequence[Forest], name: str) -> Iterable[tuple[Any, ...]]:
+    return zip(*(getattr(each, name) or [None] * each.feature_count for each in forests), strict=True)
 
 
 def _accepts(parts: Sequence[Imported], samples: Any) -> Flags:

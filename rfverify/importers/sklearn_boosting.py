@@ -112,6 +112,7 @@ def _imported(estimator: Any, forest: Forest) -> Imported:
         estimator=estimator,
         probabilities=getattr(estimator._loss, "predict_proba", None),
         object_features=object_features(estimator),
+        thresholds_follow_data=True,
     )
 
 

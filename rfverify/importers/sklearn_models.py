@@ -15,7 +15,15 @@ from rfverify.common.errors import InputError
 from rfverify.importers.boosting import find_cutoff
 from rfverify.importers.imported import Imported, as_table, predictions, quietly
 from rfverify.importers.sklearn_parts import name_of
-from rfverify.importers.sklearn_trees import accepts, categories_of, members_of, table_of, trees_of, values_of
+from rfverify.importers.sklearn_trees import (
+    accepts,
+    categories_of,
+    members_of,
+    splits_at_midpoints,
+    table_of,
+    trees_of,
+    values_of,
+)
 from rfverify.importers.split_sets import labelled
 
 
@@ -50,7 +58,12 @@ def import_forest(estimator: Any, saved_by: str | None) -> Imported:
             notes.append("a leaf of -0.0 is predicted as +0.0, because a forest's sum starts at +0.0")
     forest = table_of(estimator, features, **fields)
     return Imported(
-        forest, tuple(notes), partial(accepts, estimator), partial(_predict, estimator, classes), estimator
+        forest,
+        tuple(notes),
+        partial(accepts, estimator),
+        partial(_predict, estimator, classes),
+        estimator,
+        thresholds_follow_data=splits_at_midpoints(estimator),
     )
 
 

@@ -40,6 +40,10 @@ def members_of(estimator: Any) -> list[Any]:
     return members
 
 
+def splits_at_midpoints(estimator: Any) -> bool:
+    return all(member.splitter == "best" for member in members_of(estimator))
+
+
 def trees_of(estimator: Any) -> list[Any]:
     return [member.tree_ for member in members_of(estimator)]
 

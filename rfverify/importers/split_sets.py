@@ -130,8 +130,11 @@ def with_categories(forest: Forest, columns: Mapping[int, Categories]) -> Forest
         apart = np.flatnonzero(left != left[-1]).tolist()
         sets[row] = SetSplit([column.inputs[code] for code in apart], go_left=not left[-1])
     named = {feature: column.labels for feature, column in columns.items() if not column.are_numbers}
+    marks = forest.missing_marks
     return with_sets(forest, sets).replace(
-        feature_categories=list(map(named.get, range(forest.feature_count)))
+        feature_categories=list(map(named.get, range(forest.feature_count))),
+        # There the mark was a code, which is no longer the input.
+        missing_marks=marks and [None if at in columns else mark for at, mark in enumerate(marks)],
     )
 
 

@@ -71,4 +71,4 @@ def import_tuiml(model: Any) -> Imported:
         left_child=left_child,
         right_child=np.add(left_child, 1),
     )
-    return Imported(forest, predict=partial(predictions, model, classes))
+    return Imported(forest, predict=partial(predictions, model, classes), thresholds_follow_data=True)

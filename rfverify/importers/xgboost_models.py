@@ -33,8 +33,9 @@ def import_xgboost(model: Any) -> Imported:
             raise InputError(f"{type(model).__name__} is not fitted")
         missing = math.nan if model.missing is None else float(model.missing)
         booster, wrapper = model.get_booster(), Wrapper(isinstance(model, xgboost.XGBClassifier), missing)
-    imported = _import(Document(parse_ubjson(bytes(booster.save_raw("ubj")))), wrapper, lambda: model)
-    return replace(imported, estimator=model)
+    is_exact = "grow_colmaker" in booster.save_config()
+    document = Document(parse_ubjson(bytes(booster.save_raw("ubj"))), is_exact=is_exact)
+    return replace(_import(document, wrapper, lambda: model), estimator=model)
 
 
 def read_xgboost(content: bytes | str) -> Imported:
@@ -80,14 +81,13 @@ def _import(document: Document, wrapper: Wrapper | None, model: Callable[[], Any
                 "without XGBoost to ask, the last bit of the base margin, a logarithm, is not confirmed"
             )
         forest = document.forest(wrapper, base_margins)
+    imported = Imported(forest, tuple(document.notes), absent_is_missing=True, thresholds_follow_data=True)
     if model is None:
-        return Imported(forest, tuple(document.notes), absent_is_missing=True)
-    return Imported(
-        forest,
-        tuple(document.notes),
-        _accepts,
-        partial(_predict, model, forest.meaning, document.categories),
-        absent_is_missing=True,
+        return imported
+    return replace(
+        imported,
+        accepts=_accepts,
+        predict=partial(_predict, model, forest.meaning, document.categories),
         numeric_categories=numeric_categories(document.categories),
         probabilities=partial(_probabilities, document),
     )

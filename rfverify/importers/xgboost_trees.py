@@ -65,7 +65,9 @@ class Wrapper:
 class Document:
     """A damaged one can raise `InputError`, or the errors of a failed look-up or conversion."""
 
-    def __init__(self, document: Mapping[str, Any]) -> None:
+    def __init__(self, document: Mapping[str, Any], *, is_exact: bool = False) -> None:
+        """The tree method `exact` splits midway between training values, and the others on them."""
+        self.is_exact = is_exact
         if "Model" in document or "learner_train_param" in document["learner"]:
             raise InputError(
                 "it holds XGBoost's settings or a memory snapshot; save the model with save_model"
@@ -101,6 +103,8 @@ class Document:
                 f"and the limits are 1 to {MAX_FEATURES:,} and 1 to {MAX_CLASSES:,}"
             )
         self.notes: list[str] = []
+        kinds = self.learner.get("feature_types", ())
+        self.categorical = [feature for feature, kind in enumerate(kinds) if kind == "c"]
         self.categories = self._categories()
 
     def saved_wrapper(self) -> Wrapper | None:
@@ -180,8 +184,13 @@ class Document:
             feature_count=self.features,
             feature_names=self.learner.get("feature_names") or None,
         )
-        if wrapper and not math.isnan(wrapper.missing):
-            missing = float(np.float32(wrapper.missing))
+        missing = wrapper.missing if wrapper else math.nan
+        mark = missing if math.isfinite(missing) else None
+        on_readings = np.full(self.features, not self.is_exact and not (mark or 0) % 1)
+        on_readings[[*self.categorical, *forest.feature_index[list(forest.set_splits)]]] = False
+        forest = forest.replace(thresholds_on_readings=on_readings, missing_marks=[mark] * self.features)
+        if not math.isnan(missing):
+            missing = float(np.float32(missing))
             forest = as_missing(forest, forest.splits.tolist(), missing, missing)
         return with_categories(fold_input_cast(forest), self.categories)
 
@@ -268,8 +277,7 @@ class Document:
                 labels = [text[start:end] for start, end in pairwise(ends)]
             if labels:
                 columns[feature] = Categories(labels, unseen=-1 if "offsets" in column else math.nan)
-        kinds = enumerate(self.learner.get("feature_types", ()))
-        if unnamed := [str(feature) for feature, kind in kinds if kind == "c" and feature not in columns]:
+        if unnamed := [str(feature) for feature in self.categorical if feature not in columns]:
             self.notes.append(
                 f"XGBoost kept no usable names for the categories of feature {', '.join(unnamed)}, so the input is "
                 "a category's code: in pandas, its place in cat.categories"

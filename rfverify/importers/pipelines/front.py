@@ -65,7 +65,38 @@ class Front:
         self.absent_is_missing = imported.absent_is_missing and self._is_sparse
         for at, labels in enumerate(self._final_labels):
             if labels or self.absent_is_missing:
-                self.columns[at] = Column(self.columns[at].source, self.prepared, at)
+                self.columns[at] = Column(
+                    self.columns[at].source, self.prepared, at, form=self.columns[at].form
+                )
+
+    @property
+    def moves_thresholds_off_data(self) -> bool:
+        return any(column.form in ("bin", "binary") for column in self.columns)
+
+    def missing_numbers(self) -> list[float | None]:
+        """By raw column: an imputer's mark, or the estimator's if the steps leave that number as it is."""
+        found = [raw.missing_number for raw in self.raw]
+        stated = self.imported.forest.missing_marks or [None] * len(self.columns)
+        marks = [0.0 if mark is None and self.absent_is_missing else mark for mark in stated]
+        for mark in {mark for mark in marks if mark is not None}:
+            made = self.prepared(np.full((1, len(self.raw)), mark, self.input_type))[0]
+            is_kept = np.isnan(made) | (made.astype(np.float32) == np.float32(mark))
+            for column, own, kept in zip(self.columns, marks, is_kept, strict=True):
+                if own == mark and kept and column.form == "number" and found[column.source] is None:
+                    found[column.source] = mark
+        return [None if raw.labels else mark for raw, mark in zip(self.raw, found, strict=True)]
+
+    def thresholds_on_readings(self) -> list[bool]:
+        """By raw column. A bin starts on its edge, as XGBoost's right side starts on its threshold."""
+        own = self.imported.forest.thresholds_on_readings or [False] * len(self.columns)
+        votes: list[list[bool]] = [[] for _ in self.raw]
+        for column, is_on in zip(self.columns, own, strict=True):
+            if column.form != "gap":
+                votes[column.source].append(column.form == "bin" or (column.form == "number" and is_on))
+        return [
+            bool(some) and all(some) and not (raw.labels or (raw.missing_number or 0) % 1)
+            for raw, some in zip(self.raw, votes, strict=True)
+        ]
 
     def table(self, rows: Floats) -> Any:
         """The rows as the first step takes them."""

@@ -25,6 +25,8 @@ class RawColumn:
     """The categories, in order, if the forest takes their index in place of the value."""
     missing_marks: set[str] = field(default_factory=set)
     """Which of "NaN" and "None" some step takes for a missing value."""
+    missing_number: float | None = None
+    """The number that an imputer takes for a missing value."""
     holds_objects: bool = False
     is_categorical: bool = False
     """Whether it must have pandas' type `category`."""

@@ -9,7 +9,7 @@ import inspect
 import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from sklearn.compose import ColumnTransformer
@@ -41,6 +41,8 @@ _MIXING_MODULES = ("decomposition", "random_projection", "kernel_approximation",
 _MIXING = ("Normalizer", "PolynomialFeatures", "KNNImputer", "IterativeImputer", "KMeans")
 _CURVED = ("PowerTransformer", "QuantileTransformer", "SplineTransformer")
 
+Form = Literal["number", "bin", "binary", "category", "gap"]
+
 
 @dataclass(frozen=True)
 class Column:
@@ -53,6 +55,8 @@ class Column:
     """Whether no step has changed it."""
     keeps_labels: bool = False
     """Whether no step has done more than fill it."""
+    form: Form = "number"
+    """What the first step that did more than scale or fill it has made of it."""
 
 
 class Cuts(NamedTuple):
@@ -149,30 +153,34 @@ class Trace:
 
     def _binarizer(self, step: Any, before: Feed, after: Feed, columns: list[Column]) -> list[Column]:
         self.cut_around([(column, [step.threshold]) for column in columns], if_absent=True)
-        return _made(after, columns)
+        return _made(after, columns, "binary")
 
     def _bins(self, step: Any, before: Feed, after: Feed, columns: list[Column]) -> list[Column]:
         below = [np.nextafter(edges[1:-1].astype(np.float64), -np.inf) for edges in step.bin_edges_]
         cuts = [fold_float32_cast(each) if step.dtype == np.float32 else each for each in below]
         self.cuts.append(Cuts(list(zip(columns, cuts, strict=True))))
-        return _made(after, columns, 1 if step.encode == "ordinal" else step.n_bins_)
+        return _made(after, columns, "bin", 1 if step.encode == "ordinal" else step.n_bins_)
 
     def _imputer(self, step: Any, before: Feed, after: Feed, columns: list[Column]) -> list[Column]:
         mark = step.missing_values
         if type(mark).__name__ != "NAType":  # pandas' mark stands for None and NaN alike.
             self.cut_around([(each, self.note_categories(each, [mark], as_labels=False)) for each in columns])
+        if isinstance(mark, numbers.Real) and np.isfinite(float(mark)):
+            for each in columns:
+                if each.keeps_labels:
+                    self.raw[each.source].missing_number = float(mark)
         if isinstance(step, MissingIndicator):
             if step.features == "missing-only" and step.error_on_new:
                 self.refusals.append(_refuses_new_gaps(step, before))
             step.error_on_new = False
-            return _made(after, [columns[position] for position in step.features_])
+            return _made(after, [columns[position] for position in step.features_], "gap")
         vars(step).setdefault("_fill_dtype", step.statistics_.dtype)  # Older releases did not cast.
         keeps_all = step.keep_empty_features
         kept = [
             each for each, fill in zip(columns, step.statistics_, strict=True) if keeps_all or fill == fill
         ]
         flagged = [columns[position] for position in step.indicator_.features_] if step.add_indicator else []
-        made = _made(after, kept + flagged)
+        made = _made(after, kept + [replace(each, form="gap") for each in flagged])
         filled = [replace(new, keeps_labels=old.keeps_labels) for old, new in zip(kept, made, strict=False)]
         return filled + made[len(kept) :]
 
@@ -190,13 +198,13 @@ class Trace:
             self.refusals.append(_refuses_unknown(step, before))
         if isinstance(step, OneHotEncoder):
             step.handle_unknown = "ignore" if is_strict else step.handle_unknown
-            return _made(after, columns, step._n_features_outs)
+            return _made(after, columns, "category", step._n_features_outs)
         if isinstance(step, TargetEncoder):
-            return _made(after, columns, len(step.encodings_) // len(columns))
+            return _made(after, columns, "category", len(step.encodings_) // len(columns))
         if is_strict:
             step.handle_unknown = "use_encoded_value"
             step.unknown_value = UNSEEN if np.dtype(step.dtype).kind in "if" else 0
-        return _made(after, columns)
+        return _made(after, columns, "category")
 
     def _branches(self, step: Any, before: Feed, after: Feed, columns: list[Column]) -> list[Column]:
         if any(weight != 1 for weight in (step.transformer_weights or {}).values()):
@@ -224,10 +232,13 @@ class Trace:
         return made
 
 
-def _made(feed: Feed, columns: list[Column], counts: Any = 1) -> list[Column]:
+def _made(feed: Feed, columns: list[Column], form: Form = "number", counts: Any = 1) -> list[Column]:
     """The columns of a step that makes `counts` of each of these."""
-    sources = np.repeat([column.source for column in columns], counts).astype(np.intp)
-    return [Column(source, feed, index) for index, source in enumerate(sources.tolist())]
+    origins = [columns[at] for at in np.repeat(np.arange(len(columns)), counts)]
+    return [
+        Column(old.source, feed, index, form=form if old.form == "number" else old.form)
+        for index, old in enumerate(origins)
+    ]
 
 
 def _through(step: Any, feed: Feed) -> Feed:
