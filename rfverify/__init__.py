@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rfverify.common.errors import CannotHold, InputError, MalformedForest, StaleCode
+    from rfverify.common.errors import CannotHold, InputError, MalformedForest, Note, StaleCode
     from rfverify.front.api import audit, emit, load, mutate, predict, prove, save, verify
     from rfverify.model.forest import Forest
 
@@ -13,6 +13,7 @@ __all__ = [
     "Forest",
     "InputError",
     "MalformedForest",
+    "Note",
     "StaleCode",
     "audit",
     "emit",

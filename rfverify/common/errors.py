@@ -25,5 +25,9 @@ class StaleCode(Exception):
     """Shipped files are not what would be emitted. Each line of the message is one difference."""
 
 
+class Note(UserWarning):
+    """Something that was assumed or left out in reading a model, or that callers of its code must know."""
+
+
 class MissingTool(Exception):
     """A toolchain is absent or too old."""

@@ -1,7 +1,9 @@
 """Names and limits that every layer shares. Few imports, so `--help` starts quickly."""
 
+import re
 import shlex
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Literal, get_args
 
 from rfverify.common.errors import InputError
@@ -50,6 +52,31 @@ class CodeOptions:
     dialect: str = ""
     """A vendor's form of the language. Languages that have no dialects ignore it, and likewise the package."""
     package: str = ""
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """How many of the user's samples may get another answer from the code than from their model."""
+
+    count: int = 0
+    percent: Fraction = Fraction(0)
+
+    @classmethod
+    def parse(cls, given: object) -> "Allowance":
+        """From a count, or text such as "3" or "0.5%"."""
+        text = "0" if given is None else str(given).strip()
+        if re.fullmatch(r"[0-9]{1,18}", text):
+            return cls(count=int(text))
+        if re.fullmatch(r"[0-9]{0,3}\.?[0-9]{1,18} ?%", text) and (percent := Fraction(text[:-1])) <= 100:
+            return cls(percent=percent)
+        raise InputError(f"--max-changed takes a count such as 3 or a share such as 0.5%, not {given!r}")
+
+    def of(self, samples: int) -> int:
+        return self.count + self.percent * samples // 100
+
+    @property
+    def is_everything(self) -> bool:
+        return self.percent == 100
 
 
 def split_flags(text: str) -> list[str]:

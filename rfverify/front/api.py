@@ -3,14 +3,25 @@
 The keyword arguments that the functions share are listed in docs/python.md.
 """
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rfverify.common.arrays import default_float_errors
-from rfverify.common.errors import InputError
+from rfverify.common.errors import InputError, Note
 from rfverify.common.writing import write_files
-from rfverify.front.arguments import CHECK, CODE, COLUMNS, NUMBERS, Arguments, Names, PathLike, listed_names
+from rfverify.front.arguments import (
+    CHECK,
+    CODE,
+    COLUMNS,
+    FIDELITY,
+    NUMBERS,
+    Arguments,
+    Names,
+    PathLike,
+    listed_names,
+)
 from rfverify.model.forest import Forest
 from rfverify.model.forest_file import dump_forest
 from rfverify.model.numbers import number_format
@@ -30,13 +41,21 @@ class Files(dict[str, str]):
         return "\n".join([*sizes, *(f"Note: {note}" for note in self.notes)])
 
 
+def _warn(notes: Sequence[str]) -> None:
+    """What the command line prints as notes. A script would otherwise never show them."""
+    for note in notes:
+        warnings.warn(note, Note, stacklevel=4)  # Past this function, the API's and its decorator.
+
+
 @default_float_errors
 def load(model: object, **reading: Any) -> Forest:
     """The model as a checked forest.
 
-    `reading`: mode, class_count, scaler, input_type, as_base_class, trust_pickle, encoding.
+    `reading`: mode, class_count, scaler, input_type, rounds, missing_value, as_base_class, trust_pickle, encoding.
     """
-    return Arguments(reading).model(model).forest
+    loaded = Arguments(reading).model(model)
+    _warn(loaded.notes)
+    return loaded.forest
 
 
 @default_float_errors
@@ -44,7 +63,9 @@ def save(model: object, path: PathLike, **reading: Any) -> None:
     """Write the model as a forest file."""
     if Path(path).suffix.lower() != ".json":  # `load` goes by the name.
         raise InputError(f"a forest file's name ends in .json, and {Path(path).name} does not")
-    write_files({Path(path): dump_forest(load(model, **reading))})
+    loaded = Arguments(reading).model(model)
+    write_files({Path(path): dump_forest(loaded.forest)})
+    _warn(loaded.notes)
 
 
 @default_float_errors
@@ -65,25 +86,36 @@ def emit(
     *,
     testbench: bool = False,
     check: bool = False,
+    samples: object = None,
     **options: Any,
 ) -> Files:
     """The code to ship, by file name. With `out`, it is also written in that folder.
 
     With `check`, nothing is written, and `StaleCode` is raised unless `out` already holds that code.
+    With `samples`, a number format is refused if it changes more of their answers than `max_changed`.
     """
     from rfverify.harness.emit import emit, write_or_check
 
-    given = Arguments(options, NUMBERS, CODE)
+    given = Arguments(options, NUMBERS, CODE, COLUMNS, FIDELITY)
     if not (targets := listed_names(target)):
         raise InputError("emit needs a target")
     if check and out is None:
         raise InputError("check=True needs the folder to check")
     loaded = given.model(model)
-    emitted, notes = emit(loaded, targets, numbers=given.numbers, code=given.code, testbench=testbench)
+    emitted, notes = emit(
+        loaded,
+        targets,
+        numbers=given.numbers,
+        code=given.code,
+        testbench=testbench,
+        samples=None if samples is None else given.samples(samples, loaded),
+        max_changed=given.max_changed,
+    )
     if out is not None:
         write_or_check(Path(out), loaded.forest, emitted, check=check)
     files = Files(item for some in emitted.values() for item in some.items())
     files.notes = notes
+    _warn(notes)
     return files
 
 
@@ -102,7 +134,9 @@ def verify(
     """
     from rfverify.harness.verify import verify
 
-    given = Arguments(options, NUMBERS, CODE, COLUMNS, CHECK)
+    if options.get("expected") is not None and samples is None:
+        raise InputError("expected answers need their samples")
+    given = Arguments(options, NUMBERS, CODE, COLUMNS, CHECK, FIDELITY, ["expected"])
     settings, loaded = given.settings(targets), given.model(model)
     own = None if samples is None else given.samples(samples, loaded)
     folder = None if shipped is None else Path(shipped)
@@ -153,7 +187,7 @@ def audit(
     """Check code from another `generator`, or behind a shell `command`, and name its faults."""
     from rfverify.harness.audit.check import audit
 
-    given = Arguments(options, ("numbers",), COLUMNS, CHECK)
+    given = Arguments(options, ("numbers",), COLUMNS, CHECK, FIDELITY)
     settings, loaded = given.settings(target), given.model(model)
     own = given.inputs(samples, loaded)
     return given.report(

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rfverify.common.errors import InputError
-from rfverify.common.options import FLAG_OPTIONS, READING_OPTIONS, CodeOptions, split_flags
+from rfverify.common.options import FLAG_OPTIONS, READING_OPTIONS, Allowance, CodeOptions, split_flags
 
 if TYPE_CHECKING:
     from rfverify.common.arrays import Floats
@@ -24,6 +24,7 @@ NUMBERS = ("numbers", "leaf_bits")
 CODE = {"name": "name", "vote_layout": "layout", "shape": "shape", "dialect": "dialect", "package": "package"}
 """Each argument's field of `CodeOptions`."""
 CHECK = ("runners", "flags", "seed", "jobs", "timeout", "out")
+FIDELITY = ("max_changed",)
 COMMAND_LINE = ("time_column", "batch_size")
 """Those that the API does not have."""
 
@@ -81,7 +82,7 @@ class Arguments:
     def _read_samples(self, source: object, model: "Model") -> "Samples":
         from rfverify.samples.loading import load_samples
 
-        given = self._only(("encoding", "time_column", *COLUMNS))
+        given = self._only(("encoding", "time_column", "expected", *COLUMNS))
         samples = load_samples(source, model.forest, absent_is_missing=model.absent_is_missing, **given)
         self._sources["samples"] = source
         self._notes += samples.notes
@@ -108,6 +109,10 @@ class Arguments:
     def code(self) -> CodeOptions:
         return CodeOptions(**{CODE[name]: value for name, value in self._only(CODE).items()})
 
+    @property
+    def max_changed(self) -> Allowance:
+        return Allowance.parse(self.given.get("max_changed"))
+
     def settings(self, targets: Names) -> "Settings":
         from rfverify.harness.settings import Settings, available_cores
 
@@ -132,6 +137,7 @@ class Arguments:
                 for option, some in (flags or {}).items()
             },
             code=self.code,
+            max_changed=self.max_changed,
             seed=seed,
             jobs=jobs if jobs and jobs > 0 else available_cores(),
             timeout=self.given.get("timeout"),

@@ -9,7 +9,7 @@ import numpy as np
 
 from rfverify.common.arrays import Words
 from rfverify.common.errors import CannotHold, StaleCode
-from rfverify.common.options import CodeOptions
+from rfverify.common.options import Allowance, CodeOptions
 from rfverify.common.writing import write_files
 from rfverify.generators.choices import chosen_languages, chosen_numbers
 from rfverify.generators.languages import Language
@@ -19,6 +19,7 @@ from rfverify.generators.render import render, render_task
 from rfverify.generators.spec import CodeSpec
 from rfverify.generators.testbench import render_testbench
 from rfverify.harness.drift import drift
+from rfverify.harness.fidelity.judge import Judge
 from rfverify.importers.loading import Model
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FloatFormat, NumberFormat
@@ -26,6 +27,7 @@ from rfverify.oracle.ports import nearest
 
 if TYPE_CHECKING:
     from rfverify.oracle.regions import Domain
+    from rfverify.samples.loading import Samples
 
 Emitted = dict[CodeSpec, dict[str, str]]
 """For each target, its files by name."""
@@ -38,14 +40,24 @@ def emit(
     numbers: Sequence[str],
     code: CodeOptions,
     testbench: bool,
+    samples: "Samples | None",
+    max_changed: Allowance,
 ) -> tuple[Emitted, list[str]]:
-    """The files, and notes for the user."""
+    """The files, and notes for the user. A format that changes the model's answers is refused."""
     languages = chosen_languages(targets, code)
     formats = chosen_numbers(languages, numbers)
     program_for = cache(lambda numbers: lower(model.forest, numbers))
     vectors_for = cache(_vectors)
     files: Emitted = {}
-    notes = list(model.notes)
+    notes = [*model.notes, *(samples.notes if samples else ())]
+    judge = Judge(model, samples.values if samples else None, max_changed)
+    for language in languages:
+        judge.require_fit(formats[language.name], hardware=language.is_hardware)
+        if objection := judge.objection(formats[language.name], hardware=language.is_hardware):
+            raise CannotHold(objection)
+    for one in filter(judge.may_change, dict.fromkeys(formats.values())):
+        if changed := len(judge.changes(one).changed):
+            notes.append(f"{changed:,} of your samples change in {one.name}, which --max-changed accepts")
     for language in languages:
         program = program_for(formats[language.name])
         spec = CodeSpec(language, program.numbers, code)

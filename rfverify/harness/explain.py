@@ -38,7 +38,8 @@ def explain(result: Result, reduction: Reduction) -> Failure:
     if not failure.differences:
         change = next(change for change in trial.class_changes if change.sample == index)
         failure.cause = (
-            f"class {change.fixed} in {trial.numbers.name} but {change.binary64} in binary64, at no near-tie"
+            f"class {change.fixed} in {trial.numbers.name} but {change.binary64} in binary64, "
+            "which rounding does not explain"
         )
     elif turn := _matching_turn(outcome, index):
         row, reference_path, _ = turn

@@ -63,7 +63,9 @@ def compare(forest: Forest, samples: Floats, theirs: Floats) -> Agreement:
     same = to_bits(ours, FLOAT64) == to_bits(theirs, FLOAT64)
     if meaning.link:
         linked = slice(1 + sums, None) if meaning.gives_class else slice(sums)
-        same[:, linked] = _are_close(ours[:, linked], theirs[:, linked], forest)
+        same[:, linked] = np.isclose(
+            ours[:, linked], theirs[:, linked], rtol=0, atol=link_tolerance(forest, theirs[:, linked])
+        )
         if meaning.decision == "argmax":
             tied = _are_tied(ours[:, 0], theirs, forest) & same[:, 1:].all(axis=1)
     return Agreement(ours, ~same.all(axis=1) & ~tied, tied)
@@ -80,11 +82,11 @@ def _are_tied(our_class: Floats, theirs: Floats, forest: Forest) -> Flags:
     return np.asarray((probabilities[0] == probabilities[1]) & (gap > 0) & (gap < half_the_digits))
 
 
-def _are_close(ours: Floats, theirs: Floats, forest: Forest) -> Flags:
-    """A probability's last place is that of 1, since libraries take one of them from 1."""
+def link_tolerance(forest: Forest, values: Floats) -> Floats:
+    """How far another `exp` may take these results. A probability's last place is that of 1, as one is 1 - p."""
     real = np.finfo(f"float{forest.meaning.sum_type.bits}")
     margin = LAST_PLACES * float(real.eps)
     if forest.meaning.gives_class or forest.link == "sigmoid":
-        return np.isclose(ours, theirs, rtol=0, atol=margin)
+        return np.full(values.shape, margin)
     # Just above the smallest normal number, our exp already gives 0.
-    return np.isclose(ours, theirs, rtol=margin, atol=2 * float(real.smallest_normal))
+    return np.asarray(margin * np.abs(np.nan_to_num(values, posinf=0)) + 2 * float(real.smallest_normal))

@@ -31,11 +31,14 @@ class Result:
     samples: int = 0
     mismatches: int = 0
     near_ties: int = 0
+    changed: int = 0
+    """The user's samples that get another answer than from their model. Over `max_changed` of them fail."""
+    max_changed: int = 0
     errors: int = 0
     refused: int = 0
     """Forests that the target cannot hold."""
     left_out: int = 0
-    """The user's samples that the number format cannot carry."""
+    """The user's samples that the number format cannot carry. They count as changed."""
     required: bool = True
     note: str = ""
     flags: list[str] = field(default_factory=list)
@@ -56,7 +59,7 @@ class Result:
         self.mismatches += mismatches
         counts = {
             "error": self.errors,
-            "fail": self.mismatches,
+            "fail": self.mismatches or self.changed > self.max_changed,
             "pass": self.samples,
             "refused": self.refused,
         }
@@ -125,6 +128,8 @@ class Cost:
     """`estimator` for its own predictions, or `model` for the forest as it was given, in binary64."""
     hard_vote: bool = False
     """Whether the figures include what `--mode vote` changes."""
+    changed: int = 0
+    near_ties: int = 0
 
 
 @dataclass
@@ -200,4 +205,20 @@ def describe_model(forest: Forest) -> dict[str, Any]:
         "unreached_rows": forest.unreached_count,
         "features": forest.feature_count,
         "classes": forest.class_count,
+        "missing": describe_missing(forest),
     }
+
+
+def describe_missing(forest: Forest) -> str:
+    """What counts as a missing value, such as "NaN, and -999 in 'depth'"."""
+    features: dict[float, list[str]] = {}
+    for feature, mark in enumerate(forest.missing_marks or ()):
+        if mark is not None:
+            name = repr(forest.feature_names[feature]) if forest.feature_names else f"feature {feature}"
+            features.setdefault(mark, []).append(name)
+    places = (
+        repr(mark).removesuffix(".0")
+        + ("" if len(names) == forest.feature_count else f" in {', '.join(names)}")
+        for mark, names in features.items()
+    )
+    return ", and ".join(["NaN", *places])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rfverify.common.errors import InputError
-from rfverify.common.options import CodeOptions
+from rfverify.common.options import Allowance, CodeOptions
 
 Progress = Callable[[int, int], None]
 """Called with the work done so far and the work in all."""
@@ -26,6 +26,7 @@ class Settings:
     flags: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The user's compiler flags, by option name, such as "cflags"."""
     code: CodeOptions = field(default_factory=CodeOptions)
+    max_changed: Allowance = field(default_factory=Allowance)
     seed: int = 0
     jobs: int = field(default_factory=available_cores)
     timeout: float | None = None

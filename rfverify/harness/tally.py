@@ -38,9 +38,12 @@ class Tally:
                 require_room(forest, numbers)
             except CannotHold as refusal:
                 for backend in takers:
-                    self.add(backend, Outcome(Trial(forest, numbers, np.zeros((0, 0))), refusal=str(refusal)))
+                    self.refuse(backend, forest, str(refusal))
             else:
                 yield forest, numbers, takers
+
+    def refuse(self, backend: Backend, forest: Forest, reason: str) -> None:
+        self.add(backend, Outcome(Trial(forest, backend.numbers, np.zeros((0, 0))), refusal=reason))
 
     def check(self, builds: BuildPool, work: Iterable[tuple[Trial, Sequence[Backend]] | None]) -> None:
         builds.settings.progress(self.done, self.total)
@@ -64,7 +67,6 @@ class Tally:
         # A saved case that `run` tries first can fail the run, but is none of its forests.
         if outcome.got is not None and (trial.saved_case is None or self.report.command == "replay"):
             result.count(trial.forest, samples=len(trial.samples))
-            result.near_ties += sum(change.near_tie is not None for change in trial.class_changes)
         result.count(None, mismatches=len(outcome.mismatches))
         if self.report.model:  # With one model, say exactly which bytes were checked.
             result.hash_files(outcome.files)

@@ -17,7 +17,7 @@ from rfverify.generators.spec import CodeSpec
 from rfverify.model.forest import Forest
 from rfverify.model.meaning import Outputs
 from rfverify.model.numbers import FixedFormat, NumberFormat
-from rfverify.oracle.near_ties import ClassChange, class_changes
+from rfverify.oracle.class_changes import ClassChange, class_changes
 from rfverify.oracle.ports import nearest, to_bits
 from rfverify.oracle.readings import as_compared
 from rfverify.oracle.reference import Answers, evaluate
@@ -121,11 +121,11 @@ class Outcome:
 
     @cached_property
     def mismatches(self) -> Indices:
-        """The verdict: the samples with any bit unlike the reference's, or a class change that is no near-tie."""
+        """The verdict: the samples with any bit unlike the reference's, or a class that rounding does not explain."""
         if self.got is None:
             return np.zeros(0, dtype=np.intp)
         wrong = differing(self.got, self.trial.expected)
-        wrong[[change.sample for change in self.trial.class_changes if change.near_tie is None]] = True
+        wrong[[change.sample for change in self.trial.class_changes if change.cause is None]] = True
         return np.flatnonzero(wrong)
 
     @property

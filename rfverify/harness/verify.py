@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from rfverify.common.arrays import Floats
-from rfverify.common.errors import InputError
+from rfverify.common.errors import CannotHold, InputError
 from rfverify.common.options import CodeOptions
 from rfverify.generators.languages import LANGUAGES
 from rfverify.generators.program import lower
 from rfverify.generators.render import render, render_task
 from rfverify.generators.spec import CodeSpec
-from rfverify.harness.backends import Backend, choose_backends
+from rfverify.harness.backends import Backend, by_format, choose_backends
 from rfverify.harness.build_pool import BuildPool
-from rfverify.harness.costs import report_costs
 from rfverify.harness.drift import drift
+from rfverify.harness.fidelity.costs import report_costs
+from rfverify.harness.fidelity.judge import Judge
+from rfverify.harness.fidelity.recorded import check_recorded
 from rfverify.harness.importer_check import check_importer
 from rfverify.harness.planning import plan_for_model
 from rfverify.harness.report import Failure, Report, describe_model
@@ -25,14 +26,12 @@ from rfverify.harness.settings import Settings
 from rfverify.harness.tally import Tally
 from rfverify.harness.trials import Trial
 from rfverify.importers.loading import Model
-from rfverify.model.numbers import FLOAT64
+from rfverify.model.numbers import FLOAT64, NumberFormat
 from rfverify.oracle.coverage import Coverage, measure
 from rfverify.oracle.ports import carried, nearest
 from rfverify.oracle.regions import Domain, Regions
 from rfverify.oracle.samples import SamplePlan
 from rfverify.samples.loading import Samples
-
-_NEAR_TIES_SHOWN = 20
 
 
 def verify(
@@ -65,10 +64,15 @@ def verify(
         )
     tally = Tally(report, backends, [model.forest.aggregation], total=len(present))
     own_samples = np.zeros((0, model.forest.feature_count)) if samples is None else samples.values
-    planned: list[tuple[SamplePlan, Trial]] = []
+    judge = Judge(model, None if samples is None else samples.values, settings.max_changed)
+    forest, planned, measured = model.forest, list[tuple[SamplePlan, Trial]](), list[NumberFormat]()
 
     def work() -> Iterator[tuple[Trial, Sequence[Backend]] | None]:
-        for forest, numbers, takers in tally.formats_with_room(backends, model):
+        for numbers, candidates in by_format(backends).items():
+            if fitting := [one for one in candidates if _has_fit(tally, judge, one)]:
+                measured.append(numbers)
+            if not (takers := [one for one in fitting if _keeps_answers(tally, judge, one)]):
+                continue
             slowly = any(backend.runner.is_slow for backend in takers)
             plan = plan_for_model(
                 forest, Domain(numbers), settings.code.layout, settings.seed, runs_slowly=slowly
@@ -79,24 +83,51 @@ def verify(
             planned.append((plan, trial))
             yield trial, takers
             yield None
-            for backend in takers:
-                tally.results[backend, forest.aggregation].left_out = int((~fits).sum())
-        if planned and samples:
-            report_costs(report, model, samples, [trial.numbers for _, trial in planned])
+        if measured and samples:
+            report_costs(report, judge, samples, measured)
         if planned and model.own_answers:
-            check_importer(report, model, _in_binary64(planned[-1][1], own_samples))
+            plan, trial = planned[-1]
+            check_importer(report, model, nearest(plan.samples, trial.numbers), samples)
+        if samples and samples.recorded:
+            check_recorded(report, judge, samples.recorded)
 
     with BuildPool(settings) as builds:
         tally.check(builds, work())
         tally.save_failures(builds)
     _report_coverage(report, planned[::-1])
-    report.near_ties = [
-        f"class {change.binary64} in binary64, {change.fixed} in {trial.numbers.name}: {change.near_tie}"
-        for _, trial in planned
-        for change in trial.class_changes[:_NEAR_TIES_SHOWN]
-        if change.near_tie
-    ]
     return report
+
+
+def _has_fit(tally: Tally, judge: Judge, backend: Backend) -> bool:
+    """Whether the backend's format holds the model. If not, it is marked refused."""
+    try:
+        judge.require_fit(backend.numbers, hardware=backend.language.is_hardware)
+    except CannotHold as refusal:
+        tally.refuse(backend, judge.model.forest, str(refusal))
+        return False
+    return True
+
+
+def _keeps_answers(tally: Tally, judge: Judge, backend: Backend) -> bool:
+    """Count the samples that the backend's format changes, and say whether its code is still to be checked.
+
+    With too many, a backend that was asked for fails, and one that merely is installed is refused.
+    """
+    forest, numbers = judge.model.forest, backend.numbers
+    objection = judge.objection(numbers, hardware=backend.language.is_hardware)
+    if objection and not backend.required:
+        tally.refuse(backend, forest, objection)
+        return False
+    result = tally.results[backend, forest.aggregation]
+    if judge.may_change(numbers):
+        changes = judge.changes(numbers)
+        result.changed, result.max_changed = len(changes.changed), judge.allowed
+        result.near_ties, result.left_out = len(changes.near_ties), int((~changes.fits).sum())
+    if objection:
+        result.note = objection
+        if Failure(objection) not in tally.report.failures:
+            tally.report.failures.append(Failure(objection))
+    return True
 
 
 def _shipped_targets(folder: Path, code: CodeOptions) -> list[str]:
@@ -110,12 +141,6 @@ def _shipped_targets(folder: Path, code: CodeOptions) -> list[str]:
             f"{folder} holds no code named {code.name!r}; give its --name and any --dialect, or emit it first"
         )
     return targets
-
-
-def _in_binary64(trial: Trial, own_samples: Floats) -> Floats:
-    """The trial's samples, and the user's own before its format rounded them."""
-    samples = nearest(trial.samples, trial.numbers)
-    return samples if trial.numbers == FLOAT64 else np.concatenate([own_samples, samples])
 
 
 def _report_coverage(report: Report, planned: Sequence[tuple[SamplePlan, Trial]]) -> None:

@@ -1,6 +1,8 @@
-"""Whether a forest makes sense on whole-number inputs."""
+"""Whether a forest makes sense on inputs that are whole numbers, or whole steps of a format."""
 
 import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +11,11 @@ from rfverify.model.numbers import IntegerFormat
 
 _Range = tuple[float, float, bool]
 """The values above the first number and up to the second, and whether NaN gets there too."""
+
+
+class Branch(NamedTuple):
+    child: int
+    condition: str
 
 
 def why_not_whole(forest: Forest, numbers: IntegerFormat) -> str | None:
@@ -20,23 +27,26 @@ def why_not_whole(forest: Forest, numbers: IntegerFormat) -> str | None:
             f"{numbers.type_name} has no value on one side of the threshold {float(thresholds[row])!r} in row {row}; "
             "choose a format that holds the values on which the model was fitted"
         )
-    if branch := _branch_for_fractions(forest):
+    if branch := next(lost_branches(forest, 1.0), None):
         return (
-            f"no {numbers.type_name} input takes the branch for {branch}, so the model was fitted on fractions; "
-            "scale the features to whole numbers and fit it again, or use float32 or qI.F"
+            f"no {numbers.type_name} input takes the branch for {branch.condition}, so the model was fitted on "
+            "fractions; scale the features to whole numbers and fit it again, or use float32 or qI.F"
         )
     return None
 
 
-def _branch_for_fractions(forest: Forest) -> str | None:
-    """A branch that only fractions take. One that NaN takes too is allowed, as it may be for a missing value."""
+def lost_branches(forest: Forest, step: float, *, trees: int | None = None) -> Iterator[Branch]:
+    """The branches that no multiple of the step takes, though other numbers do, in so many of the first trees.
+
+    One that NaN takes too is left out, as it may be for a missing value.
+    """
     left, right, features = (
         forest.left_child.tolist(),
         forest.right_child.tolist(),
         forest.feature_index.tolist(),
     )
     thresholds, missing_left = forest.threshold.tolist(), forest.missing_left.tolist()
-    todo: list[tuple[int, dict[int, _Range]]] = [(root, {}) for root in forest.tree_roots.tolist()]
+    todo: list[tuple[int, dict[int, _Range]]] = [(root, {}) for root in forest.tree_roots[:trees].tolist()]
     while todo:
         row, ranges = todo.pop()
         if left[row] < 0:
@@ -52,10 +62,9 @@ def _branch_for_fractions(forest: Forest) -> str | None:
         ):
             if above >= up_to:
                 continue
-            if up_to - above >= 1 or math.floor(up_to) > above:
+            if up_to - above >= step or up_to // step * step > above:
                 todo.append(
                     (child, ranges | {feature: (above, up_to, takes_nan)} if left[child] >= 0 else ranges)
                 )
             elif not takes_nan:
-                return f"{above!r} < u[{feature}] <= {up_to!r} at row {row}"
-    return None
+                yield Branch(child, f"{above!r} < u[{feature}] <= {up_to!r} at row {row}")

@@ -140,7 +140,7 @@ def _special(forest: Forest, domain: Domain, random: np.random.Generator) -> Flo
 def _random(forest: Forest, domain: Domain, count: int, random: np.random.Generator) -> Floats:
     """Values between each feature's thresholds, and on them as the table gives them.
 
-    A narrower format must round these, which is what provokes near-ties.
+    A narrower format must round these, which tests that rounding.
     """
     ends = [(row, end) for row, pairs in forest.set_splits.items() for pair in pairs for end in pair]
     rows, cuts = np.concatenate(

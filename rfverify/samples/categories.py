@@ -55,6 +55,12 @@ def indices(
     return np.array([found.get(cell, math.nan) for cell in cells], dtype=np.float64)[which], notes
 
 
+def label_indices(cells: Sequence[Label], labels: Sequence[Label], *, in_text: bool) -> list[int]:
+    """The index of the label that each cell spells. It is negative where that is none, or more than one."""
+    known = _spellings(labels, in_text)
+    return [known.get(_read(cell, known) if isinstance(cell, str) else cell, _UNSEEN) for cell in cells]
+
+
 def _has_text(cells: Sequence[Label]) -> bool:
     return any(isinstance(cell, str) for cell in cells)
 

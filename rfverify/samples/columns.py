@@ -52,6 +52,7 @@ class Choice:
     features: Sequence[str] = ()
     dropped: Sequence[str] = ()
     time: Sequence[str] = ()
+    expected: Sequence[str] = ()
 
 
 def distinct(cells: Iterable[Hashable]) -> tuple[list[Any], Any]:
@@ -71,7 +72,7 @@ def choose(columns: Columns, forest: Forest, choice: Choice) -> tuple[list[int],
         raise InputError("give --columns or --drop-columns, not both")
     clock = _given(columns, choice.time, "the time")
     dropped = _given(columns, choice.dropped, "--drop-columns")
-    aside = {*clock, *dropped}
+    aside = {*clock, *dropped, *expected_columns(columns, choice)}
     kept = [column for column in range(columns.count) if column not in aside]
     header, names, notes = columns.header, forest.feature_names, []
     if choice.features:
@@ -96,6 +97,10 @@ def choose(columns: Columns, forest: Forest, choice: Choice) -> tuple[list[int],
     if ignored := sorted({*kept} - {*features, *columns.margins}):
         notes.append(f"ignored {'columns' if ignored[1:] else 'column'} {columns.shown(ignored)}")
     return features, clock, notes
+
+
+def expected_columns(columns: Columns, choice: Choice) -> list[int]:
+    return _given(columns, choice.expected, "--expected")
 
 
 def _only_counted(columns: Columns, kept: list[int], names: Sequence[str]) -> bool:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,8 @@ from rfverify.model.forest import Forest
 from rfverify.samples import files
 from rfverify.samples.arrays import array_columns
 from rfverify.samples.categories import indices
-from rfverify.samples.columns import Choice, Columns, choose
+from rfverify.samples.columns import Choice, Columns, choose, expected_columns
+from rfverify.samples.recorded import Recorded, read_recorded, recorded_in_memory
 from rfverify.samples.rows import text_columns
 
 
@@ -34,6 +35,8 @@ class Samples:
     """Whether they came as one array, and not as text or named columns."""
     in_memory: Callable[[int], Any] | None = None
     """A feature's cells as they were given, where those can tell None from NaN."""
+    recorded: Recorded | None = None
+    """The answers that the user expects."""
 
 
 def load_samples(
@@ -45,13 +48,20 @@ def load_samples(
     columns: str | Sequence[str] = (),
     drop_columns: str | Sequence[str] = (),
     table: str | None = None,
+    expected: object = None,
     absent_is_missing: bool = False,
 ) -> Samples:
     """Read a file by its path, an array, nested lists or a data frame. `table` is a sheet or a variable.
 
     A sparse matrix is read with 0 for what it leaves out, so it is refused for a model with `absent_is_missing`.
     """
-    choice = Choice(_names(columns), _names(drop_columns), [] if time_column is None else [time_column])
+    in_columns = isinstance(expected, str)
+    choice = Choice(
+        _names(columns),
+        _names(drop_columns),
+        [] if time_column is None else [time_column],
+        [name.strip() for name in str(expected).split(",")] if in_columns else [],
+    )
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     if table is not None and not (path and path.suffix.lower() in files.WORKBOOKS + files.VARIABLES):
         raise InputError("--table chooses a sheet or a variable, so it needs a workbook, .npz or .mat file")
@@ -66,7 +76,12 @@ def load_samples(
                 "XGBoost takes what a sparse matrix leaves out as missing, not as 0; "
                 "give the samples as a dense table, with NaN wherever a value is missing"
             )
-        return _samples(given, forest, choice, is_array=path is None and given.header is None)
+        samples = _samples(given, forest, choice, is_array=path is None and given.header is None)
+        if in_columns:
+            return replace(samples, recorded=read_recorded(given, expected_columns(given, choice), forest))
+    if expected is None:
+        return samples
+    return replace(samples, recorded=recorded_in_memory(expected, len(samples.values), forest))
 
 
 def _names(given: str | Sequence[str]) -> list[str]:
@@ -87,7 +102,9 @@ def _read(path: Path, forest: Forest, choice: Choice, encoding: str | None, tabl
         return files.read_parquet(path, forest)
     if suffix in files.VARIABLES:
         return files.read_variables(path, table, forest, names)
-    names = names or [name for name in (*choice.time, *choice.dropped) if not name.isdecimal()]
+    names = names or [
+        name for name in (*choice.time, *choice.dropped, *choice.expected) if not name.isdecimal()
+    ]
     text = (
         files.read_sheet(path, table) if suffix in files.WORKBOOKS else files.read_table_text(path, encoding)
     )

@@ -126,35 +126,6 @@ def test_a_model_that_q16_16_cannot_hold_is_refused_only_by_hardware():
     assert not Path("forest.c").exists()
 
 
-def test_near_ties_left_out_samples_and_cost_are_reported():
-    need("icarus")
-    Path("rows.csv").write_text("x\n0.1\nnan\n1e9\n0.5\n")
-    report = checked(
-        "verify",
-        saved(stumps("vote", [(0, 1)], threshold=0.1)),
-        "--target",
-        "verilog",
-        "--runner",
-        "icarus",
-        "--samples",
-        "rows.csv",
-    )
-    (result,) = report["results"]
-    assert (result["status"], result["left_out"]) == ("pass", 2)
-    assert result["near_ties"] >= 1
-    assert report["costs"] == [
-        {
-            "numbers": "q16.16",
-            "samples": 2,
-            "left_out": 2,
-            "largest_error": 1.0,
-            "classes_changed": 1,
-            "against": "model",
-            "hard_vote": False,
-        }
-    ]
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -15,7 +15,7 @@ from rfverify.generators.languages import LANGUAGES
 from rfverify.harness.stumps import BOTH_SIDES, stump, stumps
 from rfverify.harness.trials import Trial
 from rfverify.model.numbers import FLOAT32, FLOAT64, Q16_16
-from rfverify.oracle.near_ties import ClassChange
+from rfverify.oracle.class_changes import ClassChange
 from tests.support import assert_agree, checked, grown, need, outcomes, saved, stand_in
 
 RUN = ("run", "--examples", "2", "--seed", "1", "--mode", "average")

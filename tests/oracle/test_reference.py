@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from rfverify import Forest, InputError, load, strategies
 from rfverify.harness.stumps import stumps
 from rfverify.model.numbers import FLOAT32, FLOAT64, Q16_16, FixedFormat, number_format
+from rfverify.oracle.class_changes import class_changes
 from rfverify.oracle.hold import held_samples
-from rfverify.oracle.near_ties import class_changes
 from rfverify.oracle.ports import carried, from_bits, nearest, to_bits
 from rfverify.oracle.reference import evaluate
 from rfverify.oracle.regions import Domain
@@ -119,18 +119,18 @@ def changes(forest, samples, fixed_y=None):
 def test_a_near_tie_names_its_split():
     (change,) = changes(stumps("vote", [(0, 1)], threshold=0.1), [[0.0], [0.1]])
     assert (change.sample, change.binary64, change.fixed) == (1, 0, 1)
-    assert "tree 0 turns at row 0" in change.near_tie
+    assert "tree 0 turns at row 0" in change.cause
 
 
 def test_close_probabilities_are_a_near_tie():
     (change,) = changes(stumps("soft_vote", [(0.5 + 1e-6, 1)]), [[-1.0]])
-    assert "within 1 quanta" in change.near_tie
+    assert "within 1 quanta" in change.cause
 
 
 @pytest.mark.parametrize("mode", ["vote", "soft_vote"])
 def test_any_other_class_is_not(mode):
     (change,) = changes(stumps(mode, [(0, 1)]), [[-1.0]], fixed_y=[1.0])
-    assert change.near_tie is None
+    assert change.cause is None
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,8 @@ from rfverify.generators.program import lower
 from rfverify.harness.stumps import stumps
 from rfverify.model.forest_file import dump_forest
 from rfverify.model.numbers import number_format
+from rfverify.oracle.class_changes import class_changes
 from rfverify.oracle.links import exp
-from rfverify.oracle.near_ties import class_changes
 from rfverify.oracle.reference import Walker, as_model_values, evaluate, leaf_shift, path
 from tests import support
 
@@ -149,7 +149,7 @@ def test_only_margins_within_t_plus_1_quanta_are_a_near_tie():
     for margin, is_near in ((2 * quantum, True), (2.5 * quantum, False)):
         forest = boosted([(margin, margin)], class_count=2)
         (change,) = class_changes(forest, SIDES[:1], numbers, np.zeros(1))
-        assert bool(change.near_tie) == is_near
+        assert bool(change.cause) == is_near
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,7 @@ GENERATORS = ("m2cgen", "emlearn", "micromlgen", "tl2cgen", "onnx", "skl2onnx", 
     help="A shell command that reads a sample a line, and prints a line of y and, if it can, the scores.",
 )
 @shared.samples_option
+@shared.max_changed_option
 @shared.listed(
     "--target", "targets", "T", "The code's language, where the tool has several; cpp builds C as C++."
 )

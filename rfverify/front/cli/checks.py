@@ -77,6 +77,12 @@ def run(modes: list[str], shapes: list[str], examples: int, shard: tuple[int, in
 
 @click.command()
 @_model_check_options
+@shared.max_changed_option
+@click.option(
+    "--expected",
+    metavar="COLUMNS",
+    help="The samples' columns with the answers that you recorded from the model where it lives.",
+)
 @click.option(
     "--shipped",
     type=shared.PATH,
@@ -87,6 +93,8 @@ def verify(shipped: Path | None, **options: Any) -> None:
     """Check the code for one model, on every split and on your samples."""
     from rfverify.harness.verify import verify
 
+    if options["expected"] is not None and not options["samples"]:
+        raise click.UsageError("--expected names columns of --samples")
     given = shared.arguments(options)
     model = given.model(options["model"])
     samples = given.samples(options["samples"], model) if options["samples"] else None

@@ -14,6 +14,8 @@ from rfverify.front.cli import options as shared
 @shared.model_options
 @shared.target_options
 @shared.code_options
+@shared.samples_option
+@shared.max_changed_option
 @click.option(
     "--out", type=shared.PATH, default=".", metavar="DIR", help="The folder to write in.  [default: this one]"
 )
@@ -32,7 +34,13 @@ def emit(testbench: bool, check: bool, **options: Any) -> None:
     given = shared.arguments(options)
     model = given.model(options["model"])
     emitted, notes = emit(
-        model, options["targets"], numbers=given.numbers, code=given.code, testbench=testbench
+        model,
+        options["targets"],
+        numbers=given.numbers,
+        code=given.code,
+        testbench=testbench,
+        samples=given.samples(options["samples"], model) if options["samples"] else None,
+        max_changed=given.max_changed,
     )
     try:
         paths = write_or_check(options["out"], model.forest, emitted, check=check)

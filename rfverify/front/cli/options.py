@@ -18,7 +18,7 @@ from rfverify.common.options import (
     VOTE_LAYOUTS,
     split_flags,
 )
-from rfverify.front.arguments import CHECK, CODE, COLUMNS, COMMAND_LINE, NUMBERS, Arguments
+from rfverify.front.arguments import CHECK, CODE, COLUMNS, COMMAND_LINE, FIDELITY, NUMBERS, Arguments
 
 if TYPE_CHECKING:
     from rfverify.harness.report import Report
@@ -184,11 +184,19 @@ samples_option = group(
     ),
     column_options,
 )
+max_changed_option = click.option(
+    "--max-changed",
+    metavar="N|P%",
+    help="Accept that so many of your samples get another answer than your model gives.  [default: 0]",
+)
 
 
 def arguments(options: Options) -> Arguments:
     """The options under the names that the API has for them."""
-    names = {name: name for name in (*READING_OPTIONS, *NUMBERS, *COLUMNS, *CHECK, *COMMAND_LINE)} | CODE
+    names = {
+        name: name
+        for name in (*READING_OPTIONS, *NUMBERS, *COLUMNS, *CHECK, *FIDELITY, *COMMAND_LINE, "expected")
+    } | CODE
     given = {name: options[key] for name, key in names.items() if options.get(key) is not None}
     flags = {option: options[option] for option in FLAG_OPTIONS if options.get(option)}
     return Arguments(given | {"flags": flags}, names)

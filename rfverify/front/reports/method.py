@@ -29,7 +29,9 @@ METHODS = {
         f"at each leaf, and with missing values where the format has them. {_REFERENCE}",
         f"{_EVERY_BIT} The samples must cover every split and leaf that can change an output, "
         "or the findings must name it as masked. Where the findings count the estimator's own predictions, "
-        "they too must agree with the reference, as stated there.",
+        "they too must agree with the reference, as stated there. None of your samples may get another answer than "
+        "the model gives, or hold a value that the format cannot carry, "
+        "beyond near-ties and what --max-changed accepts.",
         "This is a test, not a proof. It finds any single wrong split or leaf that is not masked; "
         f"two faults may hide each other, and code may treat an untried value specially. {_THESE_TOOLS}",
     ),

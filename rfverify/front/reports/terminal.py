@@ -64,6 +64,7 @@ def _parts(report: Report) -> Iterator[RenderableType]:
         yield Text("".join(f"  {line}\n" for line in failure_lines(failure)))
     if report.model:
         yield Text(f"{report.model['summary']}; SHA-256 {report.model['sha256'][:16]}")
+        yield Text(f"Counts as missing: {report.model['missing']}.")
     if report.results:
         yield _doctor_table(report) if report.command == "doctor" else _grid(report)
     if faults := mutant_table(report):

@@ -38,6 +38,8 @@ def cell_text(result: Result) -> str:
         return f"pass ({amount}, {result.refused:,} refused)" if result.refused else f"pass ({amount})"
     if result.status == "fail" and result.mismatches:
         return f"FAIL ({counted(result.mismatches, 'mismatch')})"
+    if result.status == "fail" and result.changed > result.max_changed:
+        return f"FAIL ({result.changed:,} of your samples changed)"
     return {"fail": "FAIL", "error": "ERROR", "skipped": "not installed"}.get(result.status, result.status)
 
 
@@ -112,6 +114,9 @@ def _other_checks(sections: Mapping[str, Any]) -> Iterator[str]:
                 f"In {counted(ties, 'sample')} it names another class, because two margins differ and their "
                 "probabilities round to the same number. The code takes the higher margin."
             )
+    if recorded := sections.get("expected"):
+        within = f", to within {recorded['tolerance']:.1g}" if recorded["tolerance"] else ""
+        yield f"The answers that you recorded: {compared(recorded)}{within}."
     if malformed := sections.get("malformed"):
         refused = f"{malformed['refused']:,} of {malformed['tried']:,}"
         yield f"Malformed tables: {refused} refused by the rule that they break."
@@ -126,23 +131,17 @@ def _other_checks(sections: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _cost_of_formats(report: Report) -> Iterator[str]:
-    # Results of one mode and format share their samples, and so their near-ties.
-    fewest_first = sorted(report.results, key=lambda result: result.near_ties)
-    if near_ties := sum(
-        {(result.mode, result.numbers): result.near_ties for result in fewest_first}.values()
-    ):
-        yield f"Near-ties, where fixed point rightly gives another class than binary64: {near_ties:,}."
     for cost in report.costs:
         cause = f"the hard vote in {cost.numbers}" if cost.hard_vote else cost.numbers
-        line = (
-            f"Cost of {cause} on {cost.samples:,} of your samples, against the {cost.against}: "
-            f"largest error {cost.largest_error:.3g}"
-        )
-        if report.model and report.model["classes"]:
-            line += f", {counted(cost.classes_changed, 'class')} changed"
+        line = f"Cost of {cause} on your {counted(cost.samples + cost.left_out, 'sample')}: {cost.changed:,} changed"
         if cost.left_out:
-            line += f"; {cost.left_out:,} more left out, since it cannot carry them"
-        yield f"{line}."
+            line += f", {cost.left_out:,} of them since it cannot carry a value"
+        yield f"{line}. The largest error against the {cost.against} is {cost.largest_error:.3g}."
+        if cost.near_ties:
+            yield (
+                f"  Near-ties: {counted(cost.near_ties, 'sample')} with scores so close that rounding the leaves "
+                "gives another class."
+            )
     for result in report.results:
         if used := result.footprint:
             yield (
@@ -173,11 +172,14 @@ def verdict_line(report: Report) -> str:
             3: "a toolchain that was asked for is missing",
         }
         return f"FAIL: {why[report.exit_code]}{seed}."
+    accepted = ""
+    if changed := max((result.changed for result in passed), default=0):
+        accepted = f"; {changed:,} of your samples changed, which --max-changed accepts"
     if report.conclusion:
-        return f"PASS: {report.conclusion}."
+        return f"PASS: {report.conclusion}{accepted}."
     samples = counted(sum(result.samples for result in passed), "sample")
     targets = f"{len({result.target for result in passed})} of the {len(LANGUAGES)} targets"
-    return f"PASS: every bit agrees on {samples}, in {targets}{seed}."
+    return f"PASS: every bit agrees on {samples}, in {targets}{seed}{accepted}."
 
 
 def _some(values: Sequence[object], limit: int) -> str:

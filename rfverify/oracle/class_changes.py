@@ -1,4 +1,7 @@
-"""The one tolerance: fixed point may choose another class than binary64 only at a near-tie that can be shown."""
+"""A check on the fixed-point reference: where it gives another class than binary64, rounding must explain that.
+
+Whether the user can accept such a change is another question, which `harness/fidelity` asks of their own samples.
+"""
 
 from dataclasses import dataclass
 
@@ -17,8 +20,8 @@ class ClassChange:
     sample: int
     binary64: int
     fixed: int
-    near_tie: str | None
-    """What shows it to be a near-tie. Without that, it is a failure."""
+    cause: str | None
+    """The rounding that explains it. Without one, it is a failure."""
 
 
 def class_changes(

@@ -1,0 +1,188 @@
+"""The rule of `verify` and `emit`: code that changes the user's answers does not pass, unless they accept that."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache, cached_property
+from itertools import product
+
+import numpy as np
+
+from rfverify.common.arrays import Floats
+from rfverify.common.errors import CannotHold
+from rfverify.common.options import Allowance
+from rfverify.common.text import counted
+from rfverify.harness.fidelity.changes import Changes, find_changes
+from rfverify.harness.fidelity.coarse import shows_fractions, why_too_coarse
+from rfverify.importers.loading import Model
+from rfverify.model.capacity import require_room
+from rfverify.model.forest import Forest
+from rfverify.model.numbers import (
+    FLOAT32,
+    FLOAT64,
+    MAX_FIXED_BITS,
+    MAX_LEAF_BITS,
+    FixedFormat,
+    IntegerFormat,
+    NumberFormat,
+)
+from rfverify.oracle.ports import carried
+from rfverify.oracle.reference import Answers, as_model_values, evaluate
+
+_TRIED_FIRST = 200
+_VALUES_SHOWN = 8
+
+
+class Judge:
+    def __init__(self, model: Model, samples: Floats | None, allowance: Allowance) -> None:
+        self.model, self.samples, self.allowance = model, samples, allowance
+        # Many targets share a format.
+        self.changes, self._advice, self._sign = (
+            cache(self._changes),
+            cache(self._find_advice),
+            cache(self._find_sign),
+        )
+
+    @cached_property
+    def exact(self) -> Answers:
+        """The model's answers for the samples."""
+        assert self.samples is not None
+        return evaluate(self.model.given, self.samples)
+
+    @property
+    def allowed(self) -> int:
+        return 0 if self.samples is None else self.allowance.of(len(self.samples))
+
+    def may_change(self, numbers: NumberFormat) -> bool:
+        """Whether there are samples, and the code can answer them otherwise than the model."""
+        return self.samples is not None and (numbers != FLOAT64 or self.model.soft_forest is not None)
+
+    def _changes(self, numbers: NumberFormat) -> Changes:
+        assert self.samples is not None
+        return find_changes(self.model.forest, numbers, self.samples, self.exact.y)
+
+    def require_fit(self, numbers: NumberFormat, *, hardware: bool) -> None:
+        """Raise `CannotHold` if the format has no room for the model, or is plainly too coarse for it."""
+        require_room(self.model.forest, numbers)
+        if problem := self._sign(numbers):
+            measure = "give --samples, to be judged by them" if self.samples is None else "give --max-changed"
+            advice = self._advice(numbers, hardware=hardware)
+            raise CannotHold(
+                f"{numbers.name} is too coarse for this model: {problem}. {advice}; or {measure}"
+            )
+
+    def objection(self, numbers: NumberFormat, *, hardware: bool) -> str | None:
+        """What is wrong and what to do, if more of the samples change than the user accepts."""
+        if not self.may_change(numbers) or len(changed := self.changes(numbers).changed) <= self.allowed:
+            return None
+        cause = f"the hard vote in {numbers.name}" if self.model.soft_forest else numbers.name
+        limit = f", and --max-changed accepts {self.allowed:,}" if self.allowed else ""
+        return (
+            f"{cause} changes {len(changed):,} of your {counted(len(self.exact.y), 'sample')}{limit}. "
+            f"{self._example(numbers)}. {self._advice(numbers, hardware=hardware)}; "
+            f"or accept this with --max-changed {len(changed)}"
+        )
+
+    def _find_sign(self, numbers: NumberFormat) -> str | None:
+        """Samples speak for themselves, except that fractions confirm that an integer format is a mistake."""
+        if self.samples is None:
+            return None if self.allowance.is_everything else why_too_coarse(self.model, numbers)
+        if (
+            isinstance(numbers, IntegerFormat)
+            and not self.allowed
+            and (np.floor(self.samples) < self.samples).any()
+        ):
+            return shows_fractions(self.model)
+        return None
+
+    def _example(self, numbers: NumberFormat) -> str:
+        assert self.samples is not None
+        forest, changes = self.model.forest, self.changes(numbers)
+        place = int(changes.changed[0])
+        sample = self.samples[place]
+        if not changes.fits[place]:
+            feature = int(carried(sample[:, None], numbers).argmin())
+            name = repr(forest.feature_names[feature]) if forest.feature_names else feature
+            return f"Sample {place + 1:,} has {sample[feature]} in feature {name}, which {numbers.name} cannot carry"
+        ours, theirs = changes.answers.y[np.count_nonzero(changes.fits[:place])], self.exact.y[place]
+        if forest.meaning.gives_class:
+            ours, theirs = (f"class {label(forest, y)}" for y in (ours, theirs))
+        else:
+            ours, theirs = as_model_values(np.asarray(ours), forest, numbers).tolist(), theirs.tolist()
+        values = ", ".join(map(repr, sample[:_VALUES_SHOWN].tolist())) + ", ..." * (
+            len(sample) > _VALUES_SHOWN
+        )
+        return f"Sample {place + 1:,} ({values}) gets {ours} from the code and {theirs} from the model"
+
+    def _find_advice(self, numbers: NumberFormat, *, hardware: bool) -> str:
+        """Options that were tried, and found to change no sample or to show no sign of being too coarse."""
+        forests = [self.model.forest, *([self.model.given] if self.model.soft_forest else [])]
+        for forest, other in product(forests, self._candidates(numbers, hardware=hardware)):
+            if (forest, other) != (self.model.forest, numbers) and self._suits(forest, other, numbers):
+                options = f"--numbers {other.name}" + (
+                    " without --mode vote" if forest != self.model.forest else ""
+                )
+                return f"Use {options}" + ("" if self.samples is None else ", which changes none")
+        if self.samples is not None and not np.isfinite(self.samples).all():
+            return (
+                "Hardware has no NaN or infinity, so fit the model on a number that marks a gap, such as -999"
+            )
+        return (
+            f"No fixed-point format of up to {MAX_FIXED_BITS} bits was found to suit it, so rescale the data"
+        )
+
+    def _suits(self, forest: Forest, numbers: NumberFormat, failed: NumberFormat) -> bool:
+        try:
+            require_room(forest, numbers)
+        except CannotHold:
+            return False
+        if why_too_coarse(
+            replace(self.model, forest=forest), numbers
+        ):  # `emit` would refuse it without samples.
+            return False
+        if self.samples is None:
+            return True
+        # Most formats fail again on the samples that changed, which is quick to see.
+        return not any(
+            len(find_changes(forest, numbers, self.samples[some], self.exact.y[some]).changed)
+            for some in (self.changes(failed).changed[:_TRIED_FIRST], slice(None))
+        )
+
+    def _candidates(self, numbers: NumberFormat, *, hardware: bool) -> list[NumberFormat]:
+        """The formats to try, from the nearest to the given one."""
+        formats = [numbers]
+        if isinstance(numbers, IntegerFormat):
+            types = [numbers, *(IntegerFormat(integer_bits=bits) for bits in (16, 32) if bits > numbers.bits)]
+            leaves = [bits for bits in (numbers.leaf_bits, 16, MAX_LEAF_BITS) if bits >= numbers.leaf_bits]
+            formats += [replace(one, leaf_bits=bits) for one in types for bits in leaves]
+        formats += self._fixed_formats(numbers) if hardware else [FLOAT32, FLOAT64]
+        return list(dict.fromkeys(formats))
+
+    def _fixed_formats(self, numbers: NumberFormat) -> Iterator[FixedFormat]:
+        """First with the user's integer bits, then with as few as hold the model, which leaves more for fractions."""
+        assert isinstance(numbers, FixedFormat)
+        # Without samples nothing shows that fewer would do, so the advice has the default's 16 fraction bits or more.
+        first = max(numbers.fraction_bits, 16 if self.samples is None else 0)
+        least = next((bits for bits in range(2, MAX_FIXED_BITS) if self._has_range(bits)), MAX_FIXED_BITS)
+        own = max(least, 16 if isinstance(numbers, IntegerFormat) else numbers.integer_bits)
+        for integer_bits in [own] if self.samples is None else [own, least]:
+            most = MAX_FIXED_BITS - integer_bits
+            yield from (FixedFormat(integer_bits, bits) for bits in (*range(first, most, 4), most))
+
+    def _has_range(self, integer_bits: int) -> bool:
+        numbers = FixedFormat(integer_bits, MAX_FIXED_BITS - integer_bits)
+        if self.samples is not None and not carried(self._extremes, numbers).all():
+            return False
+        try:
+            require_room(self.model.forest, numbers)
+        except CannotHold:
+            return False
+        return True
+
+    @cached_property
+    def _extremes(self) -> Floats:
+        assert self.samples is not None
+        return np.array([[self.samples.min(), self.samples.max()]])
+
+
+def label(forest: Forest, y: float) -> str:
+    return repr(forest.class_labels[int(y)]) if forest.class_labels else str(int(y))

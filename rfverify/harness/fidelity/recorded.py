@@ -1,0 +1,47 @@
+"""Hold the model as it was read against answers that the user recorded where it lives. That finds what a file omits."""
+
+import numpy as np
+
+from rfverify.harness.fidelity.judge import Judge, label
+from rfverify.harness.importer_check import link_tolerance
+from rfverify.harness.report import Failure, Report
+from rfverify.samples.recorded import Recorded
+
+
+def check_recorded(report: Report, judge: Judge, recorded: Recorded) -> None:
+    """The code is held to the model's answers in turn, so `--max-changed` excuses nothing here."""
+    assert judge.samples is not None
+    forest, answers, tolerance = judge.model.given, judge.exact, recorded.tolerance
+    if recorded.kind == "probability":
+        ours = answers.probabilities if forest.link else answers.scores
+        ours = ours[:, -recorded.values.shape[1] :]
+    else:
+        ours = answers.y.reshape(len(answers.y), -1)
+    if forest.link and recorded.kind != "class":
+        tolerance = tolerance + link_tolerance(forest, ours)
+    wrong = np.asarray(~(np.abs(ours - recorded.values) <= tolerance).all(axis=1))
+    report.sections["expected"] = {
+        "samples": len(wrong),
+        "mismatches": int(wrong.sum()),
+        "tolerance": float(tolerance.max()),
+    }
+    if wrong.any():
+        first = int(wrong.argmax())
+        theirs, read = (
+            label(forest, row[0]) if recorded.kind == "class" else ", ".join(map(repr, row.tolist()))
+            for row in (recorded.values[first], ours[first])
+        )
+        cause = (
+            f"{wrong.sum():,} of the {len(wrong):,} answers that you recorded are not the model's as it was read. "
+            f"Sample {first + 1:,} has {theirs}, and the model gives {read}. {_likely_causes(judge)}"
+        )
+        report.failures.append(Failure(cause, sample=list(map(repr, judge.samples[first].tolist()))))
+
+
+def _likely_causes(judge: Judge) -> str:
+    options = ["the order of the columns"]
+    if judge.model.absent_is_missing:
+        options += "--missing-value (0 if it was fitted on a sparse matrix)", "--rounds"
+    if judge.model.scalers:
+        options.append("--input-type")
+    return f"Check that it is the same model, and {', '.join(options)}"
