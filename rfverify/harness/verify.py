@@ -95,6 +95,10 @@ def verify(
         tally.check(builds, work())
         tally.save_failures(builds)
     _report_coverage(report, planned[::-1])
+    if not samples and (narrow := [numbers.name for numbers in measured if numbers != FLOAT64]):
+        report.findings.append(
+            f"Without --samples, what {' and '.join(narrow)} would change in your data is not known."
+        )
     return report
 
 

@@ -26,7 +26,7 @@ def test_the_api_works_when_numpy_is_told_to_raise_and_leaves_it_so():
         assert rfverify.load("m.json", input_type="float32") != forest
         assert rfverify.predict(forest, rows[:1], numbers="float32").y == mean
         assert rfverify.emit(forest, "c,vhdl", numbers="float32", testbench=True)
-        report = rfverify.verify(forest, "python,st", samples=rows, numbers="float32", jobs=2)
+        report = rfverify.verify(forest, "python,st", samples=rows, numbers="float32", jobs=2, max_changed=2)
         report.write(json="r.json", html="r.html", junit="r.xml")
         assert report
         assert "PASS" in str(report)

@@ -50,6 +50,8 @@ def test_a_fitted_forest_passes_on_all_ten_and_emit_writes_the_verified_bytes(da
     Path("model.pkl").write_bytes(pickle.dumps(estimator))
     np.save("rows.npy", rows[:100])
     options = ("model.pkl", "--trust-pickle", "--mode", mode, "--name", "pump_guard", "--target", "all")
+    if mode == "average":  # Some of its readings lie on midpoints, which takes many fraction bits to tell.
+        options += "--numbers", "q10.38"
     report = checked("verify", *options, "--samples", "rows.npy", "--runner", runners)
     assert statuses(report) == dict.fromkeys(LANGUAGES, "pass")
     assert mode == "vote" or report["estimator"]["samples"] > 100

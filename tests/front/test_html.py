@@ -195,7 +195,15 @@ def test_every_part_of_another_command_is_shown():
         sections={"mutants": counts | {"kinds": {"wrong leaf": counts}}, "novel": {"cells": 987}},
     )
     page = Page(html_text(report))
-    for fact in ("PASS: a conclusion", "a finding", "a near-tie", "4,321 bytes", "-Os", "7 more left", "987"):
+    for fact in (
+        "PASS: a conclusion",
+        "a finding",
+        "a near-tie",
+        "4,321 bytes",
+        "-Os",
+        "7 of them since",
+        "987",
+    ):
         assert fact in page.text
     assert re.search(r"wrong leaf\s+1,200\s+1,199", page.text)
     assert "status optional" in page.classes("span")

@@ -187,7 +187,7 @@ def test_the_hard_vote_reports_the_classes_that_it_changes(numbers):
         assert changed(report) == [(numbers, against, count)]
         assert report.costs[0].largest_error == np.abs(shares - model.predict_proba(rows)).max()
         assert f"Cost of the hard vote in {numbers}" in str(report)
-        assert f"{count} classes changed" in str(report)
+        assert f"200 samples: {count} changed" in str(report)
 
 
 def test_samples_that_the_estimator_refuses_are_counted():

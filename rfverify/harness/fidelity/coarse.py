@@ -70,13 +70,13 @@ def _unresolved(forest: Forest, numbers: FixedFormat) -> str | None:
         if len(thresholds) < _TELLING:
             continue
         size = np.abs(thresholds).max()
-        slack = _FLOAT32_SLACK * size
+        slack = np.spacing(np.abs(thresholds)) * 2**29  # A float32's last place.
         on_halves = _on_grid(thresholds, step / 2, slack).all()
         if size < min(2 * step, 0.5) and not on_halves:
             return f"all the thresholds of {_name(forest, feature)} lie within two of its steps of zero"
         # Readings there share a step with their neighbours. Midpoints there must be rounded down, and an XGBoost
         # file does not say which it has.
-        on_odd_halves = on_halves and slack < step / 16 and not _on_grid(thresholds, step, slack).all()
+        on_odd_halves = on_halves and slack.max() < step / 16 and not _on_grid(thresholds, step, slack).all()
         if on_odd_halves and _is_on_readings(forest, feature) and not _on_grid(thresholds, 0.5, slack).all():
             return f"{_name(forest, feature)} has thresholds halfway between two of its steps"
     return None
