@@ -36,13 +36,13 @@ jobs:
       SHARD: ${{ matrix.shard }}
       SHARDS: ${{ strategy.job-total }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - run: ci/setup --cross
       - run: >-
           .venv/bin/python ci/nightly.py run --seed "$SEED" --shard "$SHARD/$SHARDS" --scale 4
           --json "shard-$SHARD.json" --out "failures-$SHARD"
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: shard-${{ matrix.shard }}
           path: |
@@ -54,15 +54,15 @@ jobs:
     if: always()
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - run: python3 -m venv .venv && .venv/bin/pip install --constraint ci/constraints.txt --editable .
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           pattern: shard-*
           merge-multiple: true
       - run: .venv/bin/python ci/nightly.py merge shard-*.json --json grid.json --html grid.html
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: grid
           path: grid.*

@@ -12,7 +12,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - run: .ci/run
 
   # What needs no toolchain, from an ordinary install.
@@ -28,8 +28,8 @@ jobs:
         shell: bash
         working-directory: examples # Outside the source, so that the installed package is what runs.
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - run: python -m pip install --constraint ../ci/constraints.txt .. psutil pytest
