@@ -2,7 +2,7 @@
 
 from rfverify.runners.base import Build
 from rfverify.runners.process import Output
-from rfverify.runners.simulation import Simulator, cocotb_library
+from rfverify.runners.simulation import COCOTB, Simulator, cocotb_library
 from rfverify.runners.tools import Tool
 
 GHDL = Tool("ghdl", "the Debian package ghdl", minimum="2.0")
@@ -11,7 +11,7 @@ GHDL = Tool("ghdl", "the Debian package ghdl", minimum="2.0")
 class GhdlRunner(Simulator):
     name = "ghdl"
     targets = ("vhdl",)
-    tools = (GHDL,)
+    tools = (GHDL, COCOTB)
     flags_option = "ghdlflags"
     bench = "bench.vhd"
 

@@ -2,7 +2,7 @@
 
 from rfverify.runners.base import Build
 from rfverify.runners.process import Output, ToolError, excerpt
-from rfverify.runners.simulation import Simulator, cocotb_library
+from rfverify.runners.simulation import COCOTB, Simulator, cocotb_library
 from rfverify.runners.tools import Tool
 
 _STANDARDS = {"verilog": "-g2005", "sv": "-g2012"}
@@ -11,7 +11,7 @@ _STANDARDS = {"verilog": "-g2005", "sv": "-g2012"}
 class IcarusRunner(Simulator):
     name = "icarus"
     targets = tuple(_STANDARDS)
-    tools = tuple(Tool(name, "the Debian package iverilog", "11", "-V") for name in ("iverilog", "vvp"))
+    tools = (*(Tool(name, "the Debian package iverilog", "11", "-V") for name in ("iverilog", "vvp")), COCOTB)
     flags_option = "iverilogflags"
 
     def simulate(self, build: Build, env: dict[str, str]) -> Output:

@@ -18,7 +18,11 @@ from rfverify.generators.streams import is_clocked
 from rfverify.runners.base import Build, Runner
 from rfverify.runners.process import Output, ToolError, excerpt
 from rfverify.runners.streams import StreamRun, read_trace
+from rfverify.runners.tools import Package
 
+COCOTB = Package(
+    "cocotb", '`pip install "cocotb>=2.1,<3"`, and 2.1 needs Python 3.14 or older', minimum="2.1"
+)
 _WORDS_AT_ONCE = 1 << 16  # Unpacked, a bit takes a byte.
 
 

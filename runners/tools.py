@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 
 from rfverify.common.errors import MissingTool
@@ -62,6 +63,21 @@ class Tool:
         ):
             return match[0]
         raise ToolError(f"{self.name} did not tell its version", f"$ {path} {self.version_flag}\n{text}")
+
+
+class Package(Tool):
+    """A Python package that a runner imports. It must be in rfverify's own environment."""
+
+    def find(self, timeout: float = VERSION_TIMEOUT) -> Found:
+        try:
+            package = metadata.distribution(self.name)
+        except metadata.PackageNotFoundError:
+            problem = "is not installed"
+        else:
+            if _ordered(package.version) >= _ordered(self.minimum):
+                return Found(str(package.locate_file(self.name)), package.version)
+            problem = f"is {package.version}, older than {self.minimum}"
+        raise MissingTool(f"the Python package {self.name} {problem}; it comes with {self.install}")
 
 
 def _ordered(version: str) -> list[int]:

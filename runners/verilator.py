@@ -5,7 +5,6 @@ Verilator's runtime takes longer to compile than most forests, so it is built on
 
 import hashlib
 import os
-from importlib.metadata import version
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -13,7 +12,7 @@ from platformdirs import user_cache_path
 
 from rfverify.runners.base import Build
 from rfverify.runners.process import Output, Stopped
-from rfverify.runners.simulation import Simulator
+from rfverify.runners.simulation import COCOTB, Simulator
 from rfverify.runners.tools import Tool
 
 _UNOPTIMISED = ("OPT_FAST=-O0", "OPT_SLOW=-O0", "OPT_GLOBAL=-O0", "VM_PARALLEL_BUILDS=0")
@@ -27,6 +26,7 @@ class VerilatorRunner(Simulator):
         # cocotb 2 does not compile against Debian 12's 5.006.
         Tool("verilator", "Debian 13's or conda-forge's package verilator", minimum="5.032"),
         Tool("make", "the Debian package make"),
+        COCOTB,
     )
     flags_option = "verilatorflags"
     batch_rows = 30_000
@@ -77,7 +77,13 @@ def _fetch_runtime(build: Build) -> None:
         line for line in (build.folder / "obj/Vtop_classes.mk").read_text().splitlines() if _is_global(line)
     ]
     identity = repr(
-        (verilator, Path(verilator.path).stat().st_mtime_ns, version("cocotb"), build.flags, settings)
+        (
+            verilator,
+            Path(verilator.path).stat().st_mtime_ns,
+            build.tools["cocotb"].version,
+            build.flags,
+            settings,
+        )
     )
     cached = (
         user_cache_path("rfverify", ensure_exists=True) / f"verilator-{_digest(identity.encode()).hex()[:24]}"

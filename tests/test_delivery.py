@@ -6,10 +6,15 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import zipfile
+from importlib import metadata
 from pathlib import Path
+from types import SimpleNamespace
 
+import pytest
 from click.testing import CliRunner
+from packaging.requirements import Requirement
 
 from ci import nightly
 from rfverify.common.options import MODES, SHAPES
@@ -17,7 +22,7 @@ from rfverify.generators.languages import LANGUAGES
 from rfverify.harness.run import FULL_TURN
 from rfverify.runners.registry import all_runners
 from rfverify.runners.tools import Tool
-from tests.support import HOST_RUNNERS, ROOT, need, need_tools
+from tests.support import HOST_RUNNERS, ROOT, grown, need, need_tools, rfverify, saved
 
 
 def test_a_wheel_holds_every_file_and_runs_outside_the_checkout():
@@ -100,3 +105,34 @@ def test_shards_merge_into_the_whole_and_a_missing_one_fails():
     assert invoke("merged.json", "merge", "1.json", "2.json") == whole
     assert invoke("merged.json", "merge", "1.json")[0] == 1
     assert invoke("merged.json", "merge", "1.json", "1.json")[0] == 1
+
+
+@pytest.mark.parametrize("python", ["3.11", "3.14", "3.15"])
+def test_cocotb_and_h5py_are_installed_wherever_they_can_be(python):
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    requirements = map(Requirement, listed)
+    names = {r.name for r in requirements if not r.marker or r.marker.evaluate({"python_version": python})}
+    optional = {"cocotb", "find-libpython", "h5py"}
+    assert names & optional == (set() if python == "3.15" else optional)
+
+
+@pytest.mark.parametrize(
+    ("version", "problem"), [(None, "is not installed"), ("1.9.2", "is 1.9.2, older than 2.1")]
+)
+@pytest.mark.parametrize("runner", ["ghdl", "icarus", "verilator"])
+def test_a_simulator_without_cocotb_is_missing(runner, version, problem, monkeypatch):
+    need(runner)
+    installed = metadata.distribution
+
+    def distribution(name):
+        if name != "cocotb":
+            return installed(name)
+        if version is None:
+            raise metadata.PackageNotFoundError(name)
+        return SimpleNamespace(version=version)
+
+    monkeypatch.setattr(metadata, "distribution", distribution)
+    done = rfverify("verify", saved(grown("vote", splits=2)), "--runner", runner, "--json", "report.json")
+    results = json.loads(Path("report.json").read_text())["results"]
+    assert (done.exit_code, {result["status"] for result in results}) == (3, {"skipped"})
+    assert f"cocotb {problem}; it comes with `pip install" in results[0]["note"]
