@@ -2,6 +2,7 @@
 
 import re
 import warnings
+import zipfile
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
@@ -23,9 +24,16 @@ _TRUSTED_TYPES = (
     "imblearn.ensemble._forest.BalancedRandomForestClassifier",  # It predicts as any forest does.
     "imblearn.pipeline.Pipeline",
     "imblearn.under_sampling._prototype_selection._random_under_sampler.RandomUnderSampler",
+    "builtins.object",
     "builtins.range",
     "numpy.dtype",
+    "numpy.floating",
+    "numpy.integer",
+    "numpy.ma.core.MaskedArray",  # skops trusts it under numpy 2's name.
+    "numpy.number",
+    "sklearn.compose._column_transformer._RemainderColsList",  # A list, in 1.5 and 1.6.
     "sklearn.compose._column_transformer.make_column_selector",
+    "sklearn.model_selection._classification_threshold._CurveScorer",  # 1.6 moved it to the other scorers.
     "sklearn.utils._metadata_requests.MetadataRequest",
     "sklearn.utils._metadata_requests.MethodMetadataRequest",
 )
@@ -69,9 +77,11 @@ def load_object(path: Path, *, trust_pickle: bool) -> Saved:
             "or save the model with skops"
         )
     from rfverify.importers.pipelines.saved_columns import allow_older_column_lists
+    from rfverify.importers.saved_losses import allow_older_losses
     from rfverify.importers.saved_trees import with_trees_of_any_release
 
     allow_older_column_lists()
+    allow_older_losses()
     # Unpickling imports libraries, and some of those tell numpy to raise. errstate undoes that.
     with warnings.catch_warnings(record=True) as caught, np.errstate():
         warnings.simplefilter("always")
@@ -103,37 +113,55 @@ def _load_skops(path: Path) -> Any:
     import skops.io
 
     asked = skops.io.get_untrusted_types(file=path)
-    for name in asked:
-        if name.startswith(("xgboost.", "lightgbm.")):
-            raise InputError(
-                f"it holds a {name}, which is not trusted in a .skops file; {_OWN_FILE}, or a pickle"
-            )
-        if not _is_trusted(name):
-            raise InputError(
-                f"it holds a {name}, which rfverify does not trust; "
-                "save only the forest or its pipeline (of a search, its best_estimator_)"
-            )
+    if untrusted := [name for name in asked if not _is_trusted(name)]:
+        raise InputError(_why_not_trusted(untrusted, path))
     return skops.io.load(path, trusted=asked)
 
 
 def _is_trusted(name: str) -> bool:
+    from rfverify.importers.saved_losses import LOSS_TYPES
+
     module, _, member = name.rpartition(".")
     if module in _TRUSTED_MODULES:  # Only what is defined there, not what it imports.
         return getattr(getattr(import_module(module), member, None), "__module__", None) == module
-    return name in _TRUSTED_TYPES + _TRUSTED_FOR_BOOSTING
+    return name in _TRUSTED_TYPES + _TRUSTED_FOR_BOOSTING + LOSS_TYPES
+
+
+def _why_not_trusted(names: list[str], path: Path) -> str:
+    for name in names:
+        if name.startswith(("xgboost.", "lightgbm.")):
+            return f"it holds a {name}, which is not trusted in a .skops file; {_OWN_FILE}, or a pickle"
+        if re.match(_OLD_MODULES, module := name.rpartition(".")[0]):
+            return _too_old(module)
+    ways = ["give the fitted model itself to rfverify's Python functions"]
+    if not any(name.startswith("__main__.") for name in names):  # A pickle only names a script's own code.
+        ways.insert(0, "save it with joblib.dump and pass --trust-pickle")
+    with zipfile.ZipFile(path) as file:
+        if b'"best_estimator_"' in file.read("schema.json"):
+            ways.insert(0, "save only the search's best_estimator_")
+    return f"it holds a {names[0]}, which rfverify does not trust in a .skops file; {', or '.join(ways)}"
+
+
+def _too_old(module: str) -> str:
+    return (
+        f"it was saved by an old scikit-learn, which had the module {module}; "
+        "fit the model again with the installed version"
+    )
 
 
 def _why_not_loaded(error: Exception) -> str:
     if type(error).__name__ == "XGBoostError":
         return f"the installed XGBoost cannot read it; load it in the release that saved it, and {_OWN_FILE}"
+    if isinstance(error, AttributeError) and "module 'sklearn." in str(error):
+        return (
+            f"it was saved by another scikit-learn ({one_line(error)}); "
+            "use that release, or fit the model again with the installed version"
+        )
     if not isinstance(error, ModuleNotFoundError):
         return f"it cannot be loaded ({one_line(error)})"
     module = error.name or ""
     if re.match(_OLD_MODULES, module):
-        return (
-            f"it was saved by an old scikit-learn, which had the module {module}; "
-            "fit the model again with the installed version"
-        )
+        return _too_old(module)
     if module.startswith("sklearn."):
         return f"it was saved by another scikit-learn, which has the module {module}; use that release"
     if module == "catboost":
