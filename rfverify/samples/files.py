@@ -1,7 +1,6 @@
 """Open the kinds of file that samples are kept in. Each library is loaded only for its own kind."""
 
 import bz2
-import csv
 import gzip
 import io
 import lzma
@@ -10,6 +9,7 @@ import zipfile
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from rfverify.samples.arrays import array_columns, picked
 from rfverify.samples.columns import Columns, listed
 from rfverify.samples.formulas import with_uncalculated_marked
 from rfverify.samples.names import match_columns
+from rfverify.samples.sheets import Sheets
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".parq", ".pq")
@@ -34,6 +35,7 @@ _MATLAB_NUMBERS = {
     "logical",
     *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)),
 }
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _MATLAB_ADVICE = "save a matrix with -v7, or write a table with parquetwrite or writetable"
 
 
@@ -69,8 +71,8 @@ def _unpacked(path: Path, unpack: Callable[[Path], Any]) -> bytes:
     return data.getvalue()
 
 
-def read_sheet(path: Path, name: str | None) -> bytes:
-    """A worksheet as CSV, line for row, so that its titles and headers are read as a text table's are."""
+def read_sheet(path: Path, name: str | None) -> Sheets:
+    """The named worksheet, or else all that have cells."""
     from python_calamine import CalamineWorkbook
 
     marked = None
@@ -81,21 +83,9 @@ def read_sheet(path: Path, name: str | None) -> bytes:
     with _opening(path), CalamineWorkbook.from_object(marked or path) as book:
         names = book.sheet_names if name is None else [_pick(book.sheet_names, name, "sheet")]
         read = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
-        sheets = {name: sheet for name, sheet in read.items() if sheet.height}
-        if not sheets:
-            raise InputError("it is empty")
-        rows = sheets[_pick(list(sheets), None, "sheet")].to_python(
-            skip_empty_area=False, preserve_errors=True
-        )
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_as_text, row) for row in rows)
-    return text.getvalue().encode()
-
-
-def _as_text(cell: Any) -> str:
-    if isinstance(cell, float):
-        return repr(cell).removesuffix(".0")
-    return " ".join(str(getattr(cell, "value", cell)).splitlines())  # An error's value is such as #DIV/0!.
+    if not (sheets := {name: sheet for name, sheet in read.items() if sheet.height}):
+        raise InputError("it is empty")
+    return sheets
 
 
 def _pick(names: Sequence[str], name: str | None, kind: str) -> str:
@@ -198,10 +188,18 @@ def _npz_variables(path: Path) -> dict[str, Any]:
 
 def _mat_variables(path: Path) -> dict[str, Any]:
     """Arrays by name, with a struct's fields as `name.field`. What cannot be read is None; text is left out."""
-    import h5py
     from scipy.io import loadmat
 
-    if h5py.is_hdf5(path):
+    with path.open("rb") as start:
+        head = start.read(520)
+    if _HDF5_SIGNATURE in (head[:8], head[512:]):  # v7.3 puts a header of 512 bytes before it.
+        if not find_spec("h5py"):
+            raise InputError(
+                "a v7.3 file needs the Python package h5py, which is not installed; save it with -v7, "
+                "or run `pip install h5py`, which is easiest on Python 3.14 or older"
+            )
+        import h5py
+
         with h5py.File(path) as file:
             return dict(_hdf5_variables(file))
     found: dict[str, Any] = {}

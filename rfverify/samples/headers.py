@@ -8,7 +8,7 @@ from itertools import count
 from typing import NamedTuple
 
 from rfverify.common.errors import InputError
-from rfverify.samples.names import is_unit, name_key, split_unit
+from rfverify.samples.names import NO_UNIT, is_unit, name_key, split_unit
 from rfverify.samples.notation import number
 
 _MISTYPED_NUMBER = re.compile(r"[^\w#]*\d|\S?[.,]\d+$")
@@ -59,15 +59,14 @@ def find_start(rows: Sequence[Row], names: Collection[str], labels: Collection[s
         """No numbers, and mostly units that stand above numbers."""
         if at >= len(rows) or has_label(at) or any(map(_is_number, filled[at])):
             return False
-        said = {
-            place: cell
-            for place, cell in enumerate(rows[at].cells)
-            if cell != "-" and cell_value(cell) is None
-        }
-        known = [place for place, cell in said.items() if is_unit(cell) or _DETAIL.fullmatch(cell)]
-        below = (row.cells[place] for row in rows[at:] for place in known if place < len(row.cells))
-        # A dash stands for no unit, but a row of nothing else may as well be a sample.
-        return 2 * len(known) >= len(said) and any(map(_is_number, below))
+        said = {place: cell for place, cell in enumerate(rows[at].cells) if cell_value(cell) is None}
+        known = {place for place, cell in said.items() if is_unit(cell) or _DETAIL.fullmatch(cell)}
+        # Loggers also write a dash for no reading. So it vouches for no other cell, and is no unit if it recurs.
+        dashes = {place for place in known if NO_UNIT.fullmatch(said[place])}
+        below = [cell for row in rows[at + 1 :] for place, cell in enumerate(row.cells) if place in known]
+        if known == dashes and any(map(NO_UNIT.fullmatch, below)):
+            return False
+        return 2 * len(known - dashes) >= len(said) - len(dashes) and any(map(_is_number, below))
 
     def is_header(at: int) -> bool:
         cells = rows[at].cells

@@ -14,7 +14,8 @@ _WORDS = (
     r"lpm|gpm|in|ft|lbs?|mph|t|pH|volts?|amps?|met(?:er|re)s?|counts?|kpa|hpa"
 )
 _FACTOR = rf"(?:[pnuμmcdhkMG]?(?:{_SYMBOLS})|(?i:{_WORDS}))(?:\^?[-\u2212]?[1-3])?"
-_UNIT = re.compile(rf"\[.*[^\d\s].*\]|\(?(?:1/)?{_FACTOR}(?:[/*· ]{_FACTOR})*\)?")
+NO_UNIT = re.compile(r"\(?[-\u2013\u2014\u2212]+\)?")
+_UNIT = re.compile(rf"{NO_UNIT.pattern}|\[.*[^\d\s].*\]|\(?(?:1/)?{_FACTOR}(?:[/*· ]{_FACTOR})*\)?")
 _WITH_UNIT = re.compile(r"(.+?)(?:\s*(\[.*\]|\(.*\))|(?: / | in |, )(.+))")
 _DEFAULT_NAME = re.compile(r"(|var|var1_|v|x|col|column|feature|f)[_ ]?([0-9]{1,9})", re.IGNORECASE)
 

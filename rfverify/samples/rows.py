@@ -7,9 +7,11 @@ from rfverify.common.errors import InputError
 from rfverify.common.text import counted
 from rfverify.model.forest import Forest
 from rfverify.samples.columns import Choice, Columns, distinct
+from rfverify.samples.libsvm import is_libsvm, libsvm_columns
 from rfverify.samples.names import is_index_name
 from rfverify.samples.notation import number
 from rfverify.samples.numeric_headers import with_numeric_header
+from rfverify.samples.sheets import Sheets, only_table
 from rfverify.samples.table import Table
 from rfverify.samples.text import UNCLEAR_BLANK, parse_table
 
@@ -19,13 +21,18 @@ _TOTAL = re.compile(
 )
 
 
-def text_columns(text: bytes, forest: Forest, choice: Choice, names: Sequence[str]) -> Columns:
+def text_columns(text: bytes | Sheets, forest: Forest, choice: Choice, names: Sequence[str]) -> Columns:
     labels = {
         label.strip()
         for some in forest.feature_categories or ()
         for label in some or ()
         if isinstance(label, str)
     }
+    notes: list[str] = []
+    if not isinstance(text, bytes):
+        text, notes = only_table(text, forest.feature_count, labels)
+    elif is_libsvm(text):
+        return libsvm_columns(text, forest.feature_count)
     table = with_numeric_header(parse_table(text, names, labels))
     header, count = table.header, table.width
     margins = frozenset(at for at in range(count) if not (header and header[at]) and table.is_blank(at))
@@ -44,7 +51,7 @@ def text_columns(text: bytes, forest: Forest, choice: Choice, names: Sequence[st
         lambda at: distinct(table.calculated_cells(at)),
         lambda row: f"line {table.lines[row]}",
         margins,
-        table.notes,
+        (*notes, *table.notes),
         hint,
     )
     if header and header[0] and all(number(name, ".") is not None for name in header):

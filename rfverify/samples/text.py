@@ -51,7 +51,9 @@ def parse_table(
             return row
         if "".join(row.cells[0 if count < width - ragged else width :]).strip():
             hint = "; does a cell hold the separator, as a decimal comma can?" if count > width else ""
-            raise InputError(f"line {row.line} has {count} cells, but line {first.line} has {width}{hint}")
+            raise InputError(
+                f"line {row.line} has {counted(count, 'cell')}, but line {first.line} has {width}{hint}"
+            )
         return row._replace(cells=(row.cells + [""] * width)[:width])
 
     notes = tuple(

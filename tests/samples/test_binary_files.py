@@ -100,6 +100,57 @@ def test_a_sheet_is_chosen_and_its_errors_are_not_missing_values(tmp_path):
             load_samples(path, forest(2), table=table)
 
 
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save("s.xlsx")
+    return "s.xlsx"
+
+
+DATA = [["a", "b", "c"], [1, 2, 3.5]]
+
+
+@pytest.mark.parametrize("features", [3, ["a", "b", "c"]])
+@pytest.mark.parametrize(
+    "about",
+    [
+        [["Measured in March."]],
+        [["Version", 2], ["Rows", 1]],
+        [["Column", "Unit", "Meaning"], ["a", "-", "Ratio"], ["b", "K", "Inlet"]],
+    ],
+)
+def test_a_sheet_that_cannot_hold_samples_is_passed_over(about, features):
+    samples = load_samples(workbook(About=about, Data=DATA, Notes=about), forest(features))
+    assert samples.values.tolist() == [[1, 2, 3.5]]
+    assert samples.notes[0] == "read the sheet 'Data'; too few columns or no values in 'About', 'Notes'"
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        [[4, 5, 6]],
+        [["x", "y", "z"], ["4,5", "oops", None]],
+        [["a", "b", "c"], ["=1+1"] * 3],
+        [["a", "b", "c"], ["#DIV/0!"] * 3],
+    ],
+)
+def test_a_faulty_sheet_of_samples_is_not_passed_over(other):
+    with pytest.raises(InputError, match="the sheets 'Data', 'Other'; choose one with --table"):
+        load_samples(workbook(About=[["Text"]], Data=DATA, Other=other), forest(["a", "b", "c"]))
+
+
+def test_without_h5py_only_a_v73_file_is_refused(monkeypatch):
+    save_hdf5("new.mat", X=ROWS)
+    scipy.io.savemat("old.mat", {"X": ROWS})
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    np.testing.assert_array_equal(load_samples("old.mat", forest(3)).values, ROWS)
+    with pytest.raises(InputError, match=r"v7\.3 file needs .* h5py.* -v7, or run `pip install h5py`"):
+        load_samples("new.mat", forest(3))
+
+
 @pytest.mark.parametrize("name", ["s.npz", "s.mat", "v73.mat"])
 def test_variables_are_never_guessed(name, tmp_path):
     def load(features, variables, **options):

@@ -279,6 +279,11 @@ def led_by(*cells, rows=LOG):
         "time,temp,pressure,flow\ns,degC,Pa,l/min\n" + led_by(0, 1, 2),
         "temp,pressure,flow\n[°C],(kPa),m³/h\nREAL,REAL,REAL\n" + LOG,
         "temp,pressure,flow\n-,,%\n" + LOG,
+        "temp,pressure,flow\n-,-,-\n" + LOG,
+        "temp,pressure,flow\n\u2013,(-),[-]\n" + LOG,
+        "site,temp,pressure,flow\n,-,-,-\n" + led_by("a", "-", "c"),
+        "temp pressure flow\n---- -------- ----\n" + LOG.replace(",", " "),
+        "temp (-),pressure [-],flow / -\n" + LOG,
         'temp [°C],pressure (kPa),"flow, l/min"\n' + LOG,
         "temp / °C,pressure in bar,flow[furlongs]\nK,Pa,\n" + LOG,
         '"TOA5","Station","CR1000","1234","Std.32","CPU:a.CR1","5678","Table1"\n'
@@ -305,6 +310,9 @@ def test_headers_of_loggers_and_libraries(text, read):
     ("text", "cause"),
     [
         ("temp,pressure,flow\nERR,ERR,ERR\n" + LOG, "line 2, column 'temp': 'ERR' is not a number"),
+        ("temp,pressure,flow\n-,5,-\n" + LOG, "line 2, column 'temp': '-' is not a number"),
+        ("temp,pressure,flow\n-,-,-\n-,-,-\n" + LOG, "line 2, column 'temp': '-' is not a number"),
+        ("t,temp,pressure,flow\n10:00,-,-,-\n" + led_by(1, 2, 3), "line 2, column 'temp': '-' is not"),
         ("temp,pressure,flow\nK,5,Pa\n" + LOG, "line 2, column 'temp': 'K' is not a number"),
         ("temp,pressure,flow\n" + LOG + "K,Pa,%\n", "line 5, column 'temp'"),
         ("temp (scaled),pressure,flow\n" + LOG, "no column for the model's feature 'temp'.*--columns"),
