@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from rfverify.generators.literals import Literal, verilog_signed, vhdl_bits
+from rfverify.generators.near_zero import flush_proof
 from rfverify.generators.program import Comparison, Constant
-from rfverify.model.numbers import FloatFormat, NumberFormat
+from rfverify.model.numbers import NumberFormat
 
 ConditionText = Callable[[NumberFormat, Comparison, int, Constant], str]
 
@@ -21,20 +22,22 @@ def infix(
     spellings: Mapping[str, str] = {},
 ) -> ConditionText:
     def condition(numbers: NumberFormat, comparison: Comparison, feature: int, threshold: Constant) -> str:
-        operator = spellings.get(comparison.operator, comparison.operator)
-        test = f"{element.format(feature + base)} {operator} {literal(threshold, numbers)}"
+        operator, limit = flush_proof(comparison.operator, threshold, numbers)
+        test = (
+            f"{element.format(feature + base)} {spellings.get(operator, operator)} {literal(limit, numbers)}"
+        )
         return negation.format(test) if comparison.negated else test
 
     return condition
 
 
-def structured_text(literal: Literal) -> ConditionText:
-    finite = infix(literal, negation="NOT ({})", spellings={"==": "=", "!=": "<>"})
+def structured_text(literal: Literal, element: str = "u[{}]") -> ConditionText:
+    finite = infix(literal, element=element, negation="NOT ({})", spellings={"==": "=", "!=": "<>"})
 
     def condition(numbers: NumberFormat, comparison: Comparison, feature: int, threshold: Constant) -> str:
         """ST has no literal for infinity, so a test against it is put another way."""
         if math.isfinite(threshold):
-            return finite(numbers, *_without_subnormal(numbers, comparison, feature, threshold))
+            return finite(numbers, comparison, feature, threshold)
         if comparison.operator == "!=":
             comparison = Comparison("==", negated=not comparison.negated)
         inward, outward = ("<", ">") if threshold > 0 else (">", "<")
@@ -48,19 +51,6 @@ def structured_text(literal: Literal) -> ConditionText:
         return finite(numbers, comparison._replace(operator=operator), feature, largest)
 
     return condition
-
-
-def _without_subnormal(
-    numbers: NumberFormat, comparison: Comparison, feature: int, threshold: Constant
-) -> tuple[Comparison, int, Constant]:
-    """A model's `x < 0` arrives as a test against the number next to zero, which some controllers take for zero."""
-    if isinstance(numbers, FloatFormat) and abs(threshold) == float(
-        np.finfo(numbers.name).smallest_subnormal
-    ):
-        against_zero = {"<=": "<", ">": ">="} if threshold < 0 else {">=": ">", "<": "<="}
-        if operator := against_zero.get(comparison.operator):
-            return comparison._replace(operator=operator), feature, 0.0
-    return comparison, feature, threshold
 
 
 def _hardware(literal: Callable[[int, int], str], negation: str, conjunction: str) -> ConditionText:

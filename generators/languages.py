@@ -51,6 +51,8 @@ class Language:
     has_packages: bool = False
     finite_only: bool = False
     """NaN or infinity can stop the machine that runs it, so its testbench has neither."""
+    guarded_condition: conditions.ConditionText | None = None
+    """If its code can find NaN without comparing it: the test of floating-point inputs, on a copy that has no NaN."""
     has_subnormals: bool = True
     has_tasks: bool = False
     """A model's sampling time gives a second file, which runs the code that often."""
@@ -141,13 +143,17 @@ _cpp = literals.decimal({64: "infinity", 32: "infinity"}, "f")
 # CODESYS and Siemens keep tasks with the device, so those are not imported.
 _ST_DIALECTS: dict[str, dict[str, Any]] = {
     "plcopen": {"extension": "xml"},
-    "codesys": {"extension": "xml", "has_tasks": False},
+    "codesys": {
+        "extension": "xml",
+        "has_tasks": False,
+        "guarded_condition": conditions.structured_text(plc.STANDARD, "known_u[{}]"),
+    },
     "scl": {
         "extension": "scl",
         "has_tasks": False,
         "has_subnormals": False,
         "literal": plc.SIEMENS,
-        "condition": conditions.structured_text(plc.SIEMENS),
+        "guarded_condition": conditions.structured_text(plc.SIEMENS, "known_u[{}]"),
         "helpers": plc.helpers(plc.SIEMENS),
     },
 }

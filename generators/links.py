@@ -1,7 +1,8 @@
 """The links, written once in a small subset of Python and printed in each language.
 
 Every variable has the type of the sums, apart from `index`. Capitals are constants. No inexact product feeds an
-addition, so a compiler that fuses the two gets the same bits.
+addition, so a compiler that fuses the two gets the same bits. No statement has more than one inexact operation, so
+a compiler whose temporaries are wider than its variables still rounds each.
 """
 
 import ast
@@ -18,10 +19,17 @@ if x > HIGHEST:
     inside = HIGHEST
 if x < LOWEST:
     inside = 0
-power = (inside / LN2 + ROUNDER) - ROUNDER
-rest = (inside - power * LN2_HIGH) - power / LN2_LOW_INVERSE
+power = inside / LN2
+power = power + ROUNDER
+power = whole(power - ROUNDER)
+rest = power / LN2_LOW_INVERSE
+rest = (inside - power * LN2_HIGH) - rest
 square = rest * rest
-result = 1 + (rest + rest) / ((2 - rest) + square / (6 + square / (10 + square / {tail})))
+{tail}
+result = 2 - rest
+result = result + tail
+result = (rest + rest) / result
+result = 1 + result
 while power > STRIDE:
     result = result * TWO_TO_STRIDE
     power = power - STRIDE
@@ -37,8 +45,14 @@ while power < 0:
 if x < LOWEST:
     result = 0
 """
-_TAILS = {64: "(14 + square / (18 + square / 22))", 32: "14"}
-# Adding ROUNDER and taking it away again rounds to a whole number. Below LOWEST, a result would be subnormal.
+# `tail` is the continued fraction square / (6 + square / (10 + ...)), from its last term up.
+_TAILS = {
+    bits: f"tail = square / {last}"
+    + "".join(f"\ntail = {term} + tail\ntail = square / tail" for term in range(last - 4, 2, -4))
+    for bits, last in ((64, 22), (32, 14))
+}
+# Adding ROUNDER and taking it away again rounds to a whole number, with ties to even. Wider variables would keep the
+# fraction, so a language that may have them converts as well, in `whole`. Below LOWEST, a result would be subnormal.
 _CONSTANTS = {
     64: {"LN2": 0.6931471805599453, "LN2_HIGH": 0.6931471803691238, "LN2_LOW_INVERSE": 5240499823.477686}
     | {"ROUNDER": 1.5 * 2**52, "LOWEST": -708, "HIGHEST": 710},
@@ -52,13 +66,15 @@ negative = x
 if x > 0:
     negative = 0 - x
 small = exponential(negative)
-result = 1 / (1 + small)
+total = 1 + small
+result = 1 / total
 if x < 0:
-    result = small / (1 + small)
+    result = small / total
 """
 _BOTH_CLASSES = """
 positive = sigmoid(scores[0]{divided})
-p[0] = 1 - positive
+negative = 1 - positive
+p[0] = negative
 p[1] = positive
 """
 _EACH = """
@@ -75,10 +91,12 @@ total = 0
 for index in range({count}):
     p[index] = 1
     if scores[index] < top:
-        p[index] = exponential((scores[index] - top){divided})
+        below_top = scores[index] - top
+        p[index] = exponential(below_top{divided})
     total = total + p[index]
 for index in range({count}):
-    p[index] = p[index] / total
+    class_share = p[index] / total
+    p[index] = class_share
 """
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.Lt: "<", ast.Gt: ">"}
 _PARSING = threading.Lock()
@@ -183,6 +201,8 @@ class _Printer:
                 return self.literal(self.constants[name]) if name.isupper() else name
             case ast.Subscript():
                 return self.words["narrow"] % self._element(node)
+            case ast.Call(ast.Name("whole"), [argument]):
+                return self.words.get("whole", "%s") % self.expression(argument)
             case ast.Call(ast.Name(name), [argument]):
                 return f"{self.words['function'] % name}({self.expression(argument)})"
             case ast.Compare(left, [operator], [right]):

@@ -1,10 +1,14 @@
-"""A program's trees with one kind of split, `u[feature] <= threshold`, which is all that a table can hold."""
+"""A program's trees with one kind of split, `value <= threshold`, which is all that a table can hold."""
 
 import math
 from typing import NamedTuple
 
+import numpy as np
+
+from rfverify.generators.near_zero import flush_proof
 from rfverify.generators.program import Constant, Program
 from rfverify.generators.pruning import Sides, extremes, sides
+from rfverify.model.numbers import NumberFormat
 
 
 class Split(NamedTuple):
@@ -12,11 +16,13 @@ class Split(NamedTuple):
     """The program's split that this one is, or is a part of."""
     feature: int
     threshold: Constant
-    """Never +infinity."""
+    """Never infinite."""
     nan_left: bool
     left: int
     right: int
     """A child is a later split of the tree, by its place. Below zero, it is the leaf in the program's row ~child."""
+    negated: bool = False
+    """Whether the value is minus the feature, and not the feature itself. Only floating point has such splits."""
 
 
 def plain_trees(program: Program) -> list[list[Split]]:
@@ -55,8 +61,21 @@ def _plain_tree(program: Program, root: int, least: Constant, greatest: Constant
     for row, search in parts:
         ways = [*range(places[row], places[row] + len(search)), places[left[row]], places[right[row]]]
         for threshold, nan_left, low, high in search:
-            splits.append(Split(row, program.feature[row], threshold, nan_left, ways[low], ways[high]))
+            split = Split(row, program.feature[row], threshold, nan_left, ways[low], ways[high])
+            splits.append(_portable(split, program.numbers) if threshold < 0 else split)
     return splits
+
+
+def _portable(split: Split, numbers: NumberFormat) -> Split:
+    """Some splits are better put as `u < limit`. A table holds that as `-u <= -limit`, with the children exchanged."""
+    operator, limit = flush_proof("<=", split.threshold, numbers)
+    if limit == -math.inf:  # Structured Text cannot write it.
+        operator, limit = "<", float(np.finfo(numbers.name).min)
+    if operator == "<=":
+        return split
+    return split._replace(
+        threshold=0.0 - limit, nan_left=not split.nan_left, left=split.right, right=split.left, negated=True
+    )
 
 
 _Part = tuple[Constant, bool, int, int]

@@ -31,8 +31,6 @@ class Stored(NamedTuple):
     """To add to the firsts, if a literal has too few digits. Otherwise empty."""
     assigned: dict[int, str]
     """The expressions of the values that are out of a literal's range, by index."""
-    raised: list[bool]
-    """Whether each is stored as the next number up: a threshold of -infinity, or the one just below zero."""
 
 
 @dataclass(frozen=True)
@@ -66,22 +64,14 @@ class Literals:
         numbers = column.numbers
         if not isinstance(numbers, FloatFormat):
             return _stored_whole([int(value) for value in column.values])
-        limits = np.finfo(numbers.name)
-        next_up = (
-            {-math.inf: float(limits.min), -float(limits.smallest_subnormal): 0.0}
-            if column.kind == "input"
-            else {}
-        )
-        values = [next_up.get(value, float(value)) for value in column.values]
+        values = [float(value) for value in column.values]
         terms = [self._terms(value if self._in_range(value) else 0.0, numbers) for value in values]
         # -0.0 is the one number whose addition changes nothing, not even -0.0.
         rests = [rest or "-0.0" for _, rest in terms] if any(rest for _, rest in terms) else []
         assigned = {
             index: self(value, numbers) for index, value in enumerate(values) if not self._in_range(value)
         }
-        return Stored(
-            [first for first, _ in terms], rests, assigned, [value in next_up for value in column.values]
-        )
+        return Stored([first for first, _ in terms], rests, assigned)
 
     def _in_range(self, value: float) -> bool:
         return not value or self.least <= abs(value) <= _MOST
@@ -110,10 +100,10 @@ SIEMENS = Literals(least=1e-20, digits={32: 6, 64: 15})  # So that the second te
 def _stored_whole(values: list[int]) -> Stored:
     """STruC++ needs the literals of a list to have one C++ type, and takes no sign after a type's name."""
     if min(values) >= 0 and max(values) >= 2**31:
-        return Stored([f"UDINT#{value}" for value in values], [], {}, [])
+        return Stored([f"UDINT#{value}" for value in values], [], {})
     assigned = {index: str(value) for index, value in enumerate(values) if abs(value) >= 2**31}
     return Stored(
-        ["0" if index in assigned else str(value) for index, value in enumerate(values)], [], assigned, []
+        ["0" if index in assigned else str(value) for index, value in enumerate(values)], [], assigned
     )
 
 

@@ -23,7 +23,7 @@ MATLAB = _words("""
     endswitch endwhile for function global if otherwise parfor persistent return spmd switch try until
     unwind_protect unwind_protect_cleanup while arguments enumeration events methods properties
     Inf NaN inf nan double single zeros numel error nargout struct uint8 uint32 uint64 native2unicode typecast
-    fopen fread fclose fprintf reshape size feval cell char disp isequal hex2num num2hex index
+    fopen fread fclose fprintf reshape size feval cell char disp isequal hex2num num2hex index round
 """)
 # A file hides the function of its name, even from Octave's own library. Our driver and testbench need these.
 MATLAB |= _words("""
@@ -139,8 +139,9 @@ ST = _words("""
     done passed verdict samples_passed output_index expected got vectors next_word feature_index
     high_word low_word exponent magnitude
     tree_index split_index child_code leaf_index term_index split_threshold goes_left check_inputs invalid_input
+    is_missing known_u input_kind
     x_bits x_copy sampling_time_seconds root_table feature_table threshold_table left_table right_table score_table
-    amount_table first_leaf_table first_term_table strict_table threshold_rest amount_rest scale_shift scale_divisor
+    amount_table first_leaf_table first_term_table threshold_rest amount_rest scale_shift scale_divisor
     adr andn bitadr cal calc calcn indexof jmp jmpc jmpcn ld ldn orn params persistent pointer r reference ret retc
     retcn s sizeof st stn var_stat xorn
 """)

@@ -11,11 +11,12 @@ from rfverify.generators.datapath import datapath
 from rfverify.generators.input_notes import label_notes
 from rfverify.generators.languages import Language
 from rfverify.generators.links import link_code
+from rfverify.generators.near_zero import flush_proof
 from rfverify.generators.pipeline import LEVELS_PER_STAGE, pipeline
 from rfverify.generators.program import Program
 from rfverify.generators.pruning import pruned
 from rfverify.generators.remarks import Remarks
-from rfverify.generators.sets import needs_infinity, row_test
+from rfverify.generators.sets import guarded_test, needs_infinity, row_test
 from rfverify.generators.spec import CodeSpec
 from rfverify.generators.streams import Stream, is_clocked
 from rfverify.generators.tables import Column, Table, compact_table, fast_table
@@ -30,9 +31,10 @@ def shaped(program: Program, spec: CodeSpec) -> dict[str, Any]:
 
 
 def _condition(program: Program, language: Language) -> Condition:
+    guarded = language.guarded_condition if isinstance(program.numbers, FloatFormat) else None
     # Trees fitted on the same rows repeat their tests.
-    compare = cache(partial(language.condition, program.numbers))
-    return partial(row_test, program, compare, language.logic)
+    compare = cache(partial(guarded or language.condition, program.numbers))
+    return partial(guarded_test if guarded else row_test, program, compare, language.logic)
 
 
 def _trees(program: Program, plan: Cascades) -> dict[str, Any]:
@@ -108,11 +110,13 @@ def _software(program: Program, spec: CodeSpec) -> dict[str, Any]:
         | language.extras(plan, table)
         | {
             "table": table,
+            "guarded": floating and language.guarded_condition is not None,
             "cells": cells,
             "single": summed_in == FLOAT32,
             "work": language.types.get(work, ""),
             "narrowed": work != type_name(numbers.result),
             "term": lambda value: spell(value, summed_in),
+            "cutoff_test": flush_proof(program.beats, program.cutoff, numbers),
             "scale": interface.scale(program),
             "counts": interface.counts(program),
             "sums": interface.sum_array(program),

@@ -1,11 +1,12 @@
 """The tables of the shapes `compact` and `fast`, in no language. A template prints the columns and one loop."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
-from typing import Any, Literal
+from itertools import accumulate, pairwise
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -51,6 +52,23 @@ def _size(columns: Iterable[Column]) -> int:
     return sum(column.bytes for column in columns)
 
 
+class Kind(NamedTuple):
+    """How a split reads its feature. Outside floating point there is one kind."""
+
+    negated: bool
+    nan_left: bool
+
+    @classmethod
+    def of(cls, split: Split, program: Program) -> "Kind":
+        return cls(split.negated, split.nan_left and isinstance(program.numbers, FloatFormat))
+
+    @property
+    def about(self) -> str:
+        return (
+            f"{'it is negated and ' if self.negated else ''}NaN goes {'left' if self.nan_left else 'right'}"
+        )
+
+
 LeafForm = Literal["class", "number", "dense", "sparse"]
 """How leaf number `leaf` of tree number `tree` adds to the sums:
 
@@ -65,23 +83,22 @@ sparse  sums[score[term]] += amount[term], for term from first_term[leaf] up to 
 class CompactTable:
     """Each tree in turn is walked like this:
 
-        split = root[tree]
-        repeat:
-            if feature[split] < FEATURE_COUNT:  goes_left = u[feature[split]] <= threshold[split]
-            else:                               goes_left = not (u[feature[split] - FEATURE_COUNT] > threshold[split])
-            code = left[split] if goes_left else right[split]
-            if code < leaf_codes:  stop
-            split = split + (code - leaf_codes)
-        leaf = first_leaf[tree] + code, or just code if there is no column `first_leaf`
-
-    A threshold may be -infinity, but not +infinity.
+    split = root[tree]
+    repeat:
+        kind, index = kinds[feature[split] // FEATURE_COUNT], feature[split] % FEATURE_COUNT
+        value = -u[index] if kind.negated else u[index]
+        goes_left = not (value > threshold[split]) if kind.nan_left else value <= threshold[split]
+        code = left[split] if goes_left else right[split]
+        if code < leaf_codes:  stop
+        split = split + (code - leaf_codes)
+    leaf = first_leaf[tree] + code, or just code if there is no column `first_leaf`
     """
 
     columns: dict[str, Column]
     trees: int
     leaf_codes: int
-    has_nan_left: bool
-    """Without it, every feature is below FEATURE_COUNT."""
+    kinds: list[Kind]
+    """Only those that some split has."""
     leaves: LeafForm
 
     @property
@@ -99,16 +116,20 @@ def compact_table(program: Program, remarks: Remarks) -> CompactTable:
     trees = plain_trees(program)
     splits = [split for tree in trees for split in tree]
     features = program.forest.feature_count
-    has_nan_left = isinstance(program.numbers, FloatFormat) and any(split.nan_left for split in splits)
-    nan_note = f", plus {features} if NaN goes left" if has_nan_left else ""
+    own_kinds = [Kind.of(split, program) for split in splits]
+    kinds = sorted(set(own_kinds))
+    offsets = "".join(
+        f", plus {place * features} if {kind.about}" for place, kind in enumerate(kinds) if place
+    )
+    sign = ", negated" if kinds[0].negated else ""
     tests = [
         Column("root", "For each tree, its first split.", _starts(map(len, trees))[:-1]),
         Column(
             "feature",
-            f"For each split, the feature that it tests{nan_note}.",
+            f"For each split, the feature that it tests{sign}{offsets}.",
             [
-                split.feature + features if has_nan_left and split.nan_left else split.feature
-                for split in splits
+                split.feature + features * kinds.index(kind)
+                for split, kind in zip(splits, own_kinds, strict=True)
             ],
         ),
         Column(
@@ -137,7 +158,7 @@ def compact_table(program: Program, remarks: Remarks) -> CompactTable:
             columns.append(Column("first_leaf", "For each tree, the leaf that has the code 0.", firsts))
         form, stored = _leaf_columns(program, [leaf for _, leaves in numbered for leaf in leaves], remarks)
         named = {column.name: column for column in columns + stored}
-        return CompactTable(named, len(trees), leaf_codes, has_nan_left, form)
+        return CompactTable(named, len(trees), leaf_codes, kinds, form)
 
     groupings = [[trees]] if program.adds == "class" else [[trees], [[tree] for tree in trees]]
     return min(map(table, groupings), key=lambda one: _size(one.columns.values()))
@@ -152,8 +173,8 @@ class FastTable:
     groups: int
     lanes: int
     """The trees in a group."""
-    nan_right: int
-    """In floating point the walk reads x, a copy of the inputs. In this many of its first values, NaN is +infinity."""
+    copies: list[tuple[Kind, int, int]]
+    """In floating point the walk reads x, a copy of the inputs. Each kind has a part of it, as (kind, first, end)."""
     leaves: LeafForm
 
     @property
@@ -165,7 +186,7 @@ class FastTable:
             "The leaves are then added in the model's order of trees.",
         ]
         nan = "NaN exceeds no threshold, so for splits that send it right, x holds +infinity in its place."
-        return [*lines, nan] if self.nan_right else lines
+        return [*lines, nan] if any(not kind.nan_left for kind, _, _ in self.copies) else lines
 
 
 # A step waits about 20 cycles for the one before it. More lanes than this no longer fit in x86's registers.
@@ -177,7 +198,7 @@ def fast_table(program: Program, remarks: Remarks, greatest: Constant) -> FastTa
     trees = plain_trees(program)
     leaf_numbers, leaves = _numbered_leaves(program, trees)
     floating = isinstance(program.numbers, FloatFormat)
-    copied = sorted({(split.nan_left, split.feature) for tree in trees for split in tree})
+    copied = sorted({(Kind.of(split, program), split.feature) for tree in trees for split in tree})
     places = {key: place if floating else key[1] for place, key in enumerate(copied)}
     nodes: list[tuple[int, Constant, int, int, str]] = []
     roots, depths = [], []
@@ -190,7 +211,7 @@ def fast_table(program: Program, remarks: Remarks, greatest: Constant) -> FastTa
             else:
                 split = tree[child]
                 remark = f"{len(nodes)}: {_remark(split, program, remarks)}"
-                place = places[split.nan_left, split.feature]
+                place = places[Kind.of(split, program), split.feature]
                 nodes.append((place, split.threshold, root + 1 + 2 * child, 0, remark))
         roots.append(root)
         depths.append(depth(tree))
@@ -225,8 +246,9 @@ def fast_table(program: Program, remarks: Remarks, greatest: Constant) -> FastTa
         ),
         *stored,
     ]
-    nan_right = sum(not nan_left for nan_left, _ in copied) if floating else 0
-    return FastTable({column.name: column for column in columns}, len(trees), groups, lanes, nan_right, form)
+    sizes = Counter(kind for kind, _ in copied if floating)
+    copies = [(kind, *span) for kind, span in zip(sizes, pairwise(_starts(sizes.values())), strict=True)]
+    return FastTable({column.name: column for column in columns}, len(trees), groups, lanes, copies, form)
 
 
 Table = CompactTable | FastTable
@@ -240,7 +262,7 @@ def _starts(lengths: Iterable[int]) -> list[int]:
 def _remark(split: Split, program: Program, remarks: Remarks) -> str:
     if program.left[split.row] < 0:
         return "a tree that is one leaf"
-    return remarks.model_test(split.row)
+    return remarks.model_test(split.row) + (", negated" if split.negated else "")
 
 
 def _numbered_leaves(program: Program, trees: list[list[Split]]) -> tuple[dict[int, int], list[Any]]:

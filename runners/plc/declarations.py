@@ -38,8 +38,12 @@ def declare_variables(source: syntax.Unit, unit: Unit, scope: Scope) -> None:
                 scope.avoid(
                     "temporary_array", declaration.names[0], when=section == "VAR_TEMP" and not declaration.at
                 )
-            if isinstance(datatype, Pointer) and (unit.kind, section) != ("FUNCTION", "VAR"):
-                raise error_at(declaration.names[0], "a pointer is supported only in VAR of a function")
+            if isinstance(datatype, Pointer) and (
+                unit.kind != "FUNCTION" or section not in ("VAR", "VAR_INPUT")
+            ):
+                raise error_at(
+                    declaration.names[0], "a pointer is supported only in VAR or VAR_INPUT of a function"
+                )
             at = _overlaid(declaration.at, datatype, expressions) if declaration.at else None
             if isinstance(datatype, Unit):
                 _check_instance(declaration, section, unit)

@@ -230,13 +230,16 @@ class Expressions:
 
     def _address(self, node: syntax.Call) -> Value:
         match node.arguments:
-            case [syntax.Argument(None, syntax.Access(name, None, None))] if self.unit.kind == "FUNCTION":
-                variable = self.variable(name)
-                if variable.section == "VAR_INPUT" and variable.type in _STRUCT_CODES:
-                    word, target = ("I", "udint") if variable.type is REAL else ("Q", "ulint")
-                    code = f"reread({storage(variable)}, '{_STRUCT_CODES[variable.type]}', '{word}')[0]"
+            # An input cannot change while the unit runs, so its bits can stand for its address.
+            case [syntax.Argument(None, syntax.Access(name, None, _) as access)]:
+                value = self.access(access)
+                if self.variable(name).section == "VAR_INPUT" and value.type in _STRUCT_CODES:
+                    word, target = ("I", "udint") if value.type is REAL else ("Q", "ulint")
+                    code = f"reread({value.code}, '{_STRUCT_CODES[value.type]}', '{word}')[0]"
                     return Value(code, Pointer(ELEMENTARY[target]))
-        raise error_at(node.token, "ADR is supported only on a function's REAL or LREAL input")
+            case _:
+                pass
+        raise error_at(node.token, "ADR is supported only on a REAL or LREAL input, or on an element of one")
 
     def _coerce(self, value: Value, node: syntax.Expression, wanted: DataType | Unit) -> Value:
         if value.type is wanted and not isinstance(wanted, Array):
@@ -299,6 +302,11 @@ class Expressions:
             raise error_at(token, f"'{token}' does not apply to {left.type.name} and {right.type.name}")
         if not isinstance(common, String):
             left, right = self._coerce(left, node.left, common), self._coerce(right, node.right, common)
+        if operator in _COMPARISONS and isinstance(common, Real) and self.scope.dialect:
+            left, right = (
+                self._result(f"comparable({side.code}, {position(token)})", common, side)
+                for side in (left, right)
+            )
         if python := _COMPARISONS.get(operator) or _LOGICAL.get(operator):
             return self._result(f"({left.code} {python} {right.code})", BOOL, left, right)
         if operator in ("/", "MOD"):

@@ -53,6 +53,12 @@ def divisor(value: float, line: int, column: int) -> float:
     return value
 
 
+def comparable(value: float, line: int, column: int) -> float:
+    if math.isnan(value):
+        raise StError("a NaN is compared, which can stop a controller", line, column)
+    return value
+
+
 def quotient(left: int, right: int) -> int:
     """Truncate towards zero, where Python would round down."""
     return left // right if (left < 0) == (right < 0) else -(-left // right)
@@ -106,6 +112,7 @@ def namespace() -> dict[str, Any]:
         *(
             nearest_integer,
             counter_values,
+            comparable,
             single_pass,
             reread,
             pointed_at,

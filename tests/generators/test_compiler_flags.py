@@ -147,3 +147,14 @@ def test_verify_notices_start_up_code_that_flushes_subnormals():
     model = saved(stumps("average", [(1, 2)], threshold=0))
     report = checked("verify", model, "--runner", "clang", "--cflags=-funsafe-math-optimizations")
     assert report["results"][0]["status"] == "fail"
+
+
+@pytest.mark.parametrize(("numbers", "builds"), [("float32", False), ("int16", True)])
+def test_rust_stops_on_x86_without_sse2(numbers, builds):
+    """Told that it builds for such a processor, rustc needs no library for one."""
+    need("rustc")
+    rfverify.emit(grown("vote"), "rust", ".", numbers=numbers)
+    i586 = ["-Aexplicit_builtin_cfgs_in_flags", '--cfg=target_arch="x86"', "-Ctarget-feature=-sse2"]
+    command = [Tool("rustc", "").find().path, "--crate-type=lib", "--emit=metadata", *i586, "forest.rs"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode == 0, "cannot be exact with x87" in done.stderr) == (builds, not builds)

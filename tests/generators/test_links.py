@@ -1,10 +1,12 @@
 """Probabilities have the reference's bits on every software target, with or without fused multiply-add."""
 
+import ast
 import gc
 import re
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -16,7 +18,8 @@ from rfverify.generators.links import link_code
 from rfverify.generators.program import lower
 from rfverify.harness.trials import Trial
 from rfverify.model.numbers import FLOAT32, FLOAT64
-from tests.support import ONE_RUNNER_EACH, assert_agree, grown, need, outcomes
+from rfverify.oracle.ports import from_bits
+from tests.support import ONE_RUNNER_EACH, assert_agree, grown, need, outcomes, stand_in
 
 LEAVES = 16
 FUSING = "-O2", "-ffp-contract=fast"
@@ -104,3 +107,37 @@ def test_links_are_written_on_several_threads_while_the_collector_switches_betwe
     finally:
         gc.callbacks.remove(switch)
         gc.set_threshold(*threshold)
+
+
+def st_values(outcome):
+    assert outcome.error is None, outcome.error.log
+    return from_bits(outcome.got, outcome.trial.numbers), outcome.trial.answers.table()
+
+
+@pytest.mark.parametrize("numbers", [FLOAT64, FLOAT32], ids=lambda numbers: numbers.name)
+def test_structured_text_on_the_x87(numbers, monkeypatch):
+    """Its temporaries have 64 digits. Rounding to those first changes no float32, and a float64's last place."""
+    need("matiec")
+    stand_in(monkeypatch, "gcc", 'exec "$REAL" -mfpmath=387 "$@"')
+    for outcome in outcomes("st", "matiec", trials(numbers)):
+        got, expected = st_values(outcome)
+        np.testing.assert_allclose(got, expected, rtol=0 if numbers == FLOAT32 else 1e-12, atol=0)
+
+
+def test_structured_text_does_not_need_an_addition_to_lose_the_fraction():
+    """In a wider variable, adding the large constant rounds nothing away. Nor does adding zero."""
+    trial = trials(FLOAT64)[0]
+    (text,) = trial.files(LANGUAGES["st"]).values()
+    assert text.count("6.755399441055744E+15") == 2
+    wide = replace(trial, sources={"forest.st": text.replace("6.755399441055744E+15", "0.0")})
+    np.testing.assert_allclose(*st_values(outcomes("st", "st", [wide])[0]), rtol=1e-15)
+
+
+def test_no_step_of_a_link_leaves_an_inexact_result_in_a_temporary():
+    exact = {"power * LN2_HIGH", "inside - power * LN2_HIGH", "rest + rest"}
+    for trial in trials(FLOAT32):
+        code = link_code(trial.program, 32)
+        for body in filter(None, [*code.functions, code.probabilities]):
+            operations = [node for node in ast.walk(body.tree) if isinstance(node, ast.BinOp)]
+            inner = [side for one in operations for side in (one.left, one.right) if side in operations]
+            assert set(map(ast.unparse, inner)) <= exact

@@ -17,6 +17,7 @@ GENERATES_CODE = {
     "numel",
     "error",
     "zeros",
+    "round",
     "double",
     "single",
     "int8",

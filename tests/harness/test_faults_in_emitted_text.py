@@ -98,7 +98,7 @@ def walked(tree, leaves, samples):
             return np.full(len(samples), leaves[~place])
         if place not in known:
             split = tree[place]
-            values = samples[:, split.feature]
+            values = -samples[:, split.feature] if split.negated else samples[:, split.feature]
             left = ~(values > split.threshold) if split.nan_left else values <= split.threshold
             known[place] = np.where(left, at(split.left), at(split.right))
         return known[place]

@@ -1,5 +1,6 @@
 """The emitted block and its testbench in every dialect and shape, run from the very files."""
 
+import itertools
 import math
 import re
 from pathlib import Path
@@ -106,7 +107,7 @@ def test_check_inputs_flags_what_is_not_finite_and_keeps_the_outputs(dialect, nu
 @pytest.mark.parametrize(
     ("dialect", "old", "new"),
     [
-        ("codesys", "&lt;&gt; 2047", "&lt;&gt; 2048"),
+        ("codesys", "input_kind &gt; 0", "input_kind &gt; 2"),
         ("codesys", "RETURN;", ";"),
         ("scl", "< 32752", "< 32736"),
         ("scl", "#invalid_input := FALSE;", ""),
@@ -117,6 +118,32 @@ def test_a_run_checks_the_guard_too(dialect, old, new):
     samples = np.array([[-9.0], [math.inf], [9.0], [np.finfo(float).max]])
     outcome = edited(stumps("vote", [(0, 1)]), samples, dialect, old, new)
     assert "does not work as documented" in outcome.error.log
+
+
+@pytest.mark.parametrize("dialect", ["codesys", "scl"])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_by_default_every_nan_takes_the_missing_branch_and_is_never_compared(dialect, shape):
+    nans = np.array(
+        [0x7FF8 << 48, 0xFFF8 << 48, *((0x7FF0 << 48) + (1 << bit) for bit in (0, 16, 32, 48))], "u8"
+    )
+    for nan_left, intervals in itertools.product((False, True), (None, [[(0, 2), (4, 5)], None, None])):
+        forest = stumps("vote", [(0, 1)], missing_left=[nan_left] * 3, left_intervals=intervals)
+        core = library(rfverify.emit(forest, "st", dialect=dialect, shape=shape)).instantiate("forest")
+        assert {core.call(u=[nan])["y"] for nan in nans.view("f8").tolist()} == {0 if nan_left else 1}
+        assert [core.call(u=[value])["y"] for value in (0.0, 3.0, math.inf)] == [0, 1, 1]
+
+
+@pytest.mark.parametrize("dialect", ["codesys", "scl"])
+def test_a_block_that_compares_a_nan_fails(dialect):
+    outcome = edited(stumps("vote", [(0, 1)]), np.array([[math.nan]]), dialect, "known_u[0]", "u[0]")
+    assert "a NaN is compared" in outcome.error.log
+
+
+def test_a_null_pointer_is_an_error():
+    function = "FUNCTION f : ULINT VAR p : POINTER TO ULINT; END_VAR f := p^; END_FUNCTION\n"
+    text = function + block("VAR_OUTPUT y : ULINT; END_VAR", "y := f();")
+    with pytest.raises(StError, match="the pointer is null"):
+        compile_source(text, dialect="codesys").instantiate("demo").call()
 
 
 def test_a_temporary_is_not_cleared_in_scl():
@@ -159,7 +186,7 @@ def test_a_table_holds_the_ends_of_32_bits():
 def test_scl_has_no_subnormal_number():
     below_zero = stumps("vote", [(0, 1)], threshold=-5e-324)
     files = rfverify.emit(below_zero, "st", dialect="scl", numbers="float32", testbench=True)
-    assert "#u[0] < REAL#0.0E+00" in files["forest.scl"]
+    assert "#known_u[0] < REAL#0.0E+00" in files["forest.scl"]
     words = {int(word, 16) % 2**31 for word in re.findall(r"16#(\w+)", files["forest_tb.scl"])}
     assert min(words - {0}) >= 2**23
     with pytest.raises(rfverify.CannotHold, match="subnormal"):
@@ -250,8 +277,8 @@ def test_the_xml_has_what_each_importer_looks_for():
         ("plcopen", "utf-8", "utf-7", "before <project>"),
         ("plcopen", '<variable name="y">', "<variable>", "lacks the attribute name"),
         ("plcopen", '<simpleValue value="0"/>', '<simpleValue value="0, 0"/>', "not supported"),
-        ("codesys", "x_bits := ADR(x);", "", "the pointer is null"),
-        ("codesys", "<ULINT/>", "<UDINT/>", "expected POINTER TO UDINT"),
+        ("codesys", "(ADR(u[feature_index]))", "(ADR(known_u[0]))", "ADR is supported only"),
+        ("codesys", "<baseType><ULINT/>", "<baseType><UDINT/>", "expected POINTER TO UDINT"),
         ("scl", "BEGIN", "", "after BEGIN"),
         ("scl", "#y := 0;", '"y" := 0;', "a global tag"),
         ("scl", "#y := 0;", "VERSION : 0.1", "at the head of a block"),
