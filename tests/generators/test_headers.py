@@ -47,8 +47,9 @@ def test_fixed_point_says_how_to_round_where_the_thresholds_rely_on_it():
     for target in HARDWARE:
         assert "to the nearest step of 2^-16, ties upward" in words(forest, target)[0]
         assert "Round each" not in words(grown("vote"), target)[0]
+    whole = forest.replace(threshold=forest.threshold.round())
     for numbers in ("float32", "int16"):
-        assert "Round each" not in words(forest, "python", numbers=numbers)[0]
+        assert "Round each" not in words(whole, "python", numbers=numbers)[0]
 
 
 @pytest.mark.parametrize("shape", ["nested", "compact", "fast"])

@@ -7,7 +7,11 @@ from functools import cache
 from pathlib import Path
 
 import rfverify
-from rfverify.common.options import MODES
+from rfverify.common.options import MODES, CodeOptions
+from rfverify.generators.languages import LANGUAGES
+from rfverify.generators.program import lower
+from rfverify.generators.render import render
+from rfverify.generators.spec import CodeSpec
 from rfverify.model.numbers import number_format
 from rfverify.oracle.seeded_draws import drawer
 from tests.support import grown
@@ -40,7 +44,10 @@ def variety():
             )
             for shape in ("nested", "compact"):
                 name = f"{mode}_{numbers}_{shape}"
-                files |= rfverify.emit(drawn(name), "matlab", name=name, numbers=numbers, shape=shape)
+                spec = CodeSpec(
+                    LANGUAGES["matlab"], number_format(numbers), CodeOptions(name=name, shape=shape)
+                )
+                files |= render(lower(drawn(name), spec.numbers), spec)
     return files | rfverify.emit(grown("sum", trees=3, splits=1), "matlab", testbench=True)
 
 
