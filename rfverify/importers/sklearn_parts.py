@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from functools import partial
+from types import MethodType
 from typing import Any
 
 from sklearn.feature_selection import RFE
@@ -127,6 +128,13 @@ def _overridden(thing: Any, kind: type) -> list[tuple[Any, str]]:
         if isinstance(owner, type) and package_of(owner) in _LIBRARIES:
             return name in _PREDICTING
         value = vars(owner)[name]
+        # Early stopping with a scorer leaves histogram boosting's own method on the object.
+        if (
+            isinstance(value, MethodType)
+            and value.__self__ is thing
+            and value.__func__ is getattr(kind, name, None)
+        ):
+            return False
         is_code = callable(value) or hasattr(value, "__get__")
         return name in _PREDICTING or (is_code and name in dir(kind) and not _NOT_PREDICTING.fullmatch(name))
 

@@ -97,7 +97,7 @@ def test_a_design_can_read_the_sampling_time_and_the_scale(target):
     else:
         prefix, standard = ("forest_pkg::", "-g2012") if target == "sv" else ("`FOREST_", "-g2005")
         Path("top.v").write_text(VERILOG_USER.format(prefix))
-        compiler, simulator = IcarusRunner.tools
+        compiler, simulator, _ = IcarusRunner.tools
         run(compiler, standard, "-o", "top.vvp", file, "top.v")
         printed = run(simulator, "top.vvp")
     assert "got 500000 -2 2" in printed

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.model_selection import GridSearchCV
 from sklearn.tree import DecisionTreeRegressor
 
@@ -83,3 +84,9 @@ def test_a_pickle_of_a_class_that_this_release_lacks_names_the_cause():
     Path("m.pkl").write_bytes(b"csklearn.metrics._scorer\n_PredictScorer\n.")
     with pytest.raises(InputError, match=r"saved by another scikit-learn.*_PredictScorer.*use that release"):
         load_model("m.pkl", trust_pickle=True)
+
+
+def test_early_stopping_by_a_scorer_overrides_nothing():
+    model = HistGradientBoostingRegressor(max_iter=2, early_stopping=True, scoring="r2", min_samples_leaf=1)
+    model.fit(np.tile(X, (5, 1)), np.tile(Y, 5))
+    assert predict(model, X).y.tolist() == model.predict(X).tolist()
