@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Names = str | Sequence[str]
 PathLike = str | os.PathLike[str]
 
+READING = (*READING_OPTIONS, "categories")
 COLUMNS = ("columns", "drop_columns", "table")
 NUMBERS = ("numbers", "leaf_bits")
 CODE = {"name": "name", "vote_layout": "layout", "shape": "shape", "dialect": "dialect", "package": "package"}
@@ -40,7 +41,7 @@ def listed_names(names: Names) -> list[str]:
 class Arguments:
     def __init__(self, given: Mapping[str, Any], *groups: Collection[str]) -> None:
         """Accept the keywords on reading a model, and those of the given groups."""
-        if unknown := given.keys() - {*READING_OPTIONS, *(name for group in groups for name in group)}:
+        if unknown := given.keys() - {*READING, *(name for group in groups for name in group)}:
             advice = (
                 "; it is `targets` in verify and `target` in emit"
                 if min(unknown).startswith("target")
@@ -57,11 +58,13 @@ class Arguments:
     def model(self, source: object) -> "Model":
         from rfverify.importers.loading import load_model
 
-        model = load_model(source, **self._only(READING_OPTIONS))
+        model = load_model(source, **self._only(READING))
         if model.library:  # A forest file needs no such check, and is spared the import.
+            from rfverify.harness.importer_check import require_faithful_import
             from rfverify.harness.saturation import require_unsaturated
 
             require_unsaturated(model)
+            require_faithful_import(model)
         self._sources["model"], self._library = source, model.library
         return model
 
@@ -71,8 +74,8 @@ class Arguments:
         from rfverify.harness.saturation import require_unsaturated
 
         samples = self._read_samples(source, model)
-        require_same_answers(model, samples)
         require_unsaturated(model, samples.values)
+        require_same_answers(model, samples)
         return samples
 
     def inputs(self, source: object, model: "Model") -> "Floats | None":
@@ -83,7 +86,7 @@ class Arguments:
         from rfverify.samples.loading import load_samples
 
         given = self._only(("encoding", "time_column", "expected", *COLUMNS))
-        samples = load_samples(source, model.forest, absent_is_missing=model.absent_is_missing, **given)
+        samples = load_samples(source, model.forest, **given)
         self._sources["samples"] = source
         self._notes += samples.notes
         return samples

@@ -1,10 +1,13 @@
 """Hold the reference against the library's own predictions, which checks how a model was imported."""
 
+from importlib.util import find_spec
+from textwrap import shorten
 from typing import NamedTuple
 
 import numpy as np
 
 from rfverify.common.arrays import Flags, Floats
+from rfverify.common.errors import InputError
 from rfverify.harness.report import Failure, Report
 from rfverify.importers.loading import Model
 from rfverify.model.forest import Forest
@@ -15,6 +18,7 @@ from rfverify.samples.loading import Samples
 
 LAST_PLACES = 8
 """How far a link's result may be from the library's, whose `exp` is that of the machine's maths library."""
+_SPOT_CHECKS, _SPOT_CELLS = 128, 1_000_000
 
 
 class Agreement(NamedTuple):
@@ -28,26 +32,73 @@ class Agreement(NamedTuple):
 def model_answers(model: Model, samples: Samples) -> tuple[Flags, Floats]:
     """Which samples the user's own call accepts, and its `[y, scores...]` for those rows alone."""
     assert model.own_answers
-    return model.own_answers(samples.values)
+    return model.own_answers.on_samples(samples, np.ones(len(samples.values), dtype=np.bool_))
 
 
 def check_importer(report: Report, model: Model, witnesses: Floats, samples: Samples | None = None) -> None:
-    assert model.own_answers
-    rows = witnesses if samples is None else np.concatenate([samples.values, witnesses])
-    # A witness between two categories has no answer from the library.
-    rows = np.concatenate([rows, model.own_answers.front.at_categories(rows)])
-    accepted, theirs = model.own_answers(rows)
-    ours, wrong, tied = compare(model.given, rows[accepted], theirs)
-    section = report.sections["estimator"] = {"samples": len(ours), "mismatches": int(wrong.sum())}
+    """The user's samples go to the model as they were given, and the witnesses in a table that is built for them."""
+    checked = [_on_inputs(model, witnesses)]
+    if samples is not None:
+        accepted, theirs = model_answers(model, samples)
+        checked.insert(0, (samples.values[accepted], theirs))
+    section = report.sections["estimator"] = {"samples": 0, "mismatches": 0}
     if model.given.link:
-        section |= {"last_places": LAST_PLACES, "ties": int(tied.sum())}
-    if not len(ours):
+        section |= {"last_places": LAST_PLACES, "ties": 0}
+    for rows, theirs in checked:
+        ours, wrong, tied = compare(model.given, rows, theirs)
+        if wrong.any() and not section["mismatches"]:
+            first = wrong.argmax()
+            cause = _disagreement(ours[first], theirs[first])
+            report.failures.append(Failure(cause, sample=list(map(repr, rows[first].tolist()))))
+        section["samples"] += len(rows)
+        section["mismatches"] += int(wrong.sum())
+        if model.given.link:
+            section["ties"] += int(tied.sum())
+    if not section["samples"]:
         cause = "the estimator accepts none of the samples, so it was not compared; give --samples that it accepts"
         report.failures.append(Failure(cause))
+
+
+def require_faithful_import(model: Model) -> None:
+    """The quick part of `check_importer`, for every command: a few inputs on and beside the thresholds."""
+    if not model.own_answers or (model.own_answers.takes_categories and not find_spec("pandas")):
+        return
+    rows, theirs = _on_inputs(model, _spot_checks(model.given))
+    ours, wrong, _ = compare(model.given, rows, theirs)
     if wrong.any():
         first = wrong.argmax()
-        cause = f"the estimator gives {theirs[first].tolist()} and the imported forest {ours[first].tolist()}"
-        report.failures.append(Failure(cause, sample=list(map(repr, rows[accepted][first].tolist()))))
+        raise InputError(
+            f"the model cannot be imported exactly: on {wrong.sum():,} of {len(rows):,} inputs it answers otherwise. "
+            f"For {shorten(str(rows[first].tolist()), 200)}, {_disagreement(ours[first], theirs[first])}"
+        )
+
+
+def _disagreement(ours: Floats, theirs: Floats) -> str:
+    return f"the estimator gives {theirs.tolist()} and the imported forest {ours.tolist()}"
+
+
+def _on_inputs(model: Model, rows: Floats) -> tuple[Floats, Floats]:
+    """The inputs that the library accepts, and its answers. One between two categories has none, so it is moved."""
+    assert model.own_answers
+    rows = np.concatenate([rows, model.own_answers.front.at_categories(rows)])
+    accepted, theirs = model.own_answers(rows)
+    return rows[accepted], theirs
+
+
+def _spot_checks(forest: Forest) -> Floats:
+    """Each feature is on or just past an end of one of its splits. A quarter of the inputs have gaps."""
+    sets = [(node, end) for node, pairs in forest.set_splits.items() for pair in pairs for end in pair]
+    features = forest.feature_index[[*forest.splits, *(node for node, _ in sets)]]
+    ends = np.concatenate([forest.threshold[forest.splits], [end for _, end in sets]])
+    usable = np.flatnonzero(np.abs(ends) < 1e30)
+    usable = usable[features[usable].argsort(kind="stable")]
+    tested, starts, counts = np.unique(features[usable], return_index=True, return_counts=True)
+    random, count = np.random.default_rng(0), min(_SPOT_CHECKS, _SPOT_CELLS // forest.feature_count)
+    values = ends[usable[starts + random.integers(counts, size=(count, len(tested)))]]
+    rows = np.zeros((count, forest.feature_count))
+    rows[:, tested] = np.where(random.random(values.shape) < 0.5, values, np.nextafter(values, np.inf))
+    rows[::4][random.random(rows[::4].shape) < 0.2] = np.nan
+    return rows
 
 
 def compare(forest: Forest, samples: Floats, theirs: Floats) -> Agreement:

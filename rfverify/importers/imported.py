@@ -40,6 +40,9 @@ class Imported:
     """By feature, the numbers of a column that must have pandas' type `category`. Any other number is missing."""
     thresholds_follow_data: bool = False
     """Whether the library put each threshold on a training value, or midway between two."""
+    takes_unseen_categories: bool = True
+    gaps_in_training: tuple[int, ...] = ()
+    """Features that had missing values in training, where nothing says which value stood for them."""
 
 
 @dataclass(frozen=True)
@@ -62,17 +65,21 @@ class Parts:
 def predictions(model: Any, classes: Any, samples: Any) -> Floats:
     """`[y, scores...]` from `predict` and `predict_proba`, with y as an index into `classes` if given."""
     with quietly():
-        # Copies, because a scaler with copy=False overwrites its input.
-        y = model.predict(samples.copy())
+        y = model.predict(copied(samples))
         if classes is None:
             return as_table(y) + 0.0  # A lone tree may answer -0.0.
-        return as_table(class_index(y, classes), model.predict_proba(samples.copy()))
+        return as_table(class_index(y, classes), model.predict_proba(copied(samples)))
 
 
 def transformed(table: Any, steps: Sequence[Any]) -> Any:
     for step in steps:
-        table = step.transform(table.copy())  # With copy=False a step overwrites its input.
+        table = step.transform(copied(table))
     return table
+
+
+def copied(table: Any) -> Any:
+    """With copy=False a step overwrites its input. A list or a polars frame is copied on the way in."""
+    return table.copy() if hasattr(table, "copy") else table
 
 
 def class_index(labels: Any, classes: Any) -> list[int]:

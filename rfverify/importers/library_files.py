@@ -7,6 +7,7 @@ from pathlib import Path
 from rfverify.common.errors import InputError
 from rfverify.common.reading import blocks, read_text
 from rfverify.importers.imported import Imported
+from rfverify.importers.stated import Stated
 
 _HEAD_BYTES = 4096
 _ORIGINAL = "give the model that it was exported from"
@@ -30,7 +31,7 @@ _REFUSED = {
 }
 
 
-def read_library_file(path: Path, encoding: str | None) -> Imported | None:
+def read_library_file(path: Path, encoding: str | None, stated: Stated) -> Imported | None:
     """The model in XGBoost's or LightGBM's own file. None if the file is no library's."""
     head = next(blocks(path), b"")[:_HEAD_BYTES]
     text = head.decode(json.detect_encoding(head), "ignore").lstrip()
@@ -42,11 +43,11 @@ def read_library_file(path: Path, encoding: str | None) -> Imported | None:
     if is_ubjson or re.match(r'(?s)\{(.*[,\s])?"learner"\s*:\s*\{', text) or re.match(r'\{\s*"Config"', text):
         from rfverify.importers.xgboost_models import read_xgboost
 
-        return read_xgboost(path.read_bytes() if is_ubjson else read_text(path, encoding))
+        return read_xgboost(path.read_bytes() if is_ubjson else read_text(path, encoding), stated)
     if re.match(r"tree\r?\n(version|num_class)=", text):
         from rfverify.importers.lightgbm_models import read_lightgbm
 
-        return read_lightgbm(read_text(path, encoding))
+        return read_lightgbm(read_text(path, encoding), stated)
     for start, message in _REFUSED.items():
         if re.search(start, text) or re.search(start, head.decode("latin-1")):
             raise InputError(message)

@@ -1,6 +1,6 @@
 """Import a LightGBM model, live or from its own file. Where LightGBM is installed, it is the judge."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from importlib.util import find_spec
@@ -12,12 +12,13 @@ from rfverify.common.arrays import Floats
 from rfverify.common.errors import InputError
 from rfverify.importers.imported import Imported, as_table, class_index, damaged, quietly
 from rfverify.importers.lightgbm_trees import ModelText
-from rfverify.importers.split_sets import Categories, coded, numeric_categories
+from rfverify.importers.split_sets import numeric_categories
+from rfverify.importers.stated import Stated
 from rfverify.model.forest import Forest
 from rfverify.model.meaning import Meaning
 
 
-def import_lightgbm(model: Any) -> Imported:
+def import_lightgbm(model: Any, stated: Stated) -> Imported:
     import lightgbm
 
     from rfverify.importers.sklearn_parts import is_plain
@@ -35,13 +36,13 @@ def import_lightgbm(model: Any) -> Imported:
         # With an objective function of the user's own, LGBMClassifier predicts margins.
         is_classifier = isinstance(model, lightgbm.LGBMClassifier) and not callable(model.objective_)
         booster, labels = model.booster_, model.classes_ if is_classifier else None
-    text = ModelText(booster.model_to_string())  # Up to the best iteration, like predict.
+    text = ModelText(booster.model_to_string(), stated)  # Up to the best iteration, like predict.
     return replace(_imported(text, text.forest(is_classifier, labels), lambda: model), estimator=model)
 
 
-def read_lightgbm(content: str) -> Imported:
+def read_lightgbm(content: str, stated: Stated) -> Imported:
     with damaged("LightGBM model"):
-        text = ModelText(content)
+        text = ModelText(content, stated)
         imported = _imported(text, text.forest(), cache(partial(_load, text.for_library)))
     return replace(
         imported,
@@ -53,8 +54,7 @@ def read_lightgbm(content: str) -> Imported:
 def _imported(text: ModelText, forest: Forest, load: Callable[[], Any]) -> Imported:
     return Imported(
         forest,
-        tuple(text.notes),
-        predict=partial(_predict, load, forest.meaning, text.categories),
+        predict=partial(_predict, load, forest.meaning),
         numeric_categories=numeric_categories(text.categories),
         probabilities=partial(_probabilities, text),
         thresholds_follow_data=True,
@@ -72,11 +72,9 @@ def _probabilities(text: ModelText, margins: Floats) -> Floats:
     return as_table(1 - second, second)
 
 
-def _predict(
-    load: Callable[[], Any], meaning: Meaning, categories: Mapping[int, Categories], samples: Any
-) -> Floats:
+def _predict(load: Callable[[], Any], meaning: Meaning, rows: Any) -> Floats:
     with quietly():
-        model, rows = load(), coded(samples, categories)
+        model = load()
         y, margins = model.predict(rows), model.predict(rows, raw_score=True)
         if not meaning.gives_class:
             return as_table(y, margins) if meaning.link else as_table(y)

@@ -4,7 +4,6 @@ import json
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from textwrap import shorten
 from typing import Any
 
@@ -14,6 +13,7 @@ from rfverify.common.errors import InputError
 from rfverify.common.options import MAX_CLASSES
 from rfverify.importers.boosting import Node, Split, Table, find_cutoff
 from rfverify.importers.split_sets import Categories, SetSplit, as_missing, below, bits_set, with_categories
+from rfverify.importers.stated import Stated
 from rfverify.model.forest import Forest
 from rfverify.model.meaning import Link
 
@@ -48,7 +48,7 @@ _NOTHING_MISSING, _ZERO_MISSING, _NAN_MISSING = range(3)
 class ModelText:
     """A damaged one can raise `InputError`, or the errors of a failed look-up or conversion."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, stated: Stated) -> None:
         text = text.replace("\r\n", "\n").lstrip()
         if not (end := re.search(r"^(end of trees|feature importances:)$", text, re.MULTILINE)):
             raise InputError("this LightGBM model is cut short: it has no line 'end of trees'")
@@ -71,8 +71,7 @@ class ModelText:
         self._check_counts()
         self.divisor = len(self.trees) // self.sums if "average_output" in self.header else 1
         self._read_objective()
-        self.notes: list[str] = []
-        self.categories = self._categories(footer)
+        self.categories = self._categories(footer, stated)
 
     def forest(self, is_classifier: bool | None = None, class_labels: Any = None) -> Forest:
         """A `Booster` does not say whether it is a classifier, and then its objective does."""
@@ -155,73 +154,44 @@ class ModelText:
             "cutoff": find_cutoff(lambda margin: self.probability(margin) > 0.5),
         }
 
-    def _categories(self, footer: str) -> dict[int, Categories]:
+    def _categories(self, footer: str, stated: Stated) -> dict[int, Categories]:
         """The file lists a data frame's categorical columns in order, and does not say which features they are."""
         line = re.search(r"^pandas_categorical:(.*)", footer, re.MULTILINE)
-        if not (lists := json.loads(line[1]) if line else None):
+        if not line or not (lists := json.loads(line[1])):
             return {}
-        stated = re.search(r"^\[categorical_feature: ([\d,]+)\]", footer, re.MULTILINE)
-        features = [at for at, values in enumerate(self.ranges) if values != "none" and values[0] != "["]
-        features = sorted(map(int, stated[1].split(","))) if stated else features
-        columns, places = list(map(Categories, lists)), _places(self.ranges, lists, features)
-        if None in places:
-            self.notes.append(
-                "LightGBM does not say which features some pandas categories belong to, so the input for each "
-                "is its code: its place in cat.categories"
-            )
-        return {
-            at: column for at, column in zip(places, columns, strict=True) if at is not None and column.labels
-        }
-
-
-def _places(ranges: Sequence[str], lists: Sequence[Any], categorical: list[int]) -> list[int | None]:
-    """The feature of each list of categories, or None where the features' ranges do not tell.
-
-    They are usually the `categorical` ones. But ordered categories are split as numbers, and
-    `categorical_feature` may name a column of plain numbers in place of a pandas one.
-    """
-    is_usual = len(categorical) == len(lists) and all(
-        map(partial(_could_be_codes, ranges), categorical, lists)
-    )
-
-    def fits(feature: int, position: int) -> bool:
-        is_worse = is_usual and _highest(ranges[feature]) < _highest(ranges[categorical[position]])
-        return not is_worse and _could_be_codes(ranges, feature, lists[position])
-
-    features, positions = range(len(ranges)), range(len(lists))
-    earliest, latest = (
-        _first_fit(features, positions, fits),
-        _first_fit(features[::-1], positions[::-1], fits),
-    )
-    places: list[int | None] = []
-    for position, labels in enumerate(lists):
-        if len(earliest) == len(lists) and earliest[position] == latest[position]:
-            places.append(earliest[position])
-        # Text arrives as its code in any case, but a number would be taken for another category's code.
-        elif Categories(labels).are_numbers and labels != list(range(len(labels))):
+        self.for_library += f"\n{line[0]}\n"
+        places = self._places(lists, range(self.features)) or self._places(
+            lists, sorted(stated.categories_by_feature(self.names))
+        )
+        if not places:
+            longest = max(map(len, lists))
+            names = ",".join(name for at, name in enumerate(self.names) if self._could_be_codes(at, longest))
             raise InputError(
-                f"LightGBM does not say which feature has the pandas categories {shorten(str(labels), 60)}; "
-                "fit it with that column as text, or as plain numbers that categorical_feature names"
+                f"LightGBM does not say which features have the pandas categories {shorten(str(lists)[1:-1], 60)}; "
+                f"of {names}, name those that had the type category in training with --categories"
             )
-        else:
-            has_last = is_usual and _highest(ranges[categorical[position]]) == len(labels) - 1
-            places.append(categorical[position] if has_last else None)
-    return places
+        return {at: Categories(labels) for at, labels in zip(places, lists, strict=True) if labels}
+
+    def _places(self, lists: Sequence[Any], features: Sequence[int]) -> list[int]:
+        """The feature of each list, if the features' ranges leave only one way to place them all in order.
+
+        Which are split by category does not tell: ordered ones are not, and `categorical_feature` may name others.
+        """
+
+        def fits(feature: int, position: int) -> bool:
+            return self._could_be_codes(feature, len(lists[position]))
+
+        earliest, latest = (_first_fit(features[::way], range(len(lists))[::way], fits) for way in (1, -1))
+        return list(earliest.values()) if len(earliest) == len(lists) and earliest == latest else []
+
+    def _could_be_codes(self, feature: int, count: int) -> bool:
+        if self.ranges[feature] == "none":  # The feature was constant.
+            return True
+        values = map(float, self.ranges[feature].strip("[]").split(":"))
+        return all(value.is_integer() and -1 <= value < count for value in values)
 
 
-def _could_be_codes(ranges: Sequence[str], feature: int, labels: Sequence[Any]) -> bool:
-    if ranges[feature] == "none":  # The feature was constant.
-        return True
-    values = map(float, ranges[feature].strip("[]").split(":"))
-    return all(value.is_integer() and -1 <= value < len(labels) for value in values)
-
-
-def _highest(values: str) -> float:
-    """Of one feature's entry in feature_infos."""
-    return -1 if values == "none" else max(map(float, values.strip("[]").split(":")))
-
-
-def _first_fit(features: range, positions: range, fits: Callable[[int, int], bool]) -> dict[int, int]:
+def _first_fit(features: Sequence[int], positions: range, fits: Callable[[int, int], bool]) -> dict[int, int]:
     """For each list of categories in turn, by its position, the next feature that it fits."""
     placed: dict[int, int] = {}
     for feature in features:

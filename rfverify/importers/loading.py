@@ -1,5 +1,6 @@
 """Turn whatever a user has (a file, a fitted estimator or arrays) into a checked forest."""
 
+import copy
 import os
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -16,6 +17,7 @@ from rfverify.importers.library_files import read_library_file
 from rfverify.importers.library_names import library_and_release
 from rfverify.importers.own_answers import OwnAnswers
 from rfverify.importers.saved_objects import Saved, holds_object, load_object
+from rfverify.importers.stated import Stated, checked
 from rfverify.importers.tuiml_models import without_envelope
 from rfverify.model.forest import FIELDS, Forest
 from rfverify.model.forest_file import read_fields
@@ -48,6 +50,8 @@ class Model:
     """Whether the library reads an entry that a sparse matrix leaves out as missing, not as 0."""
     thresholds_follow_data: bool = False
     """Whether a library put each threshold on a training value, or midway between two."""
+    gaps_in_training: tuple[int, ...] = ()
+    """Features that had missing values in training, where nothing says which value stood for them."""
 
     @property
     def given(self) -> Forest:
@@ -63,17 +67,22 @@ def load_model(
     scaler: object = None,
     trust_pickle: bool = False,
     encoding: str | None = None,
-    input_type: str = "float64",
+    input_type: str | None = None,
+    rounds: str | int | None = None,
+    missing_value: float | None = None,
+    categories: object = None,
     as_base_class: bool = False,
 ) -> Model:
     """Read a forest, a mapping of its fields, a fitted estimator, or the path of a file with one of them.
 
-    A pipeline's steps, and any given apart as `scaler`, are folded in as they act on `input_type`.
+    A pipeline's steps, and any given apart as `scaler`, are folded in as they act on `input_type`. That is
+    float64 unless the pipeline shows otherwise.
     """
     if mode is not None and mode not in MODES:
         raise InputError(f"unknown mode {mode!r}: use {', '.join(MODES)}")
-    if input_type not in INPUT_TYPES:
+    if input_type not in (None, *INPUT_TYPES):
         raise InputError(f"unknown input type {input_type!r}: use {' or '.join(INPUT_TYPES)}")
+    stated, rounds_inputs = checked(rounds, missing_value, categories), input_type == "float32"
     separate, scaler_versions = ([], {}) if scaler is None else _load_scalers(scaler, trust_pickle)
     path = _path(source)
     with reading(path) if path else nullcontext():
@@ -82,14 +91,20 @@ def load_model(
         elif holds_object(path):
             saved = load_object(path, trust_pickle=trust_pickle)
         else:
-            saved = Saved(_read_table(path, mode, class_count, encoding))
+            saved = Saved(_read_table(path, mode, class_count, encoding, stated))
         content = without_envelope(saved.content)
         parts = Parts(content)
         if not isinstance(content, Imported | Forest | Mapping):
             from rfverify.importers.sklearn_parts import take_apart
 
+            content = copy.deepcopy(content) if stated.changes_predictions else content
             parts = take_apart(content, as_base_class=as_base_class)
-        imported = _import(Saved(parts.last, saved.versions), mode, class_count)
+        imported = _import(Saved(parts.last, saved.versions), mode, class_count, stated)
+        library = imported.library or library_and_release(parts.last, sorted(set(saved.versions.values())))
+        if stated.changes_predictions and not library.startswith("XGBoost"):
+            raise InputError(
+                f"{'--rounds' if stated.rounds else '--missing-value'} is only for XGBoost's models"
+            )
         given, notes, front = imported.forest, [*imported.notes, *parts.notes], None
         if parts.threshold_wrapper is not None:
             from rfverify.importers.pipelines.thresholds import with_cutoff
@@ -98,17 +113,15 @@ def load_model(
         if swapped := given.class_labels != imported.forest.class_labels:
             notes.append(f"the threshold is on the first class, so the code has them as {given.class_labels}")
         if scalers := [*separate, *parts.steps]:
-            from rfverify.importers.pipelines.front import Front
-            from rfverify.importers.pipelines.splits import fold_steps
-
-            front = Front(scalers, imported, input_type)
-            given = fold_steps(given, front)
+            given, front = _folded(given, scalers, imported, input_type, parts)
+            input_type = front.input_type
             kinds = ", ".join(type(each).__name__ for each in scalers)
             notes.append(
                 f"folded into the thresholds: {kinds}, as fed {input_type}; the forest takes raw inputs"
             )
             if separate and parts.steps:
                 notes.append("the model has a scaler of its own too; the separate scaler is applied first")
+        input_type = input_type or "float64"
         if parts.feature_names is not None:
             given = given.replace(feature_names=parts.feature_names)
         if input_type == "float32":
@@ -127,8 +140,7 @@ def load_model(
     own_answers = None
     if imported.predict and not versions:
         whole = None if content is parts.last else content
-        own_answers = OwnAnswers(imported, input_type, separate, parts.steps, whole, swapped)
-    library = imported.library or library_and_release(parts.last, sorted(set(saved.versions.values())))
+        own_answers = OwnAnswers(imported, input_type, separate, parts.steps, whole, swapped, rounds_inputs)
     return Model(
         forest,
         tuple(notes),
@@ -141,7 +153,33 @@ def load_model(
         library,
         imported.absent_is_missing,
         imported.thresholds_follow_data and not (front and front.moves_thresholds_off_data),
+        () if front else imported.gaps_in_training,
     )
+
+
+def _folded(
+    forest: Forest, steps: list[Any], imported: Imported, input_type: str | None, parts: Parts
+) -> tuple[Forest, "Front"]:
+    from rfverify.importers.pipelines.front import Front
+    from rfverify.importers.pipelines.input_types import was_fed_float32
+    from rfverify.importers.pipelines.splits import fold_steps
+    from rfverify.importers.pipelines.tracing import CannotFold
+
+    try:
+        front = Front(steps, imported, input_type or "float64")
+    except CannotFold as error:
+        if parts.threshold_wrapper is not None:  # The estimator alone would name other classes.
+            raise
+        gaps = (
+            ", with NaN for each entry that a sparse matrix leaves out" if imported.absent_is_missing else ""
+        )
+        raise InputError(
+            f"{error}, or give the last step alone (pipeline[-1]) and feed that code what the others make{gaps}"
+        ) from None
+    folded = fold_steps(forest, front)
+    if input_type is None and was_fed_float32(forest, folded, front, steps):
+        return _folded(forest, steps, imported, "float32", parts)
+    return folded, front
 
 
 def _path(source: object) -> Path | None:
@@ -162,8 +200,10 @@ def _load_scalers(source: object, trust_pickle: bool) -> tuple[list[Any], dict[s
         return scalers, saved.versions
 
 
-def _read_table(path: Path, mode: str | None, class_count: int | None, encoding: str | None) -> Imported:
-    if imported := read_library_file(path, encoding):
+def _read_table(
+    path: Path, mode: str | None, class_count: int | None, encoding: str | None, stated: Stated
+) -> Imported:
+    if imported := read_library_file(path, encoding, stated):
         return imported
     if path.suffix.lower() == ".json":
         fields, unknown = read_fields(path, encoding)
@@ -184,7 +224,7 @@ def _from_fields(fields: Mapping[str, Any], mode: str | None, class_count: int |
     return Forest(**{"aggregation": mode, "class_count": class_count} | given)
 
 
-def _import(saved: Saved, mode: str | None, class_count: int | None) -> Imported:
+def _import(saved: Saved, mode: str | None, class_count: int | None, stated: Stated) -> Imported:
     content = saved.content
     if isinstance(content, Imported):
         return content
@@ -199,7 +239,7 @@ def _import(saved: Saved, mode: str | None, class_count: int | None) -> Imported
         return Imported(_from_fields(content, mode, class_count))
     from rfverify.importers.registry import import_estimator
 
-    return import_estimator(content, saved.versions)
+    return import_estimator(content, saved.versions, stated)
 
 
 def _in_mode(forest: Forest, mode: str | None, class_count: int | None) -> Forest:

@@ -31,7 +31,8 @@ def joined(parts: Sequence[Imported]) -> Imported:
     for name in (*_SHARED, *(["tree_count"] if first.meaning.divisor else [])):
         if len({getattr(forest, name) for forest in forests}) > 1:
             raise InputError(
-                f"the models of this MultiOutputRegressor differ in {name}; give each of estimators_ alone"
+                f"the models of this MultiOutputRegressor differ in {name}; "
+                "give each of its estimators_ alone, with any steps before it as --scaler"
             )
     starts = np.cumsum([0, *(forest.row_count for forest in forests[:-1])])
 
@@ -65,6 +66,7 @@ def joined(parts: Sequence[Imported]) -> Imported:
         partial(_predict, parts),
         numeric_categories=parts[0].numeric_categories,
         absent_is_missing=parts[0].absent_is_missing,
+        takes_unseen_categories=parts[0].takes_unseen_categories,
         thresholds_follow_data=parts[0].thresholds_follow_data,
     )
 

@@ -16,6 +16,7 @@ from rfverify.importers.sklearn_boosting import import_gradient_boosting, import
 from rfverify.importers.sklearn_models import import_forest, import_isolation_forest
 from rfverify.importers.sklearn_parts import is_plain, name_of, require_fitted
 from rfverify.importers.sklearn_trees import TREES
+from rfverify.importers.stated import Stated
 from rfverify.importers.tuiml_models import import_tuiml, is_tuiml
 from rfverify.importers.xgboost_models import import_xgboost
 
@@ -41,35 +42,46 @@ _READ = (
     "rfverify reads XGBoost, LightGBM, and scikit-learn's decision trees, random forests, extra trees, "
     "bagged trees, gradient boosting and isolation forests"
 )
+_STEPS = "with any steps before it as --scaler"
+_ONE_MODEL = "it combines whole models; fit one forest or boosted model in its place"
+_CHAIN = (
+    "its models feed one another; give each of its estimators_ alone, and feed that code the chain's own inputs "
+    "and then what the models before it pass on"
+)
 # By the start of the class's name.
 _REFUSED = {
-    "AdaBoost": "it takes a weighted vote or median of its trees; gradient boosting is read",
-    "CalibratedClassifierCV": "it maps the probabilities through a fitted curve; give the classifier inside it",
+    "AdaBoost": "it takes a weighted vote or median of its trees; fit gradient boosting in its place",
+    "CalibratedClassifierCV": (
+        "it maps the probabilities through a fitted curve, which changes classes too; fit the classifier without it"
+    ),
     "CatBoost": f"its trees and its statistics of categories are not read; {_READ}",
-    "ClassifierChain": "its models feed one another; give each of its estimators_ alone",
-    "CVBooster": "it holds a model for each fold; give one of its boosters",
-    "MultiOutputClassifier": "a forest gives one class; give each of its estimators_ alone",
+    "ClassifierChain": _CHAIN,
+    "CVBooster": "it holds a model for each fold; give each of its boosters alone",
+    "MultiOutputClassifier": f"a forest gives one class; give each of its estimators_ alone, {_STEPS}",
     "OneVs": "it combines whole models; fit the tree model on all the classes at once",
-    "RegressorChain": "its models feed one another; give each of its estimators_ alone",
-    "Stacking": "it combines whole models; give each of its estimators_ alone",
-    "TransformedTargetRegressor": "it transforms the output; give its regressor_, and invert the transform yourself",
-    "Voting": "it combines whole models; give each of its estimators_ alone",
+    "RegressorChain": _CHAIN,
+    "Stacking": _ONE_MODEL,
+    "TransformedTargetRegressor": (
+        f"it transforms the output; give its regressor_, {_STEPS}, "
+        "and apply transformer_.inverse_transform to the code's answer"
+    ),
+    "Voting": _ONE_MODEL,
 }
 
 
-def import_estimator(model: Any, versions: Mapping[str, str]) -> Imported:
+def import_estimator(model: Any, versions: Mapping[str, str], stated: Stated) -> Imported:
     """`versions` gives, by class name, the scikit-learn release that saved it, if that is not the installed one."""
     libraries = set(map(package_of, type(model).__mro__))
     with damaged(name_of(model)):
         if is_tuiml(model):
             return import_tuiml(model)
         if "xgboost" in libraries:
-            return import_xgboost(model)
+            return import_xgboost(model, stated)
         if "lightgbm" in libraries and name_of(model) != "CVBooster":
-            return import_lightgbm(model)
+            return import_lightgbm(model, stated)
         if is_plain(model, (MultiOutputRegressor,)):
             require_fitted(model, "estimators_")
-            whole = joined([import_estimator(part, versions) for part in model.estimators_])
+            whole = joined([import_estimator(part, versions, stated) for part in model.estimators_])
             return replace(whole, estimator=model)
         for kinds, attribute, importer in _SKLEARN:
             if is_plain(model, kinds):

@@ -16,7 +16,7 @@ from rfverify.importers.imported import Imported, as_table, class_index, quietly
 from rfverify.importers.sklearn_models import is_before_1_4
 from rfverify.importers.sklearn_parts import is_plain, name_of
 from rfverify.importers.sklearn_trees import accepts, categories_of, object_features, table_of, values_of
-from rfverify.importers.split_sets import SetSplit, below, bits_set, labelled, with_categories
+from rfverify.importers.split_sets import SetSplit, below, bits_set, with_categories
 from rfverify.model.forest import Forest
 
 _LINKS: dict[str, dict[str, Any]] = {
@@ -116,9 +116,8 @@ def _imported(estimator: Any, forest: Forest) -> Imported:
     )
 
 
-def _predict(estimator: Any, has_link: bool, samples: Any) -> Floats:
+def _predict(estimator: Any, has_link: bool, rows: Any) -> Floats:
     with quietly():
-        rows = labelled(samples, categories_of(estimator))
         y = estimator.predict(rows)
         if is_classifier(estimator):
             index = class_index(y, estimator.classes_)

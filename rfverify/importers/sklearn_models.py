@@ -17,14 +17,12 @@ from rfverify.importers.imported import Imported, as_table, predictions, quietly
 from rfverify.importers.sklearn_parts import name_of
 from rfverify.importers.sklearn_trees import (
     accepts,
-    categories_of,
     members_of,
     splits_at_midpoints,
     table_of,
     trees_of,
     values_of,
 )
-from rfverify.importers.split_sets import labelled
 
 
 def import_forest(estimator: Any, saved_by: str | None) -> Imported:
@@ -61,7 +59,7 @@ def import_forest(estimator: Any, saved_by: str | None) -> Imported:
         forest,
         tuple(notes),
         partial(accepts, estimator),
-        partial(_predict, estimator, classes),
+        partial(predictions, estimator, classes),
         estimator,
         thresholds_follow_data=splits_at_midpoints(estimator),
     )
@@ -91,10 +89,6 @@ def import_isolation_forest(estimator: Any, saved_by: str | None) -> Imported:
 
 def is_before_1_4(release: str | None) -> bool:
     return release is not None and tuple(map(int, re.findall(r"\d+", release)[:2])) < (1, 4)
-
-
-def _predict(estimator: Any, classes: Any, samples: Any) -> Floats:
-    return predictions(estimator, classes, labelled(samples, categories_of(estimator)))
 
 
 def _features_seen(isolation_forest: Any) -> Any:

@@ -72,13 +72,11 @@ def _unwrapped(estimator: Any, as_base_class: bool) -> Parts:
     if not (is_harmless or as_base_class):
         raise InputError(
             f"{overrides}, so it may answer otherwise; if it only wraps prediction, pass --as-base-class, "
-            "and verify will hold the result against the subclass's own answers"
+            "and the result is held against the subclass's own answers"
         )
     plain: Any = object.__new__(base)
     vars(plain).update({name: value for name, value in vars(estimator).items() if name not in methods})
-    note = (
-        f"{overrides}, and the code leaves that out; only verify compares it with the subclass's own answers"
-    )
+    note = f"{overrides}, and the code leaves that out; verify compares the two on every split"
     return Parts(plain, notes=() if is_harmless else (note,))
 
 

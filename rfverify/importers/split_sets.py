@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rfverify.common.arrays import Floats
 from rfverify.common.errors import InputError
 from rfverify.model.forest import Forest
 
@@ -104,17 +103,6 @@ class Categories:
             return [(float(label), float(label)) for label in self.labels]
         return [(code, below(code + 1)) for code in range(len(self.labels))]
 
-    def codes(self, column: Any) -> Floats:
-        """Of the forest's inputs, or of a data frame's column that holds the categories themselves."""
-        values = np.asarray(column)
-        if values.dtype.kind in "fiu" and not (self.are_numbers or hasattr(column, "cat")):
-            known = {float(code): code for code in range(len(self.labels))}
-            values = np.floor(values)
-        else:
-            known = {label: code for code, label in enumerate(self.labels)}
-        codes = [known.get(value, self.unseen if value == value else math.nan) for value in values.tolist()]
-        return np.array(codes, dtype=np.float64)
-
 
 def with_categories(forest: Forest, columns: Mapping[int, Categories]) -> Forest:
     """From a forest that takes these columns' codes, the one that takes their categories."""
@@ -140,33 +128,6 @@ def with_categories(forest: Forest, columns: Mapping[int, Categories]) -> Forest
 
 def numeric_categories(columns: Mapping[int, Categories]) -> dict[int, Sequence[Any]]:
     return {feature: column.labels for feature, column in columns.items() if column.are_numbers}
-
-
-def coded(samples: Any, columns: Mapping[int, Categories]) -> Any:
-    """An array or a data frame, with these columns as their codes."""
-    if not columns:
-        return samples
-    given = enumerate(_columns_of(samples))
-    return np.column_stack(
-        [columns[at].codes(each) if at in columns else np.asarray(each, np.float64) for at, each in given]
-    )
-
-
-def labelled(samples: Any, columns: Mapping[int, Categories]) -> Any:
-    """An array or a data frame, with the text of these columns' categories."""
-    named = {at: column for at, column in columns.items() if not column.are_numbers}
-    if not named:
-        return samples
-    table = coded(samples, named).astype(object)
-    for at, column in named.items():
-        table[:, at] = [column.labels[int(code)] if code >= 0 else math.nan for code in table[:, at]]
-    return table
-
-
-def _columns_of(samples: Any) -> list[Any]:
-    if hasattr(samples, "iloc"):
-        return [samples.iloc[:, feature] for feature in range(samples.shape[1])]
-    return list((samples.toarray() if hasattr(samples, "toarray") else samples).T)
 
 
 def bits_set(words: Any) -> list[int]:

@@ -2,9 +2,9 @@
 
 import json
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from rfverify.common.options import MAX_CLASSES, MAX_FEATURES
 from rfverify.importers.boosting import Node, Split, Table, find_cutoff
 from rfverify.importers.folding import fold_input_cast
 from rfverify.importers.split_sets import Categories, SetSplit, as_missing, below, with_categories
+from rfverify.importers.stated import Stated
 from rfverify.model.forest import Forest
 from rfverify.model.meaning import Link
 
@@ -51,6 +52,10 @@ _NODE_COLUMNS = (
 )
 _CATEGORY_COLUMNS = ("categories_nodes", "categories_segments", "categories_sizes")
 _CATEGORY_LIMIT = 2**24
+_ARRAY_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], start=9))
+_LEAST_PROBABILITY = np.float32(1e-6)
+_GIVE_CATEGORIES = "give each column's cat.categories, in order, with --categories FILE.json"
+NEWEST_RELEASE = (3, 4)
 
 
 @dataclass(frozen=True)
@@ -65,9 +70,9 @@ class Wrapper:
 class Document:
     """A damaged one can raise `InputError`, or the errors of a failed look-up or conversion."""
 
-    def __init__(self, document: Mapping[str, Any], *, is_exact: bool = False) -> None:
+    def __init__(self, document: Mapping[str, Any], stated: Stated, *, is_exact: bool = False) -> None:
         """The tree method `exact` splits midway between training values, and the others on them."""
-        self.is_exact = is_exact
+        self.stated, self.is_exact = stated, is_exact
         if "Model" in document or "learner_train_param" in document["learner"]:
             raise InputError(
                 "it holds XGBoost's settings or a memory snapshot; save the model with save_model"
@@ -80,7 +85,7 @@ class Document:
         if unknown := (self.model.keys() - _MODEL_FIELDS) | (booster.keys() - _BOOSTER_FIELDS):
             raise InputError(
                 f"its XGBoost model has a field {min(unknown)!r} that rfverify does not know, so it may predict "
-                "in another way; save it with XGBoost 3.4"
+                "in another way; fit it with XGBoost 3.4 or older"
             )
         self.is_old_dart = booster["name"] == "dart"
         # DART's weights have moved twice: in XGBoost 3.3, which dropped that name, and in 3.4.
@@ -102,10 +107,39 @@ class Document:
                 f"it has {self.features:,} features and {self.sums:,} outputs, "
                 f"and the limits are 1 to {MAX_FEATURES:,} and 1 to {MAX_CLASSES:,}"
             )
+        self.release = tuple(map(int, self.version[:2]))
+        if self.has_several_quantiles and self.release >= (3, 4):
+            raise InputError(
+                "since 3.4 XGBoost sorts a model's quantiles after adding them up, which a forest does not do; "
+                "fit one model for each quantile_alpha"
+            )
         self.notes: list[str] = []
         kinds = self.learner.get("feature_types", ())
         self.categorical = [feature for feature, kind in enumerate(kinds) if kind == "c"]
         self.categories = self._categories()
+
+    @property
+    def has_several_quantiles(self) -> bool:
+        return bool(self.objective == "reg:quantileerror" and self.sums > 1)
+
+    def features_with_gaps(self) -> tuple[int, ...]:
+        """Those at which training sent missing values left. Without any, `exact` does so everywhere."""
+        sides = {
+            (feature, bool(is_left))
+            for tree in self.model["trees"]
+            for feature, is_left, child in zip(
+                tree["split_indices"], tree["default_left"], tree["left_children"], strict=True
+            )
+            if child != -1 and feature not in self.categorical
+        }
+        left = sorted(feature for feature, is_left in sides if is_left)
+        return tuple(left) if len(left) < len(sides) else ()
+
+    def missing_value(self, wrapper: Wrapper | None) -> float:
+        own, stated = wrapper.missing if wrapper else math.nan, self.stated.missing_value
+        if stated is not None and not math.isnan(own) and stated != own:
+            raise InputError(f"the model has missing={own:g}, not {stated:g}; leave out --missing-value")
+        return own if stated is None else stated
 
     def saved_wrapper(self) -> Wrapper | None:
         """The scikit-learn class whose `save_model` wrote the file, if one did."""
@@ -122,15 +156,25 @@ class Document:
 
     def base_margins(self) -> Any:
         """XGBoost takes these through its C library's `logf`, whose last bit can differ from this one's."""
-        stated = np.array(json.loads(self.parameters["base_score"]), dtype=np.float32).ravel()
-        if len(stated) not in (1, self.sums):
-            raise InputError(f"its base_score has {len(stated)} values, and the model {self.sums} outputs")
+        stated = self._base_scores()
         with np.errstate(all="ignore"):
             if self.link == "sigmoid":
+                stated = _clamped(stated) if self.release >= (3, 2) else stated
                 stated = -np.log((1 / stated - 1).astype(np.float64))
             elif self.link == "exp":
                 stated = np.log(stated.astype(np.float64))
         return np.broadcast_to(stated.astype(np.float32), self.sums)
+
+    @property
+    def has_extreme_base_score(self) -> bool:
+        """Whether it is a probability that XGBoost clamps since 3.2."""
+        return self.link == "sigmoid" and bool((_clamped(self._base_scores()) != self._base_scores()).any())
+
+    def _base_scores(self) -> Any:
+        stated = np.array(json.loads(self.parameters["base_score"]), dtype=np.float32).ravel()
+        if len(stated) not in (1, self.sums):
+            raise InputError(f"its base_score has {len(stated)} values, and the model {self.sums} outputs")
+        return stated
 
     def without_trees(self) -> bytes:
         """A model file that predicts the base margins. It keeps a leaf of -0, or XGBoost takes it as unfitted."""
@@ -154,14 +198,14 @@ class Document:
         }
         return json.dumps({"learner": learner, "version": list(self.version)}).encode()
 
-    def forest(self, wrapper: Wrapper | None, base_margins: Any) -> Forest:
+    def forest(self, wrapper: Wrapper | None, base_margins: Any, rounds: int) -> Forest:
         trees, score_index = self.model["trees"], list(self.model["tree_info"])
         stated = int(self.model["gbtree_model_param"]["num_trees"])
         if {len(trees), len(score_index), len(self.weights or trees)} != {stated}:
             raise InputError(f"it states {stated} trees, and its lists do not have one entry for each")
         if not set(score_index) <= set(range(self.sums)):
             raise InputError(f"its tree_info names an output that is not among its {self.sums}")
-        table, used = Table(), self._trees_used(wrapper)
+        table, used = Table(), self._round_ends()[rounds]
         for position, tree in enumerate(trees):
             self._check_tree(tree, position)
         for position, tree in enumerate(trees[:used]):
@@ -184,7 +228,7 @@ class Document:
             feature_count=self.features,
             feature_names=self.learner.get("feature_names") or None,
         )
-        missing = wrapper.missing if wrapper else math.nan
+        missing = self.missing_value(wrapper)
         mark = missing if math.isfinite(missing) else None
         on_readings = np.full(self.features, not self.is_exact and not (mark or 0) % 1)
         on_readings[[*self.categorical, *forest.feature_index[list(forest.set_splits)]]] = False
@@ -215,24 +259,39 @@ class Document:
         cutoff = find_cutoff(_above_half, np.float32) if self.link else 0.0 if is_hinge else 0.5
         return {"class_count": 2, "class_labels": labels, "cutoff": cutoff}
 
-    def _trees_used(self, wrapper: Wrapper | None) -> int:
+    def _round_ends(self) -> list[int]:
         total = len(self.model["trees"])
         per_round = self.sums * int(self.model["gbtree_model_param"].get("num_parallel_tree", 1))
         ends = list(self.model.get("iteration_indptr", range(0, total + 1, per_round)))
         if ends != sorted(ends) or (ends[0], ends[-1]) != (0, total):
             raise InputError(f"its rounds do not add up to its {total} trees")
-        rounds = int(self.attributes.get("best_iteration", len(ends) - 2)) + 1
-        if wrapper and not 0 <= rounds < len(ends):
-            raise InputError(f"its best_iteration is {rounds - 1}, and it has {len(ends) - 1} rounds")
-        if rounds < len(ends) - 1:
-            self.notes.append(
-                f"it stopped early, and its best {rounds} of {len(ends) - 1} rounds are used, "
-                "as XGBoost's scikit-learn classes do"
-                if wrapper
-                else f"it stopped early, and all {len(ends) - 1} rounds are used, as Booster.predict does; "
-                f"for the best ones alone, give booster[:{rounds}]"
+        return list(map(int, ends))
+
+    def rounds_used(self, usual: str | None) -> int:
+        """`usual` is what the model's own `predict` takes: "best", "all", or None if that is not known."""
+        total, choice = len(self._round_ends()) - 1, self.stated.rounds or usual
+        best = int(self.attributes.get("best_iteration", total - 1)) + 1
+        if self.stated.rounds == "best" and "best_iteration" not in self.attributes:
+            raise InputError(f"it records no best round; give --rounds all, or a number up to {total}")
+        if choice == "best" and not 0 <= best <= total:
+            raise InputError(f"its best_iteration is {best - 1}, and it has {total} rounds")
+        if isinstance(choice, int) and choice > total:
+            raise InputError(f"it has {total} rounds, not {choice}")
+        if best < total and choice is None:
+            raise InputError(
+                f"it stopped early, and its file does not say which rounds you predict with; add --rounds best "
+                f"for the first {best}, as in R and XGBoost's scikit-learn classes, "
+                f"or --rounds all for all {total}, as in Python's Booster.predict"
             )
-        return int(ends[rounds]) if wrapper else total
+        if best < total and not self.stated.rounds:
+            self.notes.append(
+                f"it stopped early, and its best {best} of {total} rounds are used, "
+                "as XGBoost's scikit-learn classes do"
+                if choice == "best"
+                else f"it stopped early, and all {total} rounds are used, as Booster.predict does; "
+                "for the best ones alone, add --rounds best"
+            )
+        return choice if isinstance(choice, int) else best if choice == "best" else total
 
     def _check_tree(self, tree: Mapping[str, Any], position: int) -> None:
         """XGBoost trusts these numbers, and reads outside its arrays where a file has them wrong."""
@@ -263,26 +322,52 @@ class Document:
 
     def _categories(self) -> dict[int, Categories]:
         """Since 3.1 a model keeps the categories of the data frame that it was fitted on."""
-        columns, listed = {}, self.model.get("cats", {}).get("enc", [])
+        listed = self.model.get("cats", {}).get("enc", [])
         if len(listed) not in (0, self.features):
             raise InputError(f"it lists categories for {len(listed)} of its {self.features} features")
+        names = self.learner.get("feature_names") or ()
+        given = self.stated.categories_by_feature(names)
+        lists = {at: labels for at, labels in given.items() if labels and at in self.categorical}
         for feature, column in enumerate(listed):
-            labels = list(column["values"])
-            if "offsets" in column:
-                if not all(0 <= octet < 128 for octet in labels):  # XGBoost cuts these at the wrong bytes.
-                    continue
-                text, ends = bytes(labels).decode(), list(column["offsets"])
-                if ends and (ends != sorted(ends) or (ends[0], ends[-1]) != (0, len(text))):
-                    raise InputError(f"the categories of feature {feature} are damaged")
-                labels = [text[start:end] for start, end in pairwise(ends)]
-            if labels:
-                columns[feature] = Categories(labels, unseen=-1 if "offsets" in column else math.nan)
+            if "offsets" not in column:
+                # XGBoost takes them only in the same type.
+                lists[feature] = list(np.array(column["values"], _ARRAY_TYPES.get(column.get("type"))))
+                continue
+            text, ends = bytes(octet % 256 for octet in column["values"]), list(column["offsets"])
+            if ends and (ends != sorted(ends) or (ends[0], ends[-1]) != (0, len(text))):
+                raise InputError(f"the categories of feature {feature} are damaged")
+            pieces = [text[start:end] for start, end in pairwise(ends)]
+            is_clear = len(set(pieces)) == len(pieces)  # Otherwise XGBoost itself takes one for another.
+            if text.isascii() or self.release >= (3, 4):
+                lists[feature] = [piece.decode() for piece in pieces]
+            elif not is_clear or (text, ends) != _garbled(given.get(feature, ())):
+                raise InputError(
+                    "before 3.4 XGBoost garbles categories outside ASCII, as in feature "
+                    f"{names[feature] if names else feature!r}; rename them in ASCII and fit it again"
+                    + (f", or {_GIVE_CATEGORIES}" if is_clear else "")
+                )
+        columns = {at: Categories(labels) for at, labels in lists.items() if labels}
         if unnamed := [str(feature) for feature in self.categorical if feature not in columns]:
+            if names and self.release < (3, 1) and (self.stated.categories is None or given):
+                raise InputError(
+                    f"before 3.1 XGBoost did not keep a data frame's categories, as of {names[int(unnamed[0])]!r}; "
+                    f"{_GIVE_CATEGORIES}, or add --categories '' if it was fitted on codes"
+                )
             self.notes.append(
-                f"XGBoost kept no usable names for the categories of feature {', '.join(unnamed)}, so the input is "
-                "a category's code: in pandas, its place in cat.categories"
+                f"XGBoost has no names for the categories of feature {', '.join(unnamed)}, "
+                "so the input is the code that XGBoost is given"
             )
-        return columns
+        return {at: each if each.are_numbers else replace(each, unseen=-1) for at, each in columns.items()}
+
+
+def _garbled(labels: Sequence[Any]) -> tuple[bytes, list[int]]:
+    """XGBoost's record of these, which counts characters where it should count bytes."""
+    ends = [0, *accumulate(len(str(label)) for label in labels)]
+    return "".join(map(str, labels)).encode()[: ends[-1]], ends
+
+
+def _clamped(probabilities: Any) -> Any:
+    return probabilities.clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
 
 
 def _has_vectors(tree: Mapping[str, Any]) -> bool:

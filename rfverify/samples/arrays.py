@@ -40,10 +40,18 @@ def array_columns(source: Any, feature_count: int) -> Columns:
     if table.ndim != 2:
         raise InputError(f"samples must be a table of rows and columns, not of shape {table.shape}")
     columns = picked(None, table.shape[1], lambda at: table[:, at])
-    # A list of float32 rows is a float32 array to numpy, and so to scikit-learn.
+    # A list of float32 rows is a float32 array to numpy, and so to some steps.
     return replace(
         columns, dtypes=lambda wanted: [_numeric_type(np.asarray(source))] * len(wanted), sparse=sparse
     )
+
+
+def is_table(source: Any) -> bool:
+    """Whether a model could take it as it is. Libraries overlook a mask."""
+    if isinstance(source, list | tuple):
+        return np.ndim(source[0]) == 1
+    is_arrow = hasattr(source, "column_names")
+    return len(getattr(source, "shape", ())) == 2 and not (is_arrow or isinstance(source, np.ma.MaskedArray))
 
 
 def picked(header: Sequence[str] | None, count: int, pick: Callable[[int], Any]) -> Columns:

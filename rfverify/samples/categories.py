@@ -18,8 +18,8 @@ _UNSEEN, _UNCLEAR = -1, -2
 
 def indices(
     columns: Columns, column: int, labels: Sequence[Label], *, is_array: bool
-) -> tuple[Floats, list[str]]:
-    """The feature's values, and what to tell the user. An array in memory may hold those values already."""
+) -> tuple[Floats, list[str], bool]:
+    """The feature's values, what to tell the user, and whether the column holds labels and not those values already."""
     cells, which = columns.cells(column)
     name, known = columns.shown([column]), _spellings(labels, columns.is_text)
     if columns.is_text:
@@ -42,7 +42,7 @@ def indices(
             if labels_are_words
             else [f"column {name} is read as indices, since {shown(unseen[0])} is no category"]
         )
-        return np.array(cells, dtype=np.float64)[which], notes
+        return np.array(cells, dtype=np.float64)[which], notes, False
     if is_array and not no_index and any(known[cell] != cell for cell in present):
         raise InputError(
             f"column {name} could hold the categories {listed(labels)} or their indices; "
@@ -52,7 +52,7 @@ def indices(
     if unclear := [cell for cell in present if found[cell] == _UNCLEAR]:
         raise InputError(f"column {name}: {shown(unclear[0])} could be more than one of {listed(labels)}")
     notes = [f"column {name} has categories that the model has not seen: {listed(unseen)}"] if unseen else []
-    return np.array([found.get(cell, math.nan) for cell in cells], dtype=np.float64)[which], notes
+    return np.array([found.get(cell, math.nan) for cell in cells], dtype=np.float64)[which], notes, True
 
 
 def label_indices(cells: Sequence[Label], labels: Sequence[Label], *, in_text: bool) -> list[int]:

@@ -14,7 +14,7 @@ from rfverify.common.errors import InputError
 from rfverify.common.reading import reading
 from rfverify.model.forest import Forest
 from rfverify.samples import files
-from rfverify.samples.arrays import array_columns
+from rfverify.samples.arrays import array_columns, is_table
 from rfverify.samples.categories import indices
 from rfverify.samples.columns import Choice, Columns, choose, expected_columns
 from rfverify.samples.recorded import Recorded, read_recorded, recorded_in_memory
@@ -33,10 +33,17 @@ class Samples:
     sparse: bool = False
     is_array: bool = False
     """Whether they came as one array, and not as text or named columns."""
-    in_memory: Callable[[int], Any] | None = None
-    """A feature's cells as they were given, where those can tell None from NaN."""
+    is_text: bool = False
+    source: Any = None
+    """The user's own table, if it has just the features, in order, and labels where the model takes those."""
+    column: Callable[[int], Any] | None = None
+    """A feature's cells in their own type, or as pandas would read them. None for labels known only by index."""
     recorded: Recorded | None = None
     """The answers that the user expects."""
+
+    @property
+    def narrow_types(self) -> set[str]:
+        return {dtype.name for dtype in self.dtypes if dtype.kind == "f" and dtype.itemsize < 8}
 
 
 def load_samples(
@@ -49,11 +56,10 @@ def load_samples(
     drop_columns: str | Sequence[str] = (),
     table: str | None = None,
     expected: object = None,
-    absent_is_missing: bool = False,
 ) -> Samples:
     """Read a file by its path, an array, nested lists or a data frame. `table` is a sheet or a variable.
 
-    A sparse matrix is read with 0 for what it leaves out, so it is refused for a model with `absent_is_missing`.
+    A sparse matrix is read with 0 for what it leaves out.
     """
     in_columns = isinstance(expected, str)
     choice = Choice(
@@ -71,12 +77,7 @@ def load_samples(
             if path
             else array_columns(source, forest.feature_count)
         )
-        if given.sparse and absent_is_missing:
-            raise InputError(
-                "XGBoost takes what a sparse matrix leaves out as missing, not as 0; "
-                "give the samples as a dense table, with NaN wherever a value is missing"
-            )
-        samples = _samples(given, forest, choice, is_array=path is None and given.header is None)
+        samples = _samples(given, forest, choice, None if path else source)
         if in_columns:
             return replace(samples, recorded=read_recorded(given, expected_columns(given, choice), forest))
     if expected is None:
@@ -111,13 +112,18 @@ def _read(path: Path, forest: Forest, choice: Choice, encoding: str | None, tabl
     return text_columns(text, forest, choice, names)
 
 
-def _samples(columns: Columns, forest: Forest, choice: Choice, *, is_array: bool = False) -> Samples:
+def _samples(columns: Columns, forest: Forest, choice: Choice, source: Any) -> Samples:
+    """`source` is the user's table, if it is in memory."""
     features, clock, notes = choose(columns, forest, choice)
+    is_array = source is not None and columns.header is None
     apart: dict[int, Floats] = {}
+    by_index = set()
     for column, labels in zip(features, forest.feature_categories or (), strict=False):
         if labels is not None:
-            apart[column], said = indices(columns, column, labels, is_array=is_array)
+            apart[column], said, has_labels = indices(columns, column, labels, is_array=is_array)
             notes += said
+            if not has_labels or source is None or not columns.in_memory:
+                by_index.add(column)
     try:
         values = _joined(columns, features + clock, apart)
     except InputError:
@@ -131,9 +137,20 @@ def _samples(columns: Columns, forest: Forest, choice: Choice, *, is_array: bool
         notes.append(f"no split tests {columns.shown(texts)}, so the text there is read as missing")
     if not len(values):
         raise InputError("there are no samples")
-    dtypes, pick = columns.dtypes(features) if columns.dtypes else (), columns.in_memory
+    dtypes = columns.dtypes(features) if columns.dtypes else ()
     times = _times(values[:, -1].copy(), columns) if clock else None
     values = np.ascontiguousarray(values[:, : len(features)])
+
+    def column_of(at: int) -> Any:
+        if features[at] in by_index:
+            return None
+        if columns.in_memory:
+            return columns.in_memory(features[at])
+        return values[:, at].astype(
+            dtypes[at] if dtypes else _type_in_pandas(columns, features[at], values[:, at])
+        )
+
+    is_whole = features == list(range(columns.count)) and not by_index and is_table(source)
     return Samples(
         values,
         times,
@@ -141,8 +158,20 @@ def _samples(columns: Columns, forest: Forest, choice: Choice, *, is_array: bool
         dtypes,
         columns.sparse,
         is_array=not (columns.is_text or columns.header),
-        in_memory=(lambda at: pick(features[at])) if pick else None,
+        is_text=columns.is_text,
+        source=source if is_whole else None,
+        column=column_of,
     )
+
+
+def _type_in_pandas(columns: Columns, column: int, values: Floats) -> type:
+    """What `read_csv` makes of a column of numbers, as far as its first different cells tell."""
+    if not (np.abs(values) < 2**63).all() or (values != np.floor(values)).any():
+        return np.float64
+    cells = [cell.strip() for cell in columns.cells(column)[0][:100]]
+    if all(map(str.isalpha, cells)):
+        return np.bool_
+    return np.int64 if all(cell.lstrip("+-").isdecimal() for cell in cells) else np.float64
 
 
 def _joined(columns: Columns, wanted: list[int], apart: dict[int, Floats]) -> Floats:

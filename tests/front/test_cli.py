@@ -70,6 +70,9 @@ def test_a_wrong_import_is_caught_by_the_estimators_own_predictions(monkeypatch)
         return replace(model, forest=model.forest.replace(missing_left=None))
 
     monkeypatch.setattr(loading, "load_model", without_nan_direction)
+    with pytest.raises(ValueError, match=r"cannot be imported exactly.*the estimator gives"):
+        api.load(fitted("diabetes", 3, 3)[0])
+    monkeypatch.setattr("rfverify.harness.importer_check.require_faithful_import", lambda model: None)
     report = api.verify(fitted("diabetes", 3, 3)[0], "python")
     assert report.exit_code == 1
     assert "the estimator gives" in report.failures[0].cause

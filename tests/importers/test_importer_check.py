@@ -16,9 +16,16 @@ from rfverify.harness.importer_check import check_importer, compare
 from rfverify.harness.report import Report
 from rfverify.importers import xgboost_models
 from rfverify.importers.loading import load_model
+from rfverify.oracle.reference import evaluate
 from tests.importers.ensembles import FRAME, POSITIVE, TARGET, TARGETS, X, assert_agrees, inputs_of
 
 SMALL = {"n_estimators": 3, "max_depth": 2, "n_jobs": 1}
+
+
+def checked(model, **reading):
+    report = Report("verify", 0, {})
+    check_importer(report, load_model(model, **reading), X)
+    return report
 
 
 @pytest.mark.parametrize(
@@ -120,10 +127,12 @@ def test_margins_that_are_far_apart_are_no_tie():
     model.fit(X, TARGETS["three"])
     for tree, margin in enumerate([35.9, 35.91, -1]):
         model.booster_.set_leaf_output(tree, 0, margin)
-    assert (model.predict(X[:1])[0], rfverify.predict(model, X[:1]).y[0]) == (0, 1)
-    report = rfverify.verify(model, targets="python")
-    assert not report
+    assert (model.predict(X[:1])[0], evaluate(load_model(model).forest, X[:1]).y[0]) == (0, 1)
+    report = checked(model)
+    assert report.failures
     assert report.sections["estimator"]["ties"] == 0
+    with pytest.raises(rfverify.InputError, match="cannot be imported exactly"):
+        rfverify.verify(model, targets="python")
 
 
 @pytest.mark.parametrize(("scale", "is_refused"), [(1, True), (-30, True), (0.5, False)])
@@ -151,7 +160,7 @@ class Sharpened(XGBClassifier):
 
 
 def test_a_subclass_is_asked_for_its_own_probabilities():
-    report = rfverify.verify(Sharpened(**SMALL).fit(X, TARGETS["two"]), "python", as_base_class=True)
+    report = checked(Sharpened(**SMALL).fit(X, TARGETS["two"]), as_base_class=True)
     assert report.sections["estimator"]["mismatches"] == report.sections["estimator"]["samples"] > 0
 
 

@@ -85,13 +85,16 @@ def test_a_changed_file_is_refused_or_is_what_its_library_reads(name, files, tmp
     assert outcomes == {"refused", "read"}
 
 
-def test_xgboost_saves_no_missing_value_so_a_file_predicts_as_xgboost_loads_it():
+def test_xgboost_saves_no_missing_value_so_the_user_is_asked_for_it():
     rows = X.round()
     model, loaded = xgboost.XGBRegressor(n_estimators=3, missing=0).fit(rows, TARGET), xgboost.XGBRegressor()
     model.save_model("m.json")
     loaded.load_model("m.json")
     assert (model.predict(rows) != loaded.predict(rows)).any()
-    assert (rfverify.predict("m.json", rows).y == loaded.predict(rows)).all()
+    with pytest.raises(InputError, match=r"add --missing-value 0 if .* otherwise --missing-value nan"):
+        rfverify.predict("m.json", rows)
+    assert (rfverify.predict("m.json", rows, missing_value=0).y == model.predict(rows)).all()
+    assert (rfverify.predict("m.json", rows, missing_value=float("nan")).y == loaded.predict(rows)).all()
 
 
 def test_a_file_names_its_library(files, tmp_path):

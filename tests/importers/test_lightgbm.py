@@ -12,7 +12,7 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 import rfverify
 from rfverify.common.errors import InputError
 from rfverify.importers import lightgbm_trees
-from rfverify.importers.loading import load_model
+from tests.importers.drawn_models import code_answers
 from tests.importers.ensembles import (
     FRAME,
     HOLED,
@@ -92,23 +92,24 @@ def test_a_data_frames_categories_and_every_way_to_save(task, ordered, tmp_path)
     assert assert_agrees(tmp_path / "m.model").forest == forest.replace(class_labels=None)
 
 
-def test_categories_that_cannot_be_placed_stay_codes():
-    frame = pd.DataFrame({"flag": TARGETS["two"], "town": FRAME.town.cat.as_ordered()})
-    model = load_model(fitted("regression", frame))
-    assert model.forest.feature_categories is None
-    assert "does not say which features" in model.notes[0]
-
-
-def test_numeric_categories_are_placed_for_sure_or_refused():
-    codes = FRAME.floor.cat.codes
-    ordered = pd.DataFrame({"flag": TARGETS["two"], "floor": FRAME.floor.cat.as_ordered()})
-    beside = pd.DataFrame({"floor": FRAME.floor, "rooms": np.roll(codes, 1)})
-    for frame, named in ((ordered, "auto"), (beside, ["rooms"])):
-        with pytest.raises(InputError, match=r"which feature has the pandas categories \[-20, -10, 0"):
-            rfverify.load(fitted("regression", frame, named))
-    frame = ordered.assign(floor=FRAME.floor)
-    model = fitted("regression", frame)
-    assert rfverify.predict(model, frame).y.tolist() == model.predict(frame).tolist()
+@pytest.mark.parametrize(
+    ("columns", "named"),
+    [
+        ({"flag": TARGETS["two"], "kind": FRAME.town.cat.as_ordered()}, "auto"),
+        ({"flag": TARGETS["two"], "kind": FRAME.floor.cat.as_ordered()}, "auto"),
+        ({"flag": TARGETS["two"], "kind": FRAME.floor}, "auto"),
+        ({"kind": FRAME.floor, "rooms": np.roll(FRAME.floor.cat.codes, 1)}, ["rooms"]),
+        ({"kind": FRAME.floor.cat.add_categories(30), "line": FRAME.town.cat.codes.clip(0)}, ["line"]),
+    ],
+)
+def test_categories_are_placed_for_sure_or_asked_for(columns, named):
+    frame = pd.DataFrame(columns)
+    model = fitted("regression", frame, named)
+    for unhelpful in (None, "other"):
+        with pytest.raises(InputError, match=r"which features have the pandas categories \[.*--categories"):
+            rfverify.load(model, categories=unhelpful)
+    for categories in ("kind", ["kind"], frame):
+        assert code_answers(model, frame, categories=categories) == model.predict(frame).tolist()
 
 
 @pytest.mark.filterwarnings("ignore:.*eval_set")  # In 4.7, eval_y takes no text.
@@ -138,7 +139,7 @@ def test_the_cutoff_is_where_lightgbm_changes_class():
         (lambda: fitted("two", objective="cross_entropy_lambda"), "'cross_entropy_lambda' is not read"),
         (lambda: fitted("two", objective="regression"), "is for LGBMRegressor"),
         (lambda: fitted("two", pred_early_stop=True), "pred_early_stop"),
-        (lightgbm.CVBooster, "one of its boosters"),
+        (lightgbm.CVBooster, "each of its boosters"),
         (lambda: lightgbm.Dataset(HOLED, TARGET), "Dataset is no model"),
     ],
 )

@@ -53,9 +53,12 @@ def test_a_converted_model_emits_the_same_bytes(input_type):
         assert rfverify.emit("m.json", "c,vhdl", numbers=numbers) == original
 
 
-@pytest.mark.parametrize(
-    "samples", [NARROW, pd.DataFrame(NARROW), list(NARROW)], ids=["array", "frame", "rows"]
-)
+def test_the_judge_is_the_call_on_the_very_object():
+    rows = list(NARROW)  # numpy makes float32 of these, and the scaler float64.
+    assert rfverify.predict(PIPELINE, rows).y.tolist() == PIPELINE.predict(rows).tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize("samples", [NARROW, pd.DataFrame(NARROW)], ids=["array", "frame"])
 def test_float32_samples_that_the_pipeline_answers_otherwise_are_refused(samples):
     for ask in (partial(rfverify.verify, targets="python"), rfverify.predict):
         with pytest.raises(rfverify.InputError, match=r"on 1 of these samples.*--input-type float32"):
@@ -183,7 +186,9 @@ def test_the_hard_vote_reports_the_classes_that_it_changes(numbers):
     count = (shares.argmax(axis=1) != model.predict(rows)).sum()
     assert count > 0
     for given, against in [(model, "estimator"), (rfverify.load(model), "model")]:
-        report = rfverify.verify(given, "python", samples=rows, mode="vote", numbers=numbers)
+        report = rfverify.verify(
+            given, "python", samples=rows, mode="vote", numbers=numbers, max_changed=int(count)
+        )
         assert changed(report) == [(numbers, against, count)]
         assert report.costs[0].largest_error == np.abs(shares - model.predict_proba(rows)).max()
         assert f"Cost of the hard vote in {numbers}" in str(report)

@@ -41,6 +41,8 @@ from sklearn.tree import DecisionTreeRegressor
 
 import rfverify
 from rfverify.common.errors import InputError
+from rfverify.harness.settings import Settings
+from rfverify.harness.verify import verify
 from rfverify.importers.loading import load_model
 from rfverify.oracle.reference import evaluate
 from tests.importers.pipeline_support import (
@@ -253,7 +255,7 @@ class Shifted(StandardScaler):
 @pytest.mark.parametrize(
     ("step", "cause"),
     [
-        (PCA(), r"PCA cannot be folded .* it mixes columns; .* verify the last step alone"),
+        (PCA(), r"PCA cannot be folded .* it mixes columns; .* give the last step alone"),
         (KNNImputer(), "KNNImputer .* mixes columns"),
         (columns((make_pipeline(SimpleImputer(), PCA()), NUMBERS)), "PCA cannot be folded"),
         (PowerTransformer(), "PowerTransformer .* does not keep values in order"),
@@ -300,11 +302,11 @@ def test_a_subclass_is_read_as_its_base_only_on_request_and_is_then_checked():
     logged, capped = (kind(2, max_depth=3, random_state=0).fit(FULL, TARGET) for kind in (Logged, Capped))
     with pytest.raises(InputError, match=r"Logged overrides RandomForestRegressor\.predict.*--as-base-class"):
         rfverify.load(logged)
-    assert "leaves that out" in rfverify.emit(capped, "c", as_base_class=True).notes[0]
+    assert "leaves that out" in rfverify.emit(logged, "c", as_base_class=True).notes[0]
     assert rfverify.verify(logged, "python", as_base_class=True)
-    report = rfverify.verify(capped, "python", as_base_class=True)
-    assert not report
-    assert report.sections["estimator"]["mismatches"]
+    for command in (rfverify.emit, rfverify.verify):
+        with pytest.raises(InputError, match=r"cannot be imported exactly.*the estimator gives \[10.0\]"):
+            command(capped, "python", as_base_class=True)
 
 
 def test_everywheremls_forest_needs_no_option():
@@ -321,7 +323,10 @@ def test_verify_asks_a_strict_pipeline_about_witnesses_and_catches_a_wrong_fold(
     assert report.sections["estimator"]["samples"] > len(rfverify.load(model).splits)
 
     monkeypatch.setattr("rfverify.importers.pipelines.tracing.Trace.cut_around", lambda *_, **__: None)
-    assert rfverify.verify(model, "python", samples=FRAME).sections["estimator"]["mismatches"]
+    for command in (rfverify.load, lambda model: rfverify.emit(model, "c")):
+        with pytest.raises(InputError, match="cannot be imported exactly"):
+            command(model)
+    assert verify(load_model(model), Settings(targets=["python"])).sections["estimator"]["mismatches"]
 
 
 def test_a_dropped_column_may_hold_text():

@@ -124,26 +124,20 @@ def test_every_objective_from_a_file(objective, tmp_path, without_xgboost):
 @pytest.mark.parametrize("task", TARGETS)
 def test_a_data_frames_categories_and_every_way_to_save(task, tmp_path):
     model = fitted(task, FRAME, enable_categorical=True, max_cat_to_onehot=1)
-    forest = assert_agrees(model).forest
+    assert_agrees_on_frame = partial(assert_agrees, rows=inputs_of(FRAME, rfverify.load(model)))
+    forest = assert_agrees_on_frame(model).forest
     assert forest.feature_categories == (None, tuple("fbadce"), None, None)
     assert forest.feature_names == tuple(FRAME)
     assert_same_sums(forest, inputs_of(FRAME, forest), margins(model), FRAME)
     for name in ("m.json", "m.ubj"):
         model.save_model(tmp_path / name)
-        assert assert_agrees(tmp_path / name).forest == forest
+        assert assert_agrees_on_frame(tmp_path / name).forest == forest
     (tmp_path / "m.pkl").write_bytes(pickle.dumps(model))
     assert rfverify.load(tmp_path / "m.pkl", trust_pickle=True) == forest
     assert rfverify.load((tmp_path / "m.ubj").rename(tmp_path / "m.model")) == forest
     document = json.loads((tmp_path / "m.json").read_text())
     (tmp_path / "m.json").write_text("\n" + json.dumps(document, indent=2), encoding="utf-16", newline="\r\n")
-    assert assert_agrees(tmp_path / "m.json").forest == forest
-
-
-def test_names_that_xgboost_garbles_are_not_used():
-    frame = FRAME.assign(town=FRAME.town.cat.rename_categories({"f": "\N{LATIN SMALL LETTER E WITH ACUTE}a"}))
-    model = assert_agrees(fitted("regression", frame, enable_categorical=True))
-    assert model.forest.feature_categories is None
-    assert "no usable names for the categories of feature 1" in model.notes[0]
+    assert assert_agrees_on_frame(tmp_path / "m.json").forest == forest
 
 
 def test_after_early_stopping_the_wrapper_and_the_booster_differ(tmp_path):
@@ -153,7 +147,7 @@ def test_after_early_stopping_the_wrapper_and_the_booster_differ(tmp_path):
     )
     for saver, rounds in ((model, model.best_iteration + 1), (model.get_booster(), model.best_iteration + 3)):
         saver.save_model(tmp_path / "m.ubj")
-        for source in (saver, tmp_path / "m.ubj"):
+        for source in (saver, tmp_path / "m.ubj") if saver is model else [saver]:
             loaded = assert_agrees(source, margins(saver))
             assert loaded.forest.tree_count == 3 * rounds
             assert "stopped early" in loaded.notes[0]

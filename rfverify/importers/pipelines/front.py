@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +23,6 @@ from rfverify.importers.pipelines.tables import (
     dense,
     label_indices,
     raw_table,
-    table_of,
     unchecked,
 )
 from rfverify.importers.pipelines.tracing import Column, Trace
@@ -51,11 +51,11 @@ class Front:
             self._note_final_categories()
             self._require_one_missing_mark()
             picks_columns = any(isinstance(step, ColumnTransformer | FeatureUnion) for step in steps)
-            self._header: Sequence[Any] | None = None
+            self.header: Sequence[Any] | None = None
             if any(raw.is_categorical for raw in self.raw):
-                self._header = self.names or range(count)
+                self.header = self.names or range(count)
             elif picks_columns or any(raw.labels or raw.holds_objects for raw in self.raw):
-                self._header = self.names
+                self.header = self.names
             last = self._feed(np.zeros((1, count), input_type))
         if not last.shape[1] == len(self.columns) == imported.forest.feature_count:
             raise InputError(
@@ -65,8 +65,8 @@ class Front:
         self.absent_is_missing = imported.absent_is_missing and self._is_sparse
         for at, labels in enumerate(self._final_labels):
             if labels or self.absent_is_missing:
-                self.columns[at] = Column(
-                    self.columns[at].source, self.prepared, at, form=self.columns[at].form
+                self.columns[at] = replace(
+                    self.columns[at], feed=self.prepared, index=at, is_raw=False, keeps_labels=False
                 )
 
     @property
@@ -100,7 +100,15 @@ class Front:
 
     def table(self, rows: Floats) -> Any:
         """The rows as the first step takes them."""
-        return raw_table(rows, self.raw, self._header)
+        return raw_table(rows, self.raw, self.header)
+
+    def table_for_model(self, rows: Floats) -> Any:
+        """The rows as the whole model takes them."""
+        return raw_table(rows, self.raw, self.header, for_model=True)
+
+    def as_input_type(self, rows: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return rows.astype(self.input_type)
 
     def prepared(self, rows: Floats) -> Floats:
         """The rows as the final estimator's own forest takes them."""
@@ -120,53 +128,31 @@ class Front:
         marks = {}
         for at in np.flatnonzero(np.isnan(samples.values).any(axis=0)).tolist():
             raw = self.raw[at]
-            if samples.in_memory and raw.missing_marks and not raw.is_categorical:
-                cells = np.asarray(samples.in_memory(at))
-                gaps = cells[np.isnan(samples.values[:, at])] if cells.dtype == object else ()
-                if others := list(filter(raw.is_other_mark, gaps)):
+            if samples.column and raw.missing_marks and not raw.is_categorical:
+                cells = np.asarray(samples.column(at))
+                gaps = cells[np.isnan(samples.values[:, at])] if cells.ndim else [np.nan] * samples.is_text
+                if others := list(filter(raw.is_other_mark, gaps if cells.dtype == object else ())):
                     marks[at] = others[0]
         return marks
 
-    def prepared_both_ways(
-        self, samples: "Samples", *, own_types: bool, rounds_integers: bool
-    ) -> tuple[Floats, Floats]:
-        """`prepared`, and the same from the samples' own kind of table, for the rows that the steps accept.
-
-        With `own_types`, each column has the type that it was given in. An estimator that `rounds_integers`
-        casts an array of them to float32.
-        """
-        with np.errstate(over="ignore"):
-            rows = samples.values.astype(self.input_type)
-        if not (accepted := self.accepts(rows)).any():
-            return (np.zeros((0, len(self.columns))),) * 2
-        given = samples.values[accepted].T
-        cells = [
-            raw.cells(
-                given[at].astype(samples.dtypes[at] if own_types and not raw.labels else self.input_type)
-            )
-            for at, raw in enumerate(self.raw)
-        ]
-        for at in self.other_marks(samples):
-            assert samples.in_memory
-            gaps = np.isnan(given[at])
-            cells[at] = np.where(gaps, np.asarray(samples.in_memory(at))[accepted], cells[at])
-        as_read = self.prepared(rows[accepted])
-        try:
-            with unchecked():
-                table = table_of(cells, self.raw, self._header)
-                last = transformed(csr_matrix(table) if samples.sparse else table, self._steps)
-        except (TypeError, ValueError):
-            # The user's own call fails too, as when a scaler is to centre a sparse matrix.
-            return as_read, as_read
-        if rounds_integers and isinstance(last, np.ndarray) and last.dtype.kind in "iu":
-            last = last.astype(np.float32)
+    def prepared_from(self, table: Any, *, rounds_integers: bool) -> Floats:
+        """`prepared`, from a user's table. An estimator that `rounds_integers` casts their array to float32."""
         with running_steps():
-            return as_read, self._as_forest_rows(last)
+            last = transformed(table, self._steps)
+            if rounds_integers and isinstance(last, np.ndarray) and last.dtype.kind in "iu":
+                last = last.astype(np.float32)
+            return self._as_forest_rows(last)
 
     def accepts(self, rows: Floats) -> Flags:
         """The rows for which the real steps and the estimator give an answer."""
         indices = rows[:, [bool(raw.labels) for raw in self.raw]]
         accepted = np.asarray(~np.isinf(rows).any(axis=1) & ~(indices > np.floor(indices)).any(axis=1))
+        if not self.imported.takes_unseen_categories:
+            for values, raw in zip(rows.T, self.raw, strict=True):
+                if raw.is_categorical:
+                    accepted &= np.isnan(values) | np.isin(
+                        values, raw.numeric_categories or range(len(raw.labels))
+                    )
         with running_steps():
             for refuses in self.trace.refusals:
                 if accepted.any():
@@ -186,12 +172,6 @@ class Front:
                 return True
         return False
 
-    def has_unseen_category(self, rows: Floats) -> Flags:
-        """The rows that bring the final estimator itself a category that it was not fitted on."""
-        columns = [at for at, raw in enumerate(self.raw) if raw.is_categorical and raw.labels]
-        indices, counts = rows[:, columns], [len(self.raw[at].labels) for at in columns]
-        return np.asarray(((indices < 0) | (indices >= counts)).any(axis=1))
-
     def at_categories(self, rows: Floats) -> Floats:
         """The rows that lie between categories, where the library has no answer, moved onto categories.
 
@@ -199,7 +179,9 @@ class Front:
         """
         moved = rows.copy()
         for values, raw in zip(moved.T, self.raw, strict=True):
-            known = np.array(sorted(raw.known or (range(UNSEEN, len(raw.labels) + 1) if raw.labels else ())))
+            beyond = int(self.imported.takes_unseen_categories or not raw.is_categorical)
+            indices = range(UNSEEN * beyond, len(raw.labels) + beyond) if raw.labels else ()
+            known = np.array(sorted(raw.known or raw.numeric_categories or indices), dtype=np.float64)
             if len(known):
                 above = known.searchsorted(values).clip(max=len(known) - 1)
                 low, high = known[np.maximum(above - 1, 0)], known[above]

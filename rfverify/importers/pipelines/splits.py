@@ -106,7 +106,7 @@ def fold_steps(forest: Forest, front: Front) -> Forest:
             if len(intervals or ()) > MAX_INTERVALS:
                 raise InputError(
                     f"a split on {front.feature_name(column.source)} needs over {MAX_INTERVALS:,} intervals; "
-                    "group its rare categories, as the encoders' min_frequency does"
+                    "fit it on that column as text, and group its rare categories, as the encoders' min_frequency does"
                 )
             sets[row] = intervals or ()
             if not np.isnan(value):

@@ -31,7 +31,7 @@ class RawColumn:
     is_categorical: bool = False
     """Whether it must have pandas' type `category`."""
     numeric_categories: Sequence[Any] = ()
-    """The categories of that type, if they are numbers. Any other number is missing."""
+    """The categories of that type, if they are numbers."""
     known: set[float] = field(default_factory=set)
     """The inputs that the pipeline takes, if an encoder raises an error on all others."""
 
@@ -59,21 +59,21 @@ class RawColumn:
         return cells
 
     def _unseen_label(self) -> Any:
-        """It sorts last, since XGBoost takes any other unseen label for the next one that it knows."""
         if all(isinstance(label, numbers.Real) for label in self.labels):
             return max(self.labels) + 1
         return max(map(str, self.labels)) + "?"
 
 
-def raw_table(rows: Floats, columns: Sequence[RawColumn], header: Sequence[Any] | None) -> Any:
-    """A new array, or with a header a data frame, in which labels stand for their indices."""
+def raw_table(
+    rows: Floats, columns: Sequence[RawColumn], header: Sequence[Any] | None, *, for_model: bool = False
+) -> Any:
+    """A new array, or with a header a data frame, in which labels stand for their indices.
+
+    Only the final estimator needs its numbers to have the type `category`.
+    """
     if header is None and not any(column.labels or column.holds_objects for column in columns):
         return rows.copy()
     cells = [column.cells(values) for column, values in zip(columns, rows.T, strict=True)]
-    return table_of(cells, columns, header)
-
-
-def table_of(cells: Sequence[Any], columns: Sequence[RawColumn], header: Sequence[Any] | None) -> Any:
     if header is None:
         return np.column_stack(cells)
     try:
@@ -82,16 +82,23 @@ def table_of(cells: Sequence[Any], columns: Sequence[RawColumn], header: Sequenc
         raise InputError("the model takes a data frame, so it needs pandas, which is not installed") from None
 
     def series(column: RawColumn, values: Any) -> Any:
-        if known := column.numeric_categories:
-            codes = {number: code for code, number in enumerate(known)}
-            return pd.Categorical.from_codes([codes.get(value, -1) for value in values], known)
-        if not column.is_categorical:
-            return pd.Series(values, dtype=values.dtype)
-        present = [value for value in dict.fromkeys(values) if not is_missing(value)]
-        return pd.Categorical(values, categories=list(column.labels | dict.fromkeys(present)))
+        if column.is_categorical and (for_model or column.labels):
+            return categorical(column, values)
+        return pd.Series(values, dtype=values.dtype)
 
     frame = pd.DataFrame(dict(enumerate(map(series, columns, cells))))
     return frame.set_axis(list(header), axis=1)
+
+
+def categorical(column: RawColumn, cells: Any) -> Any:
+    """The model's categories come first, in their order."""
+    import pandas as pd
+
+    values = cells.tolist()
+    known = dict.fromkeys([*column.labels, *column.numeric_categories])
+    categories = list(known | {value: None for value in values if not is_missing(value)})
+    codes = np.nan_to_num(label_indices(values, categories), nan=-1).astype(np.intp)
+    return pd.Categorical.from_codes(codes, categories)
 
 
 def dense(table: Any, *, absent: float = 0.0) -> Any:

@@ -55,8 +55,13 @@ class Column:
     """Whether no step has changed it."""
     keeps_labels: bool = False
     """Whether no step has done more than fill it."""
+    is_scaled: bool = False
     form: Form = "number"
     """What the first step that did more than scale or fill it has made of it."""
+
+
+class CannotFold(InputError):
+    """A step of a kind that is not admitted."""
 
 
 class Cuts(NamedTuple):
@@ -76,7 +81,12 @@ class Trace:
         """By raw column, why no split on it can be folded."""
         self.refusals: list[Callable[[Floats], Flags]] = []
         """Each tells on which rows one of the real steps raises an error."""
+        self.scalers: list[tuple[Any, bool]] = []
+        """Each with whether it takes nothing but what encoders made, whose type the input does not choose."""
+        self.scales_after_float32 = False
+        """Whether a scaler comes after an encoder that makes float32."""
         self._stacked_raw: list[int] = []
+        self._has_made_float32 = False
 
     def follow(self, steps: Sequence[Any], feed: Feed, columns: list[Column]) -> tuple[Feed, list[Column]]:
         for step in steps:
@@ -90,6 +100,8 @@ class Trace:
             columns = rule(step, feed, after, columns)
             if rule != self._branches:
                 self.refusals.append(_refuses_non_finite(step, feed))
+            if (dtype := getattr(step, "dtype", None)) is not None and np.dtype(dtype) == np.float32:
+                self._has_made_float32 = True
             feed = after
         return feed, columns
 
@@ -108,7 +120,7 @@ class Trace:
         ):
             if is_plain(step, kinds):
                 return rule
-        raise InputError(_why_not(step))
+        raise CannotFold(_why_not(step))
 
     def note_categories(self, column: Column, categories: Sequence[Any], *, as_labels: bool) -> list[Any]:
         """Record that a step tells these values of a column apart. Returns those that are not missing."""
@@ -146,7 +158,11 @@ class Trace:
     def _scaler(self, step: Any, before: Feed, after: Feed, columns: list[Column]) -> list[Column]:
         for position, problem in scalers.unsound_columns(step):
             self.unsound.setdefault(columns[position].source, problem)
-        return _made(after, columns)
+        self.scalers.append((step, all(column.form != "number" for column in columns)))
+        self.scales_after_float32 |= self._has_made_float32 and any(
+            column.form != "number" for column in columns
+        )
+        return [replace(column, is_scaled=True) for column in _made(after, columns)]
 
     def _selector(self, step: Any, before: Feed, after: Feed, columns: list[Column]) -> list[Column]:
         return [columns[position] for position in step.get_support(indices=True)]
@@ -236,7 +252,9 @@ def _made(feed: Feed, columns: list[Column], form: Form = "number", counts: Any 
     """The columns of a step that makes `counts` of each of these."""
     origins = [columns[at] for at in np.repeat(np.arange(len(columns)), counts)]
     return [
-        Column(old.source, feed, index, form=form if old.form == "number" else old.form)
+        Column(
+            old.source, feed, index, is_scaled=old.is_scaled, form=form if old.form == "number" else old.form
+        )
         for index, old in enumerate(origins)
     ]
 
@@ -316,7 +334,4 @@ def _why_not(step: Any) -> str:
         cause = "its rounding does not keep values in order"
     elif isinstance(step, FunctionTransformer):
         cause = "its function can do anything"
-    return (
-        f"{name} cannot be folded into the forest exactly, since {cause}; fit the pipeline without it, "
-        "or verify the last step alone (pipeline[-1]) and give that code transformed inputs"
-    )
+    return f"{name} cannot be folded into the forest exactly, since {cause}; fit the pipeline without it"
