@@ -18,7 +18,7 @@ from rfverify.model.forest import Forest
 from rfverify.model.meaning import Outputs
 from rfverify.model.numbers import FixedFormat, NumberFormat
 from rfverify.oracle.class_changes import ClassChange, class_changes
-from rfverify.oracle.ports import nearest, to_bits
+from rfverify.oracle.ports import input_bits, to_bits
 from rfverify.oracle.readings import as_compared
 from rfverify.oracle.reference import Answers, evaluate
 from rfverify.runners.footprint import Footprint
@@ -69,7 +69,7 @@ class Trial:
 
     @cached_property
     def inputs(self) -> Words:
-        return to_bits(nearest(self.samples, self.numbers), self.numbers.result)
+        return input_bits(self.samples, self.numbers)
 
     @cached_property
     def expected(self) -> Words:

@@ -42,6 +42,20 @@ def to_bits(values: Floats, numbers: NumberFormat) -> Words:
     return (values / numbers.quantum).astype(np.int64).astype(np.uint64) & np.uint64((1 << numbers.bits) - 1)
 
 
+def input_bits(samples: Floats, numbers: NumberFormat) -> Words:
+    """What the code is fed. In a sample that repeats the one before it, as some in every plan do, NaN is signalling.
+
+    Compilers treat the two kinds of NaN as one, and processors do not. The sample's place says which it gets, since
+    neither a cast nor a saved failure keeps a NaN's kind.
+    """
+    words = to_bits(nearest(samples, numbers), numbers.result)
+    if not isinstance(numbers, FixedFormat):
+        repeats = np.flatnonzero((words[1:] == words[:-1]).all(axis=1)) + 1
+        signalling = to_bits(np.array([np.inf]), numbers) + np.uint64(1)
+        words[repeats] = np.where(np.isnan(samples[repeats]), signalling, words[repeats])
+    return words
+
+
 def from_bits(words: Words, numbers: NumberFormat) -> Floats:
     if not isinstance(numbers, FixedFormat):
         with np.errstate(invalid="ignore"):

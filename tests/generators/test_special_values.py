@@ -96,3 +96,13 @@ def test_a_signalling_nan_is_missing_too_under_clang_for_aarch64(shape, numbers)
         ["clang", "--target=aarch64-linux-gnu", "-O2", "-static", "main.c", "forest.c"], check=True
     )
     assert subprocess.check_output(["qemu-aarch64", "./a.out"], text=True) == "2 2"
+
+
+@pytest.mark.parametrize(
+    ("numbers", "quiet", "signalling"),
+    [(FLOAT32, 0x7FC00000, 0x7F800001), (FLOAT64, 0x7FF8 << 48, (0x7FF0 << 48) + 1)],
+)
+def test_a_check_feeds_the_code_both_kinds_of_nan(numbers, quiet, signalling):
+    forest = stumps("average", [(1, 2)], feature_count=2)
+    trial = Trial(forest, numbers, np.array([[math.nan, 0.0]] * 2))
+    assert trial.inputs.tolist() == [[quiet, 0], [signalling, 0]]
