@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple
 
 from rfverify.common.options import Mode
 from rfverify.model.numbers import FLOAT64, FloatFormat, NumberFormat
+from rfverify.model.steps import Argmax, Cutoff, Divide, Step
+from rfverify.model.steps import Link as LinkStep
 
 Leaf = Literal["number", "class", "vector"]
 """What a leaf adds: its number to its tree's sum, 1 to the sum of its class, or a number to every sum."""
@@ -94,6 +96,19 @@ class Meaning:
     link: Link | None = None
     link_divisor: float = 1.0
     """A sum is divided by this on its way into the link."""
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        decisions: dict[str, list[Step]] = {
+            "value": [],
+            "argmax": [Argmax()],
+            "cutoff": [Cutoff(self.cutoff)],
+        }
+        return (
+            *([Divide(self.divisor)] if self.divisor else []),
+            *decisions[self.decision],
+            *([LinkStep(self.link, self.link_divisor)] if self.link else []),
+        )
 
     @property
     def sum_count(self) -> int:
