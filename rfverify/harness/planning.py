@@ -22,7 +22,9 @@ def plan_for_model(
     forest: Forest, domain: Domain, layout: str, seed: int = 0, *, runs_slowly: bool = False
 ) -> SamplePlan:
     """The samples that the code of a user's model is checked on."""
-    plan = plan_samples(forest, domain, seed=seed, random_count=RANDOM_SAMPLES, runs_slowly=runs_slowly)
+    plan = plan_samples(
+        forest, domain, seed=seed, random_count=RANDOM_SAMPLES, runs_slowly=runs_slowly, thorough=True
+    )
     return for_emitted_code(plan, layout, seed)
 
 

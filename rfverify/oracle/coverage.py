@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from rfverify.common.arrays import Flags, Floats, Indices
 from rfverify.oracle.ports import nearest
+from rfverify.oracle.races import Closeness, closeness, samples_at_once
 from rfverify.oracle.reference import Walker
 from rfverify.oracle.regions import PROBES, Regions
 from rfverify.oracle.witnesses import Witnesses
@@ -29,19 +31,20 @@ class Coverage:
     masked_leaves: tuple[int, ...]
     is_complete: bool
     """The samples did all that the search showed to be possible."""
+    closest_races: Closeness
 
     def counts(self) -> dict[str, int]:
         names = ("splits", "splits_tested", "leaves", "leaves_reached")
         masked = {"splits_masked": len(self.masked_splits), "leaves_masked": len(self.masked_leaves)}
         return {name: getattr(self, name) for name in names} | masked
 
-    def rows(self) -> dict[str, list[int]]:
-        """The rows that a report names, under their JSON names."""
+    def rows(self) -> dict[str, Any]:
+        """What a report on one model names, under its JSON names."""
         return {
             "unreachable_rows": list(self.unreachable),
             "masked_splits": list(self.masked_splits),
             "masked_leaves": list(self.masked_leaves),
-        }
+        } | ({"closest_races": self.closest_races} if self.closest_races else {})
 
 
 def measure(regions: Regions, witnesses: Witnesses, samples: Floats) -> Coverage:
@@ -55,6 +58,11 @@ def measure(regions: Regions, witnesses: Witnesses, samples: Floats) -> Coverage
         if (done := _done(walk, witnesses))[witnesses.reachable].all():
             break
     splits, leaves = witnesses.reachable & is_split, witnesses.reachable & ~is_split
+    races: Closeness = {}
+    if witnesses.races is not None and len(samples):
+        races = closeness(
+            regions.effects, np.concatenate([witnesses.races, samples[-samples_at_once(forest) :]])
+        )
 
     def named(flags: Flags) -> tuple[int, ...]:
         return tuple(np.flatnonzero(flags).tolist())
@@ -68,6 +76,7 @@ def measure(regions: Regions, witnesses: Witnesses, samples: Floats) -> Coverage
         masked_splits=named(splits & masked),
         masked_leaves=named(leaves & masked),
         is_complete=bool(done[witnesses.reachable].all()),
+        closest_races=races,
     )
 
 

@@ -35,9 +35,18 @@ class SamplePlan:
 
 
 def plan_samples(
-    forest: Forest, domain: Domain, *, seed: int = 0, random_count: int = 8, runs_slowly: bool = False
+    forest: Forest,
+    domain: Domain,
+    *,
+    seed: int = 0,
+    random_count: int = 8,
+    runs_slowly: bool = False,
+    thorough: bool = False,
 ) -> SamplePlan:
-    """If the code `runs_slowly`, a large forest gets a longer search for fewer samples."""
+    """If the code `runs_slowly`, a large forest gets a longer search for fewer samples.
+
+    A `thorough` plan searches longer for close races between the classes.
+    """
     random = np.random.default_rng(seed)
     regions = Regions(forest, domain)
     witnesses = Witnesses(
@@ -49,7 +58,9 @@ def plan_samples(
     # Code that keeps state shows it when a sample comes twice running, or again after others.
     repeats = np.repeat(packed[random.permutation(len(packed))[:_REPEATS]], 2, axis=0)
     latest = packed[-_LATEST:]
-    more = np.concatenate([latest, margin_samples(forest, domain.numbers, packed, random), extras])
+    races = margin_samples(regions.effects, packed, random, thorough=thorough)
+    witnesses.races = races if thorough else None
+    more = np.concatenate([latest, races, extras])
     return SamplePlan(regions, witnesses, np.concatenate([packed, _distinct(more, len(latest)), repeats]))
 
 

@@ -47,6 +47,8 @@ class Witnesses:
         """For each row, whether it has a faint witness that no sample shows. Whoever makes the samples sets it."""
         self.sample_count = 0
         """How many samples hold the witnesses, those made in bulk first. It is set with `masked`."""
+        self.races: Floats | None = None
+        """The samples with close races between the classes, if they were sought at length."""
         self._asked: list[Witness] = []
         self._visited: set[int] = set()
         self._open_ends: dict[int, list[int]] = {}

@@ -55,9 +55,9 @@ def plan(forest: Forest, domain: Domain, reference: NumberFormat, seed: int) -> 
 def plan_in(forest: Forest, domain: Domain, numbers: NumberFormat, seed: int) -> SamplePlan:
     """For code that takes the domain's values and computes in `numbers`."""
     if numbers == domain.numbers:
-        return plan_samples(forest, domain, seed=seed, random_count=RANDOM_SAMPLES)
+        return plan_samples(forest, domain, seed=seed, random_count=RANDOM_SAMPLES, thorough=True)
     mixed = InputDomain(numbers, domain.nan, domain.largest, inputs=domain.numbers)
-    found = plan_samples(forest, mixed, seed=seed, random_count=RANDOM_SAMPLES)
+    found = plan_samples(forest, mixed, seed=seed, random_count=RANDOM_SAMPLES, thorough=True)
     return replace(found, samples=delivered(found.samples, domain.numbers))
 
 
