@@ -7,6 +7,7 @@ import numpy as np
 
 from rfverify.common.arrays import Words
 from rfverify.common.writing import GENERATED, sealed
+from rfverify.generators.constants import Values, checks
 from rfverify.generators.render import environment
 from rfverify.generators.spec import CodeSpec
 from rfverify.generators.streams import Stream, Timing, is_clocked, read_timing
@@ -19,7 +20,12 @@ _BLOCK_BYTES = 1024
 
 
 def render_testbench(
-    forest: Forest, spec: CodeSpec, inputs: Words, expected: Words, code: Mapping[str, str]
+    forest: Forest,
+    spec: CodeSpec,
+    inputs: Words,
+    expected: Words,
+    code: Mapping[str, str],
+    constants: Values | None = None,
 ) -> dict[str, str]:
     """The driver and its vectors for these files of code, by file name.
 
@@ -56,6 +62,8 @@ def render_testbench(
         ],
         "passed": f"PASS: {shipped} gave the expected bits on all {len(rows)} samples",
         "damaged": f"FAIL: {vectors} is missing, cut short or damaged",
+        "checks": list(checks(language, name, constants or {})),
+        "wrong": f"FAIL: in {shipped}, %s is not the model's",
         "target": language.name,
         "dialect": spec.options.dialect,
     }

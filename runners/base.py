@@ -15,6 +15,7 @@ import numpy as np
 
 from rfverify.common.arrays import Words
 from rfverify.common.options import CodeOptions
+from rfverify.generators.constants import Export
 from rfverify.generators.languages import Language
 from rfverify.generators.render import templates_of
 from rfverify.model.meaning import Outputs
@@ -22,6 +23,9 @@ from rfverify.model.numbers import NumberFormat
 from rfverify.runners.footprint import Footprint
 from rfverify.runners.process import LOG_LIMIT, Output, ToolError, excerpt, run_process
 from rfverify.runners.tools import Found, Tool
+
+CONSTANTS_FILE = "constants.txt"
+"""Where a driver shows the exported constants: a line for each, with its unit's name, its own, and its words."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class Unit:
     """How many values the code gives of each kind."""
     code: CodeOptions = field(default_factory=CodeOptions)
     """What it was emitted with, where that bears on how it is called."""
+    exports: Sequence[Export] = ()
+    """The constants to show."""
 
     @property
     def samples(self) -> int:
@@ -146,6 +152,25 @@ class Build:
 
     def results(self, output: Output) -> list[Words]:
         return self.split(self.read_words(output.stdout))
+
+    def shown_constants(self) -> dict[str, dict[str, list[str]]]:
+        """By unit and name, the words that the driver wrote. A plugin's own driver may write none."""
+        file = self.folder / CONSTANTS_FILE
+        shown: dict[str, dict[str, list[str]]] = {unit.name: {} for unit in self.units}
+        asked = {(unit.name, one.name): one for unit in self.units for one in unit.exports}
+        for line in file.read_text(encoding="latin-1").splitlines() if file.exists() else ():
+            unit, name, *words = line.split() if " " in line.strip() else (line, "")
+            export = asked.pop((unit, name), None)
+            if not export or (
+                export.is_list and not all(re.fullmatch(r"x([0-9a-f]{2})*|missing", word) for word in words)
+            ):
+                raise ToolError(f"{CONSTANTS_FILE} has an unreadable line: {line[:60]!r}")
+            shown[unit][name] = words
+        return shown
+
+
+class WrongConstant(ToolError):
+    """The code ran and gave the right bits, but a constant that it exports is not the model's."""
 
 
 def read_words(text: bytes, digits: int, count: int) -> Words:

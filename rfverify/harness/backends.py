@@ -34,6 +34,8 @@ class Backend:
     """Which tool is absent, and how to get it."""
     broken: ToolError | None = None
     """A tool is there, but cannot even tell its version."""
+    reads_constants: bool = True
+    """False for code that need not export any, such as a netlist."""
 
     @property
     def label(self) -> str:

@@ -13,13 +13,15 @@ import numpy as np
 
 from rfverify.common.errors import CannotHold
 from rfverify.common.text import as_bytes
+from rfverify.generators.constants import exports
 from rfverify.generators.languages import Language
 from rfverify.harness.backends import Backend
 from rfverify.harness.settings import Settings
 from rfverify.harness.stumps import stump
 from rfverify.harness.trials import Outcome, Trial
 from rfverify.model.numbers import NumberFormat
-from rfverify.runners.base import Build, Runner, Unit
+from rfverify.oracle.constants import Value, exported, wrong_constants
+from rfverify.runners.base import Build, Runner, Unit, WrongConstant
 from rfverify.runners.process import Stopped, ToolError
 from rfverify.runners.tools import Found
 
@@ -38,6 +40,7 @@ class BuildPool:
         self.stop = threading.Event()
         self._pool = ThreadPoolExecutor(settings.jobs)
         self._broken: dict[Backend, ToolError | None] = {}
+        self._unread: dict[str, set[str]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -97,7 +100,7 @@ class BuildPool:
             emitted = [self._emit(backend, trial) for trial in trials]
             return [one if one.refusal else replace(one, error=error, blamed=False) for one in emitted]
         outcomes = self.build(backend, trials)
-        failed = [outcome for outcome in outcomes if outcome.error]
+        failed = [one for one in outcomes if one.error and not isinstance(one.error, WrongConstant)]
         if failed and (culprits <= 0 or self._is_broken(backend)):
             return [replace(outcome, blamed=False) for outcome in outcomes]
         too_big_together = any(outcome.refusal and outcome.commands for outcome in outcomes)
@@ -107,7 +110,7 @@ class BuildPool:
         for half in (trials[: len(trials) // 2], trials[len(trials) // 2 :]):
             blamed = sum(1 for outcome in halves if outcome.error and outcome.blamed)
             halves += self.attempt(backend, half, culprits=culprits - blamed)
-        if failed and not any(outcome.error for outcome in halves):
+        if failed and not any(one.error and not isinstance(one.error, WrongConstant) for one in halves):
             # It failed once and then did not. That is still not a pass.
             return [replace(outcome, blamed=False) for outcome in outcomes]
         return halves
@@ -115,25 +118,36 @@ class BuildPool:
     def _is_broken(self, backend: Backend) -> bool:
         """Whether even a stump fails, in which case no forest is to blame and no more builds are worth trying."""
         if backend not in self._broken:
-            self._broken[backend] = self.build(backend, [stump(backend.numbers)])[0].error
+            error = self.build(backend, [stump(backend.numbers)])[0].error
+            self._broken[backend] = None if isinstance(error, WrongConstant) else error
         return self._broken[backend] is not None
 
     def build(self, backend: Backend, trials: Sequence[Trial]) -> list[Outcome]:
         """One build in a fresh folder. If it fails, every trial in it has the error."""
         outcomes = {trial: self._emit(backend, trial) for trial in trials}
-        units = {
-            trial: Unit(trial.name, outcome.files, trial.inputs, trial.outputs, trial.code)
+        language = backend.language
+        constants = {
+            trial: exported(trial.forest, trial.numbers, language.name) if backend.reads_constants else {}
             for trial, outcome in outcomes.items()
             if not outcome.refusal
+        }
+        units = {
+            trial: Unit(
+                trial.name,
+                outcomes[trial].files,
+                trial.inputs,
+                trial.outputs,
+                trial.code,
+                exports(language, trial.name, values),
+            )
+            for trial, values in constants.items()
         }
         if units:
             files = [file for unit in units.values() for file in unit.files.items()]
             seconds = sum(map(_seconds_allowed, units))
-            with self.open(
-                files, backend.language, backend.numbers, backend.tools, seconds, backend.flags
-            ) as build:
+            with self.open(files, language, backend.numbers, backend.tools, seconds, backend.flags) as build:
                 build.units, build.strict = list(units.values()), all(one.sources is None for one in units)
-                outcomes |= zip(units, _run(backend.runner, build, units), strict=True)
+                outcomes |= zip(units, self._run(backend.runner, build, constants), strict=True)
         return [outcomes[trial] for trial in trials]
 
     @contextmanager
@@ -156,6 +170,13 @@ class BuildPool:
                 Path(folder), language, numbers, [], tools, timeout, flags, strict=False, stop=self.stop
             )
 
+    def unread_constants(self) -> list[str]:
+        """A note for each runner that has not shown some exported constants."""
+        return [
+            f"{runner} did not show {', '.join(sorted(names))}, so check the constants with another runner"
+            for runner, names in sorted(self._unread.items())
+        ]
+
     def timeout(self, extra_seconds: float) -> float:
         return self.settings.timeout or _BASE_TIMEOUT + extra_seconds
 
@@ -168,37 +189,53 @@ class BuildPool:
         except CannotHold as refusal:
             return Outcome(trial, refusal=str(refusal))
 
-
-def _run(runner: Runner, build: Build, units: Mapping[Trial, Unit]) -> list[Outcome]:
-    folder = build.folder
-    try:
-        results = runner.run(build)
-        _require_shapes(build, results)
-        outcomes = [Outcome(trial, got) for trial, got in zip(units, results, strict=True)]
-    except Stopped:
-        raise
-    except CannotHold as refusal:
-        outcomes = [Outcome(trial, refusal=str(refusal)) for trial in units]
-    except Exception as error:
-        if _is_our_bug(error, runner):
+    def _run(
+        self, runner: Runner, build: Build, constants: Mapping[Trial, Mapping[str, Value]]
+    ) -> list[Outcome]:
+        folder = build.folder
+        try:
+            results = runner.run(build)
+            _require_shapes(build, results)
+            shown = build.shown_constants()
+            outcomes = [
+                self._with_constants(Outcome(trial, got), runner, constants[trial], shown[trial.name])
+                for trial, got in zip(constants, results, strict=True)
+            ]
+        except Stopped:
             raise
-        failure = error if isinstance(error, ToolError) else ToolError(f"the runner raised {error!r}")
-        outcomes = [Outcome(trial, error=failure) for trial in units]
-    keep = len(units) == 1 and outcomes[0].failed
-    drivers = {
-        name: (folder / name).read_bytes() for name in build.written if keep and (folder / name).exists()
-    }
-    commands = tuple(command.replace(str(folder), ".") for command in build.commands)
-    return [
-        replace(
-            outcome,
-            files=unit.files,
-            commands=commands,
-            drivers=drivers,
-            footprint=build.footprint,
-        )
-        for outcome, unit in zip(outcomes, units.values(), strict=True)
-    ]
+        except CannotHold as refusal:
+            outcomes = [Outcome(trial, refusal=str(refusal)) for trial in constants]
+        except Exception as error:
+            if _is_our_bug(error, runner):
+                raise
+            failure = error if isinstance(error, ToolError) else ToolError(f"the runner raised {error!r}")
+            outcomes = [Outcome(trial, error=failure) for trial in constants]
+        keep = len(outcomes) == 1 and outcomes[0].failed
+        drivers = {
+            name: (folder / name).read_bytes() for name in build.written if keep and (folder / name).exists()
+        }
+        commands = tuple(command.replace(str(folder), ".") for command in build.commands)
+        return [
+            replace(
+                outcome,
+                files=unit.files,
+                commands=commands,
+                drivers=drivers,
+                footprint=build.footprint,
+            )
+            for outcome, unit in zip(outcomes, build.units, strict=True)
+        ]
+
+    def _with_constants(
+        self, outcome: Outcome, runner: Runner, expected: Mapping[str, Value], shown: Mapping[str, list[str]]
+    ) -> Outcome:
+        """A wrong result says more than a wrong constant, so it is reported first."""
+        if unread := expected.keys() - shown.keys():
+            self._unread.setdefault(runner.name, set()).update(unread)
+        wrong = list(wrong_constants(expected, shown, has_float64=runner.has_float64))
+        if not wrong or outcome.failed:
+            return outcome
+        return Outcome(outcome.trial, error=WrongConstant(f"the exported {wrong[0]}", "\n".join(wrong[1:])))
 
 
 def _is_our_bug(error: Exception, runner: Runner) -> bool:

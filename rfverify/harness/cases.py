@@ -82,6 +82,7 @@ def save_case(
         **vars(trial.code),
         "flags": {all_runners()[result.runner].flags_option: result.flags} if result.flags else {},
         "code": "emitted" if trial.sources is None and trial.mutant is None else "given",
+        "checks_constants": True,
         "samples": more.get("samples") or [list(map(repr, sample)) for sample in trial.samples.tolist()],
         "seed": settings.seed,
         "tools": result.tools,

@@ -40,7 +40,9 @@ def replay(
         flags=case.flags_with(settings),
         code=trial.code,
     )
-    backends = choose_backends(settings)
+    # Sources that an earlier release saved failed for another cause, and may keep their constants elsewhere.
+    reads_constants = trial.sources is None or "checks_constants" in case.record
+    backends = [replace(backend, reads_constants=reads_constants) for backend in choose_backends(settings)]
     report = Report("replay", model=describe_model(trial.forest))
     if case.sources and trial.files(backends[0].language) != case.sources:
         report.notes.append(

@@ -17,7 +17,8 @@ from rfverify.harness.proof.netlist import Netlist
 from rfverify.harness.proof.synthesis import synthesis_build
 from rfverify.harness.trials import Outcome, Trial
 from rfverify.model.numbers import FixedFormat
-from rfverify.runners.base import Build
+from rfverify.oracle.constants import exported
+from rfverify.runners.base import Build, WrongConstant
 from rfverify.runners.fpga import PARTS, measure
 from rfverify.runners.process import ToolError
 from rfverify.runners.streams import BrokenStream
@@ -42,7 +43,7 @@ class ProofResult:
 
     @property
     def status(self) -> str:
-        is_wrong = len(self.source.mismatches) or isinstance(self.source.error, BrokenStream)
+        is_wrong = len(self.source.mismatches) or isinstance(self.source.error, BrokenStream | WrongConstant)
         if is_wrong and not isinstance(self.obstacle, WrongPorts):
             return "refuted"
         agreed = all(run and run.got is not None and not run.failed for run in (self.source, self.netlist))
@@ -83,6 +84,9 @@ class Prover:
             steps["simulation"] = (
                 f"the file and its netlist agree with the reference on {len(trial.samples):,} samples"
             )
+            # They depend on no input, so one reading shows them for all.
+            if constants := exported(forest, numbers, backend.language.name):
+                steps["constants"] = f"a design that uses the core reads the model's {', '.join(constants)}"
         return found
 
     def _simulate(self, backend: Backend, trial: Trial) -> Outcome:

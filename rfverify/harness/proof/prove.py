@@ -62,7 +62,7 @@ def prove(
         report.notes.append(f"{source} was emitted in {spec.numbers.name}, but --numbers is {numbers.name}.")
     if digest not in (None, forest.digest):
         report.notes.append(f"{source} was emitted for another model: its header has a different SHA-256.")
-    netlist_backend = first_installed(settings, "verilog")
+    netlist_backend = replace(first_installed(settings, "verilog"), reads_constants=False)
     try:
         tools = _tools(settings, area=area)
         if netlist_backend.missing:

@@ -1,0 +1,102 @@
+"""The constants that each target must export for a forest, as docs/targets.md lists them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from rfverify.model.forest import Forest
+from rfverify.model.numbers import IntegerFormat, NumberFormat
+from rfverify.oracle.reference import leaf_shift
+
+Value = int | float | tuple[bytes, ...]
+"""A number, or a list of texts in UTF-8."""
+
+_HARDWARE = ("vhdl", "verilog", "sv")
+_PLC_STRING_BYTES = 80
+
+
+def exported(forest: Forest, numbers: NumberFormat, target: str) -> dict[str, Value]:
+    """By name, in capitals and without the language's prefix."""
+    constants: dict[str, Value] = {**_counts(forest, numbers, target), **_sampling_time(forest, target)}
+    if isinstance(numbers, IntegerFormat) and forest.meaning.leaf != "class":
+        constants["SCALE_SHIFT"] = leaf_shift(forest, numbers)
+        constants["SCALE_DIVISOR"] = forest.meaning.divisor or 1
+    lists = {"FEATURE_NAMES": forest.feature_names, "CLASS_LABELS": forest.class_labels}
+    lists |= {f"FEATURE_{index}_LABELS": one for index, one in enumerate(forest.feature_categories or ())}
+    for name, labels in lists.items():
+        if labels and target not in _HARDWARE:
+            constants[name] = tuple(_text(label, target) for label in labels)
+    return constants
+
+
+def _counts(forest: Forest, numbers: NumberFormat, target: str) -> dict[str, int]:
+    if target in ("st", *_HARDWARE):  # Their ports have the sizes.
+        return {}
+    if target == "matlab":
+        return {"FEATURE_COUNT": forest.feature_count}
+    outputs = forest.meaning.outputs(numbers)
+    counts = {
+        "FEATURE_COUNT": forest.feature_count,
+        "TREE_COUNT": target == "python" and forest.tree_count,
+        "CLASS_COUNT": forest.class_count,
+        "SCORE_COUNT": outputs.scores < forest.class_count and outputs.scores,
+        "OUTPUT_COUNT": outputs.y > 1 and outputs.y,
+        "PROBABILITY_COUNT": outputs.probabilities,
+    }
+    return {name: count for name, count in counts.items() if count}
+
+
+def _sampling_time(forest: Forest, target: str) -> dict[str, Value]:
+    if not (seconds := forest.sampling_time):
+        return {}
+    if target in _HARDWARE:
+        return {"SAMPLING_TIME_NS": max(1, round(seconds * 1e9))}
+    if target == "st" and Fraction(repr(seconds)) * 1000 % 1:  # Siemens takes a literal of 15 digits.
+        return {"SAMPLING_TIME_SECONDS": float(f"{seconds:.15g}")}
+    return {"SAMPLING_TIME": seconds}
+
+
+def _text(label: object, target: str) -> bytes:
+    if target == "python":  # Its labels keep their types, and 1 is not "1".
+        return ascii(label).encode()
+    text = str(label).encode(errors="replace")
+    if target == "st":
+        return text[:_PLC_STRING_BYTES].decode(errors="ignore").encode()
+    return text.partition(b"\0")[0] if target in ("c", "cpp") else text
+
+
+def wrong_constants(
+    expected: Mapping[str, Value], shown: Mapping[str, Sequence[str]], *, has_float64: bool = True
+) -> Iterator[str]:
+    """A sentence for each that differs. A number is shown as one word, and each text as x and its bytes in hex."""
+    for name, words in shown.items():
+        right = expected[name]
+        if "missing" in words:
+            yield f"{name} is missing"
+        elif not isinstance(right, tuple):
+            value = _number(" ".join(words))
+            if isinstance(right, float) and isinstance(value, float) and not has_float64:
+                is_right = np.float32(value) == np.float32(right)
+            else:
+                is_right = value == right
+            if not is_right:
+                yield f"{name} is {value}, and the model's is {right}"
+        elif len(words) != len(right):
+            yield f"{name} has a length of {len(words):,}, and the model's has {len(right):,}"
+        else:
+            for index, (word, text) in enumerate(zip(words, right, strict=True)):
+                if word != f"x{text.hex()}":
+                    got, wanted = (one.decode(errors="replace") for one in (bytes.fromhex(word[1:]), text))
+                    yield f"{name}[{index}] is {got!r}, and the model's is {wanted!r}"
+                    break
+
+
+def _number(word: str) -> int | float | str:
+    try:
+        return int(word, 0)
+    except ValueError:
+        try:
+            return float(word)
+        except ValueError:
+            return word
