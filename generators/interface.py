@@ -27,14 +27,15 @@ def counts(program: Program) -> dict[str, int]:
         "OUTPUT_COUNT": forest.output_count,
         "PROBABILITY_COUNT": outputs.probabilities,
     }
-    return {name: count for name, count in every.items() if count}
+    return {name: program.exported.get(name, count) for name, count in every.items() if count}
 
 
 def scale(program: Program) -> dict[str, int]:
     """In an integer format, a sum stands for sum / 2^SCALE_SHIFT / SCALE_DIVISOR. Votes are plain counts."""
     if not isinstance(program.numbers, IntegerFormat) or program.adds == "class":
         return {}
-    return {"SCALE_SHIFT": program.scale_shift, "SCALE_DIVISOR": program.forest.meaning.divisor or 1}
+    both = {"SCALE_SHIFT": program.scale_shift, "SCALE_DIVISOR": program.forest.meaning.divisor or 1}
+    return {name: program.exported.get(name, value) for name, value in both.items()}
 
 
 def sum_array(program: Program) -> SumArray | None:

@@ -71,6 +71,14 @@ class Program:
     """The accumulator's width; by default the float format's own, or the least that cannot overflow."""
     column_edits: Mapping[str, Callable[[Sequence[Constant]], list[Constant]]] = field(default_factory=dict)
     """For a mutant of a software table: by a column's name, what becomes of its values once they are laid out."""
+    exported: Mapping[str, int] = field(default_factory=dict)
+    """For a mutant: by name, counts and scales to export in place of the right ones."""
+    stops_at: int | None = None
+    """For a mutant: the votes at which code that counts only until it has a majority stops instead."""
+
+    @property
+    def majority(self) -> int:
+        return self.stops_at or len(self.roots) // 2 + 1
 
     @property
     def outputs(self) -> Outputs:

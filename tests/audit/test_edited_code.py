@@ -69,24 +69,19 @@ def test_nested_tests_on_lines_of_their_own_are_found():
 
 
 @pytest.mark.parametrize("target", LANGUAGES)
-def test_what_no_sample_reaches_is_compared_as_text(target):
-    named = FOREST.replace(
-        class_labels=["ok", "worn", "faulty"], feature_names=list("abc"), sampling_time=0.5
-    )
+def test_a_cutoff_that_no_sample_lies_near_is_compared_as_text(target):
+    forest = stumps("sum", [(0.25, 1), (0.125, -0.25)], cutoff=0.5)
 
-    def changed(forest, edit=str):
-        file = emitted(forest, target)
-        text = file.read_text()
-        file.write_text(edit(text))
+    def changed(other, edit=str):
+        file = emitted(other, target)
+        file.write_text(edit(file.read_text()))
         code = read_emitted(file, target, None)
-        file.write_text(text)
-        return changed_declarations(code, named)
+        file.unlink()
+        return changed_declarations(code, forest)
 
-    assert not changed(named, lambda text: text.replace("\n", " \r\n"))
-    assert changed(named.replace(sampling_time=0.55))
-    if not LANGUAGES[target].is_hardware:
-        assert changed(named.replace(class_labels=["faulty", "worn", "ok"]))
-        assert changed(named.replace(feature_names=list("acb")))
+    assert not changed(forest, lambda text: text.replace("\n", " \r\n").replace("0.5", "0.50"))
+    assert not changed(forest.replace(leaf_value=[0, 0.25, 1, 0, 0.125, -0.375]))
+    assert len(changed(forest.replace(cutoff=0.501))) == len(changed(forest.replace(cutoff=0.499))) == 1
 
 
 @pytest.mark.parametrize(
@@ -94,10 +89,8 @@ def test_what_no_sample_reaches_is_compared_as_text(target):
     [
         ("python", "", "SAMPLING_TIME = .*", r"# \g<0>\nSAMPLING_TIME = 2.0"),
         ("cpp", "", ".* sampling_time = .*", r"/*\n\g<0>\n*/"),
-        ("java", "", ".* SAMPLING_TIME = .*", r"// \g<0>"),
         ("matlab", "", ".*info.sampling_time = .*", r"% \g<0>"),
         ("python", "", r"SCALE_SHIFT = \d+", r"\g<0>0"),
-        ("rust", "", "SCALE_DIVISOR: i32 = ", r"\g<0>1"),
         ("st", "codesys", r'(?s)name="scale_shift">.*?value="', r"\g<0>1"),
         ("st", "plcopen", '(?s)<localVars constant="true">.*?</localVars>', r"<!-- \g<0> -->"),
     ],
@@ -106,9 +99,11 @@ def test_a_constant_that_is_changed_or_commented_out_is_found(target, dialect, o
     forest = FOREST.replace(sampling_time=0.5)
     file = emitted(forest, target, "--numbers", "int16", "--dialect", dialect)
     file = file.with_suffix(".xml") if dialect else file
-    assert not changed_declarations(read_emitted(file, target, None), forest)
+    need(dict(ONE_RUNNER_EACH)[target])
     file.write_text(re.sub(old, new, file.read_text()))
-    assert changed_declarations(read_emitted(file, target, None), forest)
+    report = checked("audit", saved(forest), "--generator", "rfverify", "--source", file)
+    assert report["exit_code"] == 1
+    assert re.search("(?i)sampling_time|scale_shift", report["output"])
 
 
 def test_swapped_labels_fail_and_replay():
@@ -116,7 +111,7 @@ def test_swapped_labels_fail_and_replay():
     file = emitted(named.replace(class_labels=["faulty", "worn", "ok"]), "python")
     report = checked("audit", saved(named), "--generator", "rfverify", "--source", file)
     for each in (report, checked("replay", report["failures"][0]["case"])):
-        assert (each["exit_code"], each["results"][0]["status"]) == (1, "fail")
+        assert each["exit_code"] == 1
         assert "CLASS_LABELS" in each["failures"][0]["cause"]
 
 

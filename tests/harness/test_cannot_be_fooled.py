@@ -113,7 +113,7 @@ def test_a_class_change_that_is_no_near_tie_fails_though_the_bits_agree(monkeypa
     need("icarus")
     report = checked("verify", saved(stumps("vote", [(0, 1)])), "--target", "verilog", "--runner", "icarus")
     assert report["exit_code"] == 1
-    assert "at no near-tie" in report["failures"][0]["cause"]
+    assert "which rounding does not explain" in report["failures"][0]["cause"]
 
 
 def test_one_forest_that_breaks_a_shared_build_is_blamed_alone(monkeypatch):

@@ -46,7 +46,15 @@ KINDS = {
     "tie to the highest class",
     "multiply by 1/T",
     "narrow accumulator or counter",
+    "wrong sampling time",
 }
+
+
+def constant_kinds(target):
+    """A core exports no texts, and it and a PLC's block no counts."""
+    if target in ("vhdl", "verilog", "sv"):
+        return set()
+    return {"wrong name or label"} | ({"wrong exported count"} if target not in ("st", "matlab") else set())
 
 
 @pytest.mark.parametrize(("index", "cell"), list(enumerate(ONE_RUNNER_EACH)), ids=str)
@@ -57,7 +65,7 @@ def test_every_kind_is_planted_and_killed_on_every_target(index, cell):
     report = checked("mutate", model, "--target", target, "--runner", runner, "--mutants", "16")
     assert report["verdict"] == "pass", report["output"]
     mutants = report["mutants"]
-    assert mutants["kinds"].keys() == KINDS | {
+    assert mutants["kinds"].keys() == KINDS | constant_kinds(target) | {
         "unsigned comparison" if runner in ("ghdl", "icarus") else "NaN direction"
     }
     assert mutants["killed"] + mutants["equivalent"] == mutants["planted"] > 16
@@ -132,11 +140,15 @@ def test_every_kind_is_killed_in_every_mode_and_layout(target, runner, numbers, 
     need(runner)
     forest, more = EACH_MODE[mode]
     expected = KINDS | ON_SETS | more | {"NaN direction", "NaN direction on a set"}
+    expected |= constant_kinds(target)
+    if forest.meaning.decision == "cutoff":
+        expected |= {"cut-off moved up", "cut-off moved down"}
     if numbers != "float64":
         expected = expected - FLOATING_ONLY | {
             "signed comparison" if numbers == "uint8" else "unsigned comparison"
         }
     if "int" in numbers:
+        expected |= {"wrong exported scale"}
         expected -= {"multiply by 1/T", *(["narrow accumulator or counter"] if target == "python" else [])}
     options = "--target", target, "--runner", runner, "--numbers", numbers, "--vote-layout", layout
     report = checked("mutate", saved(with_sets(forest)), *options, "--mutants", "26")

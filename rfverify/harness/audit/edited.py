@@ -1,28 +1,28 @@
 """Read a file that rfverify emitted and someone may have edited."""
 
+import operator
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from itertools import groupby
 from pathlib import Path
 
 from rfverify.common.errors import InputError
 from rfverify.common.reading import reading
 from rfverify.generators.choices import chosen_numbers, language
 from rfverify.generators.languages import LANGUAGES
-from rfverify.generators.program import lower
+from rfverify.generators.program import Program, lower
 from rfverify.generators.render import render
 from rfverify.generators.spec import CodeSpec, read_spec
 from rfverify.harness.audit.constants import lines_of
 from rfverify.model.forest import Forest
-from rfverify.model.numbers import IntegerFormat, NumberFormat
+from rfverify.model.numbers import NumberFormat
 from rfverify.runners.foreign.base import Code
 from rfverify.runners.plc import StError, plain_text
 
 GENERATOR = "rfverify"
 
 _STRING = r""""(?:\\.|[^"\\\n])*"|'[^'\n]*'"""
-_TOKEN = re.compile(rf"{_STRING}|[\w.]+|\S")
 _C_COMMENT = r"//[^\n]*|/\*.*?\*/|#\s*if\s+0\b.*?#\s*(?:else|endif)"
 _OTHER_COMMENTS = {
     "python": r'#[^\n]*|""".*?"""',
@@ -30,7 +30,10 @@ _OTHER_COMMENTS = {
     "vhdl": r"--[^\n]*|/\*.*?\*/",
     "st": r"\(\*.*?\*\)",
 }
-_SCALE = re.compile(r"(?i)scale_(shift|divisor)\b")
+_NUMBER = re.compile(
+    r"""(?i)-?\d+'s?[bdh]\w+|x?"[0-9a-f]+"|(?<![\w.])(?P<decimal>-?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)[ful]*"""
+)
+Number = float | str
 
 
 def read_emitted(source: Path, target: str | None, numbers: NumberFormat | None) -> Code:
@@ -104,39 +107,52 @@ def edits(code: Code, forest: Forest) -> tuple[list[str], list[str]]:
 
 
 def changed_declarations(code: Code, forest: Forest) -> list[str]:
-    """No sample reaches the names, the labels, the sampling time or the scale, so their text is compared instead.
+    """The lines that hold another cut-off or a smaller majority than rfverify emits.
 
-    Returns the first line of each stretch that the code lacks. Only the spacing and the comments may differ.
+    No sample may lie near enough to show such an edit. To find the lines, the code is emitted again with each
+    number changed. A line that was rewritten in more than its numbers is left to the samples.
     """
-    bare = forest.replace(feature_names=None, feature_categories=None, class_labels=None, sampling_time=None)
-    if bare == forest and not isinstance(code.numbers, IntegerFormat):
+    program, spec = lower(forest, code.numbers), spec_of(code)
+    others: list[tuple[Program, Callable[[Number, Number], bool]]] = []
+    if program.decision == "cutoff":
+        moved = program.cutoff + 1 if isinstance(program.cutoff, int) else 0.25 + (program.cutoff == 0.25)
+        others.append((replace(program, cutoff=moved), operator.ne))
+    if program.adds == "class" and program.majority > 1:
+        others.append((replace(program, stops_at=program.majority - 1), _is_less))
+    if not others or (emitted := _emitted(forest, code)) == code.files:
         return []
     try:
-        given, ours, plain = (
-            _without_comments(files, code.target)
-            for files in (code.files, _emitted(forest, code), _emitted(bare, code))
-        )
+        given, ours = (_statements(files, code.target) for files in (code.files, emitted))
     except StError:  # The runner reads the file in the same way, and reports it.
         return []
-    usual = set(map(str.strip, plain.splitlines()))
+    found = []
+    for other, is_wrong in others:
+        texts = {name: text.encode() for name, text in render(other, spec).items()}
+        lost = (ours - _statements(texts, code.target)).keys() & (ours - given).keys()
+        expected = dict(map(_parts, lost))
+        for line in given - ours:
+            form, numbers = _parts(line)
+            if form in expected and any(map(is_wrong, numbers, expected[form])):
+                found.append(line)
+    return found
 
-    def declares(line: str) -> bool:
-        return bool(line) and (line not in usual or bool(_SCALE.search(line)))
 
-    stretches = [list(lines) for new, lines in groupby(map(str.strip, ours.splitlines()), declares) if new]
-    return [lines[0] for lines in stretches if not re.search(_spaced_anyhow("\n".join(lines)), given)]
-
-
-def _without_comments(files: Mapping[str, bytes], target: str) -> str:
-    """A declaration that someone has commented out is not there."""
+def _statements(files: Mapping[str, bytes], target: str) -> Counter[str]:
+    """The lines, without comments."""
     texts = [data.decode("utf-8-sig") for data in files.values()]
     if target == "st":
         texts = [plain_text(name, text)[0] for name, text in zip(files, texts, strict=True)]
     pattern = f"(?s)(?:{_OTHER_COMMENTS.get(target, _C_COMMENT)})|(?P<string>{_STRING})"
-    return re.sub(pattern, lambda found: found["string"] or " ", "\n".join(texts))
+    text = re.sub(pattern, lambda found: found["string"] or " ", "\n".join(texts))
+    return Counter(map(str.strip, text.splitlines()))
 
 
-def _spaced_anyhow(text: str) -> str:
-    """A pattern for the text. If no punctuation ends it, then its line must, or `= 1` would match `= 15`."""
-    end = "" if text[-1] in ";,{[(" else r"(?=[ \t\r]*(?:\n|\Z))"
-    return r"\s*".join(map(re.escape, _TOKEN.findall(text))) + end
+def _parts(line: str) -> tuple[str, list[Number]]:
+    """A line with its numbers taken out, and their values. A literal of hardware's stays text."""
+    line = "".join(line.split())
+    numbers = [float(one["decimal"]) if one["decimal"] else one[0].lower() for one in _NUMBER.finditer(line)]
+    return _NUMBER.sub("#", line), numbers
+
+
+def _is_less(given: Number, ours: Number) -> bool:
+    return isinstance(given, float) and isinstance(ours, float) and given < ours

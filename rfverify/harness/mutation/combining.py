@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,15 @@ from rfverify.common.options import CodeOptions
 from rfverify.generators.cascades import Limits, cascades
 from rfverify.generators.datapath import Mean, datapath
 from rfverify.generators.program import Program, lower
-from rfverify.harness.mutation.mutant import Edit, Mutant, set_fields
+from rfverify.harness.mutation.mutant import HARDWARE, Edit, Mutant, set_fields
 from rfverify.harness.stumps import BOTH_SIDES, stumps
 from rfverify.harness.trials import Trial
 from rfverify.model.capacity import require_room
 from rfverify.model.forest import Forest
-from rfverify.model.numbers import FLOAT32, FLOAT64, FixedFormat, NumberFormat
+from rfverify.model.numbers import FLOAT32, FLOAT64, FixedFormat, IntegerFormat, NumberFormat
 from rfverify.oracle.effects import Effects
 from rfverify.oracle.ports import carried, nearest
+from rfverify.oracle.races import Race
 from rfverify.oracle.reference import Walker, evaluate
 
 TIE, RECIPROCAL, NARROW = "tie to the highest class", "multiply by 1/T", "narrow accumulator or counter"
@@ -28,12 +30,14 @@ CUTOFF, SUM_TYPE, LINK, LINK_DIVISOR = (
     "wrong link",
     "wrong link divisor",
 )
+CUTOFF_UP, CUTOFF_DOWN, MAJORITY = "cut-off moved up", "cut-off moved down", "majority too small"
 
 
-def kinds_for(forest: Forest) -> list[str]:
+def kinds_for(forest: Forest, numbers: NumberFormat) -> list[str]:
     """The kinds that are planted for a model, on it or on small forests."""
     has = {
-        CUTOFF: forest.meaning.decision == "cutoff",
+        **dict.fromkeys((CUTOFF, CUTOFF_UP, CUTOFF_DOWN), forest.meaning.decision == "cutoff"),
+        MAJORITY: forest.meaning.leaf == "class" and isinstance(numbers, IntegerFormat),
         SUM_TYPE: forest.base_scores,
         LINK: forest.link,
         LINK_DIVISOR: forest.link,
@@ -44,12 +48,11 @@ def kinds_for(forest: Forest) -> list[str]:
 def exposed_mutants(trial: Trial, kinds: list[str], place: str) -> list[Mutant]:
     edits = {kind: _FINDERS[kind](trial) for kind in kinds}
     # Whole-number software sums in the outputs' type, so only hardware has a width to get wrong.
-    is_fixed = isinstance(trial.numbers, FixedFormat)
-    return [
-        Mutant(kind, place, edit, only="hardware" if is_fixed and kind == NARROW else None)
-        for kind, edit in edits.items()
-        if edit
-    ]
+    places: dict[str, dict[str, Any]] = {
+        NARROW: {"only": HARDWARE} if isinstance(trial.numbers, FixedFormat) else {},
+        MAJORITY: {"only": ["c"], "is_optional": True},
+    }
+    return [Mutant(kind, place, edit, **places.get(kind, {})) for kind, edit in edits.items() if edit]
 
 
 def exposing_trials(kinds: list[str], numbers: NumberFormat, code: CodeOptions) -> Iterator[Trial]:
@@ -64,6 +67,9 @@ def exposing_trials(kinds: list[str], numbers: NumberFormat, code: CodeOptions) 
     ]
     if CUTOFF in kinds:
         forests.append(stumps("sum", [(0.25, 1), (0.25, -0.5)], cutoff=0.5))
+        forests.append(stumps("sum", [(0.25, 1), (0.125, -0.25)], cutoff=0.5))
+    if MAJORITY in kinds:
+        forests.append(stumps("vote", [(0, 1)] * 2 + [(1, 0)] * 3))
     if SUM_TYPE in kinds and not isinstance(numbers, FixedFormat):
         margins: dict[str, Any] = {"base_scores": [0.1, -0.7], "score_index": [0, 1], "link": "softmax"}
         forests.append(stumps("sum", [(0.3, 1.1), (0.7, -0.9)], **margins))
@@ -110,6 +116,32 @@ def _cutoff(trial: Trial) -> Edit | None:
     unit = trial.numbers.quantum if isinstance(trial.numbers, FixedFormat) else 1
     is_met = (trial.answers.scores[:, -1] == trial.program.cutoff * unit).any()
     return set_fields(beats=">=") if is_met else None
+
+
+def _moved_cutoff(trial: Trial, *, up: bool) -> Edit | None:
+    """By the least that takes it past a sample's score."""
+    if trial.program.decision != "cutoff":
+        return None
+    numbers, scores = trial.numbers, trial.answers.scores[:, -1]
+    scores = scores[(trial.answers.y == up) & np.isfinite(scores)]
+    if not len(scores):
+        return None
+    score = scores.min() if up else scores.max()
+    if isinstance(numbers, FixedFormat):
+        return set_fields(cutoff=round(score / numbers.quantum) - (not up))
+    with np.errstate(over="ignore"):
+        below = float(np.nextafter(score.astype(numbers.name), np.float32(-np.inf)))
+    return set_fields(cutoff=float(score) if up else below) if np.isfinite(below) else None
+
+
+def _majority(trial: Trial) -> Edit | None:
+    """The most votes at which stopping gives some sample a wrong class."""
+    if trial.program.adds != "class":
+        return None
+    race = Race(Effects(trial.compared, trial.numbers))
+    leaves = race.leaves(nearest(trial.samples, trial.numbers))
+    votes = race.most_votes_lost(leaves, trial.answers.y.astype(np.intp))
+    return set_fields(stops_at=votes) if votes else None
 
 
 def _reciprocal(trial: Trial) -> Edit | None:
@@ -192,6 +224,9 @@ _FINDERS: dict[str, Callable[[Trial], Edit | None]] = {
     RECIPROCAL: _reciprocal,
     NARROW: _narrow,
     CUTOFF: _cutoff,
+    CUTOFF_UP: partial(_moved_cutoff, up=True),
+    CUTOFF_DOWN: partial(_moved_cutoff, up=False),
+    MAJORITY: _majority,
     SUM_TYPE: _sum_type,
     LINK: _link,
     LINK_DIVISOR: _link_divisor,

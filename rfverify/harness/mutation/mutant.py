@@ -1,12 +1,16 @@
 """One planted fault."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
+from rfverify.generators.languages import LANGUAGES
 from rfverify.generators.program import Program
 
 Edit = Callable[[Program], Program]
+
+HARDWARE = tuple(name for name, language in LANGUAGES.items() if language.is_hardware)
+SOFTWARE = tuple(name for name in LANGUAGES if name not in HARDWARE)
 
 
 @dataclass(frozen=True)
@@ -21,8 +25,10 @@ class Mutant:
     """The table shows that no input can notice it."""
     leaves: tuple[int, ...] = ()
     """For a fault in a whole tree, its leaves."""
-    only: Literal["hardware", "software"] | None = None
-    """The kind of target that has a place for it, if not both do."""
+    only: Collection[str] = HARDWARE + SOFTWARE
+    """The targets that have a place for it."""
+    is_optional: bool = False
+    """Some of their code lacks the place. Where the edit changes no file, it is not planted."""
 
 
 def set_cells(row: int, **cells: Any) -> Edit:

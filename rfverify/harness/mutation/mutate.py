@@ -11,11 +11,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from rfverify.common.arrays import Floats, Indices
+from rfverify.common.errors import CannotHold
 from rfverify.harness.backends import Backend, choose_backends
 from rfverify.harness.build_pool import BuildPool
 from rfverify.harness.mutation.clocked import CLOCKED_FAULTS, ClockedFault, clocked_trial
 from rfverify.harness.mutation.combining import exposed_mutants, exposing_trials, kinds_for
-from rfverify.harness.mutation.mutant import Mutant
+from rfverify.harness.mutation.constants import constant_mutants
+from rfverify.harness.mutation.mutant import HARDWARE, Mutant
 from rfverify.harness.mutation.nodes import node_mutants
 from rfverify.harness.mutation.tables import table_mutants
 from rfverify.harness.planning import plan_for_model
@@ -29,6 +31,7 @@ from rfverify.model.numbers import NumberFormat
 from rfverify.oracle.ports import carried, nearest
 from rfverify.oracle.reference import Walker
 from rfverify.oracle.regions import Domain
+from rfverify.runners.base import WrongConstant
 from rfverify.runners.streams import BrokenStream
 
 _VERDICTS = ("planted", "killed", "equivalent", "survived")
@@ -82,12 +85,12 @@ def _subjects(
     settings: Settings,
     left_out: list[str],
 ) -> list[_Subject]:
-    """The model first, then the small forests for the combining stage and the tables."""
+    """The model first, then the small forests for the combining stage, the tables and the constants."""
     seed = settings.seed
     plan = plan_for_model(forest, Domain(numbers), settings.code.layout, seed)
     ours = Trial(forest, numbers, plan.samples, settings.code)
     mutants, absent = node_mutants(ours.program, plan.regions, count, Random(seed))
-    kinds = kinds_for(forest)
+    kinds = kinds_for(forest, numbers)
     mutants += exposed_mutants(ours, kinds, "the model")
     groups = [plan.samples]
     if own is not None:
@@ -100,8 +103,8 @@ def _subjects(
         subjects.append(
             _Subject(trial, np.full(len(trial.samples), _OURS), exposed_mutants(trial, kinds, place), False)
         )
-    for trial, in_table in table_mutants(numbers, settings.code):
-        subjects.append(_Subject(trial, np.full(len(trial.samples), _OURS), in_table, False))
+    for trial, some in (*table_mutants(numbers, settings.code), constant_mutants(numbers, settings.code)):
+        subjects.append(_Subject(trial, np.full(len(trial.samples), _OURS), some, False))
 
     on_model, anywhere = (
         {mutant.kind for subject in some for mutant in subject.mutants} for some in (subjects[:1], subjects)
@@ -129,13 +132,8 @@ def _uniform_like(own: Floats, seed: int) -> Floats:
 
 def _plant(builds: BuildPool, subjects: list[_Subject], backends: list[Backend], scores: "_Scores") -> None:
     planted: WeakKeyDictionary[Trial, tuple[_Subject, Mutant | None, Indices]] = WeakKeyDictionary()
-    hardware = [backend for backend in backends if backend.language.is_hardware]
-    software = [backend for backend in backends if not backend.language.is_hardware]
-    places = {None: backends, "hardware": hardware, "software": software}
-    if software:
-        kinds = {
-            mutant.kind for subject in subjects for mutant in subject.mutants if mutant.only == "hardware"
-        }
+    if not all(backend.language.is_hardware for backend in backends):
+        kinds = {mutant.kind for subject in subjects for mutant in subject.mutants if mutant.only == HARDWARE}
         scores.left_out += [
             f"{kind} in software, whose sums of whole numbers take whole bytes" for kind in kinds
         ]
@@ -145,7 +143,7 @@ def _plant(builds: BuildPool, subjects: list[_Subject], backends: list[Backend],
             whole = subject.trial
             # The small forests go in unmutated too, as a control.
             for index, mutant in enumerate(subject.mutants if subject.is_model else [*subject.mutants, None]):
-                if not (takers := places[mutant.only if mutant else None]):
+                if not (takers := _takers(whole, mutant, backends) if mutant else backends):
                     continue
                 chosen = _passing(whole, mutant.row if mutant else None)
                 program = mutant.edit(whole.program) if mutant else None
@@ -158,6 +156,17 @@ def _plant(builds: BuildPool, subjects: list[_Subject], backends: list[Backend],
     for backend, outcome in builds.stream(work() if backends else ()):
         scores.add(backend, outcome, *planted[outcome.trial])
         scores.tally.advance(builds)
+
+
+def _takers(trial: Trial, mutant: Mutant, backends: list[Backend]) -> list[Backend]:
+    takers = [backend for backend in backends if backend.language.name in mutant.only]
+    if not mutant.is_optional:
+        return takers
+    faulty = replace(trial, mutant=mutant.edit(trial.program))
+    try:
+        return [one for one in takers if faulty.files(one.language) != trial.files(one.language)]
+    except CannotHold:  # The build says so.
+        return takers
 
 
 def _plant_clocked(
@@ -210,10 +219,11 @@ class _Scores:
             if mutant
             else f"unmutated code ({outcome.trial.forest.summary()})"
         )
-        catchers = set(origins[outcome.mismatches].tolist())
+        is_read = isinstance(outcome.error, WrongConstant)
+        catchers = {_OURS} if is_read else set(origins[outcome.mismatches].tolist())
         if outcome.refusal:
             self.left_out.append(f"{what} on {backend.runner.name}: {outcome.refusal}")
-        elif outcome.error:  # A crash is not a kill: the samples had no part in it.
+        elif outcome.error and not is_read:  # A crash is not a kill: the samples had no part in it.
             self._fail(backend, "error", f"{what} did not build or run: {outcome.error}", outcome.error.log)
         elif catchers and (mutant is None or mutant.equivalent):
             self._fail(backend, "fail", f"{what} should change no result, and did")

@@ -10,7 +10,7 @@ import numpy as np
 
 from rfverify.common.options import CodeOptions
 from rfverify.generators.program import Constant
-from rfverify.harness.mutation.mutant import Mutant, set_fields
+from rfverify.harness.mutation.mutant import SOFTWARE, Mutant, set_fields
 from rfverify.harness.trials import Trial
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import NumberFormat
@@ -40,7 +40,7 @@ def table_mutants(numbers: NumberFormat, code: CodeOptions) -> Iterator[tuple[Tr
                 kind,
                 f"the column {name} of a small forest",
                 set_fields(column_edits={name: edit}),
-                only="software",
+                only=SOFTWARE,
             )
             for kind, name, edit in faults
         ]
