@@ -17,7 +17,7 @@ from rfverify.harness.settings import Settings
 from rfverify.harness.tally import Tally
 from rfverify.harness.trials import Trial
 from rfverify.model.forest import Forest
-from rfverify.model.numbers import FLOAT64, NumberFormat
+from rfverify.model.numbers import FLOAT64, IntegerFormat, NumberFormat, number_format
 from rfverify.model.rules import RULES
 from rfverify.oracle.coverage import measure
 from rfverify.oracle.malformed import malformed_tables
@@ -34,6 +34,7 @@ _TURNS = (*SHAPES, *[SHAPES[0]] * 4)
 # So many forests, from the first, meet each shape, and the default one in both layouts.
 FULL_TURN = len(SHAPES) + 1
 _SECOND_SIMULATOR_ONE_IN = 20
+_INTEGERS, _INTEGERS_ONE_IN = number_format("int16"), 6
 # Left to chance, most runs would lack some extreme in some shape. So these rounds of `_TURNS` open with one in each
 # shape. They are slow to simulate, so each goes only to the modes whose code it strains.
 _EXTREMES: dict[tuple[str, int], Extreme] = {
@@ -61,11 +62,15 @@ def run(
     first_shape = min(shapes, key=SHAPES.index)
     backends = choose_backends(replace(settings, code=replace(settings.code, shape=first_shape)))
     present = [backend for backend in backends if not backend.missing]
+    second_simulators = _second_simulators(settings, present)
+    in_integers = [] if settings.numbers else _in_integers(present, second_simulators)
+    backends, present = backends + in_integers, present + in_integers
     report = Report("run", settings.seed)
     saved = _saved_failures(settings, present, modes)
-    second_simulators = _second_simulators(settings, present)
     share = indices[: max(FULL_TURN, len(indices) // _SECOND_SIMULATOR_ONE_IN)]
     given = {backend: share if backend in second_simulators else indices for backend in present}
+    whole = indices[: max(FULL_TURN, len(indices) // _INTEGERS_ONE_IN)]
+    given |= dict.fromkeys(in_integers, whole)
     total = len(modes) * sum(map(len, given.values())) + sum(len(some) for _, some in saved)
     tally, coverage = Tally(report, backends, modes, total=total), Counter[str]()
 
@@ -85,7 +90,12 @@ def run(
     with BuildPool(settings) as builds:
         for start in range(0, len(indices), _EXAMPLES_PER_ROUND):
             some = indices[start : start + _EXAMPLES_PER_ROUND]
-            drawn = {numbers: _draw(settings.seed, modes, numbers, some) for numbers in by_format(backends)}
+            drawn = {
+                numbers: _draw(
+                    settings.seed, modes, numbers, [one for one in some if one in given[takers[0]]]
+                )
+                for numbers, takers in by_format(backends).items()
+            }
             tally.check(builds, chain(saved if start == 0 else (), [None], work(drawn)))
         _check_malformed(report, settings.seed, range(shard[0] - 1, max(2 * examples, len(RULES)), shard[1]))
         tally.save_failures(builds)
@@ -116,6 +126,15 @@ def _second_simulators(settings: Settings, present: Sequence[Backend]) -> list[B
     ]
 
 
+def _in_integers(present: Sequence[Backend], second_simulators: Sequence[Backend]) -> list[Backend]:
+    """Integer code is written otherwise, so it gets forests too. A plugin's own driver may take no integers."""
+    return [
+        replace(backend, numbers=_INTEGERS)
+        for backend in present
+        if backend not in second_simulators and type(backend.runner).__module__.startswith("rfverify.")
+    ]
+
+
 def _saved_failures(
     settings: Settings, backends: Sequence[Backend], modes: Sequence[str]
 ) -> list[tuple[Trial, list[Backend]]]:
@@ -133,12 +152,18 @@ def _saved_failures(
     return work
 
 
-def _draw(seed: int, modes: Sequence[str], numbers: NumberFormat, indices: range) -> list[tuple[int, Forest]]:
+def _draw(
+    seed: int, modes: Sequence[str], numbers: NumberFormat, indices: Sequence[int]
+) -> list[tuple[int, Forest]]:
     usual = {mode: drawer(forests(mode, numbers=numbers, version=3)) for mode in modes}
 
     def draw(mode: str, index: int) -> Forest:
         round_number, turn = divmod(index, len(_TURNS))
         extreme = _EXTREMES.get((mode, round_number)) if turn < len(SHAPES) else None
+        if (mode, index) == ("vote", 0) and isinstance(numbers, IntegerFormat):
+            extreme = (
+                "race"  # Integer C stops at a majority, and by chance one run in ten would not test that.
+            )
         by_key = drawer(extreme_forests(mode, numbers, extreme)) if extreme else usual[mode]
         return by_key(f"{seed}/{mode}/{numbers.name}/{index}")
 

@@ -43,8 +43,8 @@ _AWKWARD_TEXT = (
     "\\",
     "",
 )
-Extreme = Literal["depth", "trees", "classes"]
-"""What a few forests have more of than a routine may nest, or than 8 bits can count."""
+Extreme = Literal["depth", "trees", "classes", "race"]
+"""What a few forests have more of than a routine may nest, or than 8 bits can count; or votes that can fall any way."""
 
 
 def forests(
@@ -121,6 +121,8 @@ def _fields(
     if crowded:  # More trees than an 8-bit counter can count. Few split, since every sample passes them all.
         trees = [("random", int(index % 32 == 0)) for index in range(draw(st.integers(256, 330)))]
     classes = 260 if has("classes", 60) else draw(st.sampled_from((2, 1, 2, 3, 3, 4, 5, 7, 10, 20)))
+    if extreme == "race":
+        trees, classes = [("bushy", 7)] * draw(st.sampled_from((5, 7, 9))), 2
     if classes > 20:
         trees = [(shape, min(splits, 6)) for shape, splits in trees[:4]]
 
@@ -164,7 +166,7 @@ def _fields(
         unanimous=extreme in ("trees", "classes") or (crowded and draw(st.booleans())),
         random=Random(draw(st.integers(0, 2**32))),
     )
-    if extreme == "depth":  # Splits that contradict each other would be pruned, and the depth with them.
+    if extreme in ("depth", "race"):  # Splits that contradict each other would be pruned.
         design = replace(design, features=8, awkward_thresholds=0.0, sets=0.0, scale=min(largest, 1000.0))
     grown = [design.tree(shape, splits) for shape, splits in trees]
     fields = design.table(grown, interleaved=sometimes(3), unreached=sometimes(4), junk=sometimes(2))

@@ -32,11 +32,12 @@ def test_a_compiler_that_turns_at_most_into_below_gives_a_three_row_case(
     report = checked(
         "run", "--target", target, "--runner", runner, "--examples", "3", "--seed", "1", "--mode", "vote"
     )
-    (failure,) = report["failures"]
-    assert (report["exit_code"], failure["rows"], failure["trees"], failure["samples"]) == (1, 3, 1, 1)
-    assert "goes left, and the code went right" in failure["cause"]
-    assert failure["differences"][0]["expected_bits"] in report["output"]
-    assert failure["differences"][0]["got_bits"] in report["output"]
+    assert len(report["failures"]) == 2  # One in integers.
+    for failure in report["failures"]:
+        assert (report["exit_code"], failure["rows"], failure["trees"], failure["samples"]) == (1, 3, 1, 1)
+        assert "goes left, and the code went right" in failure["cause"]
+        assert failure["differences"][0]["expected_bits"] in report["output"]
+        assert failure["differences"][0]["got_bits"] in report["output"]
 
 
 def test_a_fault_in_one_node_is_traced_to_its_tree_and_row(monkeypatch):

@@ -92,7 +92,7 @@ def test_an_answer_that_is_off_by_one_bit_fails(monkeypatch):
 
 def test_run_holds_every_binary64_forest_against_its_net():
     report = checked(*RUN)
-    samples = sum(result["samples"] for result in report["results"])
+    samples = sum(result["samples"] for result in report["results"] if result["numbers"] == "float64")
     assert (report["verdict"], report["net"]) == (
         "pass",
         {"forests": 12, "samples": samples, "mismatches": 0},
