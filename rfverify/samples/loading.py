@@ -168,6 +168,8 @@ def _type_in_pandas(columns: Columns, column: int, values: Floats) -> type:
     """What `read_csv` makes of a column of numbers, as far as its first different cells tell."""
     if not (np.abs(values) < 2**63).all() or (values != np.floor(values)).any():
         return np.float64
+    if 1 < np.abs(values).max() <= 2**24:  # Every library reads these alike, so spare the text.
+        return np.int64
     cells = [cell.strip() for cell in columns.cells(column)[0][:100]]
     if all(map(str.isalpha, cells)):
         return np.bool_
