@@ -95,6 +95,8 @@ def test_a_frame_that_is_only_partly_float32_is_not_fed_as_float32():
     assert model.predict(frame)[3] != model.predict(frame.astype("float32"))[3]
     with pytest.raises(rfverify.InputError, match="only some columns are float32; convert every"):
         rfverify.predict(model, frame, input_type="float32")
+    frame = frame.astype("float32")
+    assert (rfverify.predict(model, frame, input_type="float32").y == model.predict(frame)).all()
 
 
 def test_float16_samples_are_refused_where_they_change_the_answer():
@@ -146,6 +148,7 @@ def test_lightgbm_rounds_an_array_of_integers():
     with pytest.raises(rfverify.InputError, match="rounds an array of integers to float32"):
         rfverify.predict(model, rows)
     assert (rfverify.predict(model, rows, input_type="float32").y == model.predict(rows)).all()
+    assert (rfverify.predict(model, rows * 1.0).y == model.predict(rows * 1.0)).all()
     assert (rfverify.predict(model, pd.DataFrame(rows)).y == model.predict(pd.DataFrame(rows))).all()
 
 
@@ -172,6 +175,7 @@ def test_sparse_samples_are_refused_where_they_change_the_answer():
     )
     with pytest.raises(rfverify.InputError, match="sparse matrix in its own way"):
         rfverify.predict(model, csr_matrix(row), input_type="float32")
+    assert rfverify.predict(model, row, input_type="float32").y == model.predict(row)
     assert (
         changed(rfverify.verify(PIPELINE, "python", samples=csr_matrix(WIDE))) == []
     )  # It takes only dense.
