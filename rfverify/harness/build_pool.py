@@ -232,7 +232,7 @@ class BuildPool:
         """A wrong result says more than a wrong constant, so it is reported first."""
         if unread := expected.keys() - shown.keys():
             self._unread.setdefault(runner.name, set()).update(unread)
-        wrong = list(wrong_constants(expected, shown, has_float64=runner.has_float64))
+        wrong = list(wrong_constants(expected, shown))
         if not wrong or outcome.failed:
             return outcome
         return Outcome(outcome.trial, error=WrongConstant(f"the exported {wrong[0]}", "\n".join(wrong[1:])))

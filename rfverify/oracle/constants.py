@@ -66,17 +66,19 @@ def _text(label: object, target: str) -> bytes:
     return text.partition(b"\0")[0] if target in ("c", "cpp") else text
 
 
-def wrong_constants(
-    expected: Mapping[str, Value], shown: Mapping[str, Sequence[str]], *, has_float64: bool = True
-) -> Iterator[str]:
-    """A sentence for each that differs. A number is shown as one word, and each text as x and its bytes in hex."""
+def wrong_constants(expected: Mapping[str, Value], shown: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    """A sentence for each that differs.
+
+    Each text is shown as x and its bytes in hex. A number is one word, which `float32` follows if the compiler reads
+    every decimal literal as that, as on an AVR or with -fsingle-precision-constant.
+    """
     for name, words in shown.items():
         right = expected[name]
         if "missing" in words:
             yield f"{name} is missing"
         elif not isinstance(right, tuple):
-            value = _number(" ".join(words))
-            if isinstance(right, float) and isinstance(value, float) and not has_float64:
+            value = _number(" ".join(words).removesuffix(" float32"))
+            if isinstance(right, float) and not isinstance(value, str) and "float32" in words:
                 is_right = np.float32(value) == np.float32(right)
             else:
                 is_right = value == right

@@ -27,7 +27,7 @@ def show_constants(board: Board) -> None:
     lines = []
     for (unit, export), words in zip(asked, shown, strict=True):
         if not export.is_list:
-            data = bytes.fromhex(words)
-            words = repr(np.frombuffer(data, f"<f{len(data)}").item())
+            digits, _, precision = words.partition(" ")
+            words = f"{np.frombuffer(bytes.fromhex(digits), f'<f{len(digits) // 2}').item()!r} {precision}"
         lines.append(f"{unit} {export.name} {words}\n")
     (build.folder / CONSTANTS_FILE).write_text("".join(lines), encoding="latin-1")

@@ -112,6 +112,14 @@ def test_an_audit_reads_the_constants_as_a_caller_does(target, file, old, new, c
         assert cause in each["failures"][0]["cause"]
 
 
+def test_a_time_is_judged_in_the_precision_that_the_compiler_gives_its_literal():
+    forest = NAMED.replace(sampling_time=0.1)
+    trial = Trial(forest, INT16, np.zeros((1, 2)))
+    late = replace(trial, mutant=replace(trial.program, forest=forest.replace(sampling_time=0.1000001)))
+    results = outcomes("c", "gcc", [trial, late], flags={"cflags": ["-fsingle-precision-constant"]})
+    assert [outcome.failed for outcome in results] == [False, True]
+
+
 def test_a_generator_that_exports_a_wrong_count_fails_and_its_case_replays(monkeypatch):
     need("gcc")
     counts = interface.counts
