@@ -40,6 +40,8 @@ class BuildPool:
         self.stop = threading.Event()
         self._pool = ThreadPoolExecutor(settings.jobs)
         self._broken: dict[Backend, ToolError | None] = {}
+        self.wrong_constant: WrongConstant | None = None
+        """The last one that a wrong result hid. An audit may accept that result, within its tolerance."""
         self._unread: dict[str, set[str]] = {}
 
     def __enter__(self) -> Self:
@@ -232,10 +234,13 @@ class BuildPool:
         """A wrong result says more than a wrong constant, so it is reported first."""
         if unread := expected.keys() - shown.keys():
             self._unread.setdefault(runner.name, set()).update(unread)
-        wrong = list(wrong_constants(expected, shown))
-        if not wrong or outcome.failed:
+        if not (wrong := list(wrong_constants(expected, shown))):
             return outcome
-        return Outcome(outcome.trial, error=WrongConstant(f"the exported {wrong[0]}", "\n".join(wrong[1:])))
+        error = WrongConstant(f"the exported {wrong[0]}", "\n".join(wrong[1:]))
+        if not outcome.failed:
+            return Outcome(outcome.trial, error=error)
+        self.wrong_constant = error
+        return outcome
 
 
 def _is_our_bug(error: Exception, runner: Runner) -> bool:
