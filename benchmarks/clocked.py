@@ -19,8 +19,8 @@ from sklearn import datasets, ensemble
 
 from rfverify import load
 from rfverify.common.options import CodeOptions
+from rfverify.generators.hardware.streams import read_timing
 from rfverify.generators.languages import LANGUAGES
-from rfverify.generators.streams import read_timing
 from rfverify.harness.backends import find_tools
 from rfverify.harness.build_pool import BuildPool
 from rfverify.harness.proof.synthesis import synthesis_build

@@ -6,12 +6,12 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rfverify.common.writing import sealed
-from rfverify.generators import interface, literals
-from rfverify.generators.languages import Language
-from rfverify.generators.program import Program
-from rfverify.generators.remarks import Remarks
+from rfverify.generators.languages import Language, literals
+from rfverify.generators.languages.spec import CodeSpec, header
+from rfverify.generators.lowering import interface
+from rfverify.generators.lowering.program import Program
+from rfverify.generators.lowering.remarks import Remarks
 from rfverify.generators.shapes import shaped
-from rfverify.generators.spec import CodeSpec, header
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import NumberFormat
 

@@ -5,23 +5,23 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
-from rfverify.generators import interface
-from rfverify.generators.cascades import Cascades, Condition, Limits, cascades
-from rfverify.generators.datapath import datapath
-from rfverify.generators.input_notes import label_notes
+from rfverify.generators.hardware.datapath import datapath
+from rfverify.generators.hardware.pipeline import LEVELS_PER_STAGE, pipeline
+from rfverify.generators.hardware.state_machine import walker
+from rfverify.generators.hardware.streams import Stream, is_clocked
 from rfverify.generators.languages import Language
-from rfverify.generators.links import link_code
-from rfverify.generators.near_zero import flush_proof
-from rfverify.generators.pipeline import LEVELS_PER_STAGE, pipeline
-from rfverify.generators.program import Program
-from rfverify.generators.pruning import pruned
-from rfverify.generators.remarks import Remarks
-from rfverify.generators.sets import guarded_test, needs_infinity, row_test
-from rfverify.generators.spec import CodeSpec
-from rfverify.generators.streams import Stream, is_clocked
-from rfverify.generators.tables import Column, Table, compact_table, fast_table
-from rfverify.generators.walker import walker
-from rfverify.generators.widths import narrowest_sum, sum_format
+from rfverify.generators.languages.spec import CodeSpec
+from rfverify.generators.lowering import interface
+from rfverify.generators.lowering.cascades import Cascades, Condition, Limits, cascades
+from rfverify.generators.lowering.input_notes import label_notes
+from rfverify.generators.lowering.near_zero import flush_proof
+from rfverify.generators.lowering.program import Program
+from rfverify.generators.lowering.pruning import pruned
+from rfverify.generators.lowering.remarks import Remarks
+from rfverify.generators.lowering.sets import guarded_test, needs_infinity, row_test
+from rfverify.generators.software.links import link_code
+from rfverify.generators.software.tables import Column, Table, compact_table, fast_table
+from rfverify.generators.software.widths import narrowest_sum, sum_format
 from rfverify.model.numbers import FLOAT32, FixedFormat, FloatFormat, type_name
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from rfverify.common.arrays import Words
 from rfverify.common.writing import GENERATED, sealed
 from rfverify.generators.constants import Values, checks
+from rfverify.generators.hardware.streams import Stream, Timing, is_clocked, read_timing
+from rfverify.generators.languages.spec import CodeSpec
 from rfverify.generators.render import environment
-from rfverify.generators.spec import CodeSpec
-from rfverify.generators.streams import Stream, Timing, is_clocked, read_timing
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import NumberFormat
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rfverify.common.arrays import Indices, Words
-from rfverify.generators.streams import is_clocked
+from rfverify.generators.hardware.streams import is_clocked
 from rfverify.runners.base import Build, Runner
 from rfverify.runners.process import Output, ToolError, excerpt
 from rfverify.runners.streams import StreamRun, read_trace

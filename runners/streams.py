@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rfverify.common.arrays import Words
-from rfverify.generators.streams import Stream, Timing, read_timing
+from rfverify.generators.hardware.streams import Stream, Timing, read_timing
 from rfverify.runners.base import Build, Unit
 from rfverify.runners.process import ToolError
 

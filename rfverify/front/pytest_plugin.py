@@ -51,7 +51,7 @@ def _takes_our_fixture(metafunc: pytest.Metafunc) -> bool:
 def _targets(test: pytest.Item) -> list[str]:
     from rfverify.common.errors import InputError
     from rfverify.front.arguments import listed_names
-    from rfverify.generators.choices import chosen_languages
+    from rfverify.generators.languages.choices import chosen_languages
 
     # The closest place decides, with every marker that is stacked there.
     found = list(test.iter_markers_with_node("rfverify"))

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from rfverify.common.errors import InputError, MissingTool
-from rfverify.generators.choices import chosen_languages, chosen_numbers
 from rfverify.generators.languages import Language
+from rfverify.generators.languages.choices import chosen_languages, chosen_numbers
 from rfverify.harness.report import Result
 from rfverify.harness.settings import Settings
 from rfverify.model.numbers import FLOAT32, FLOAT64, NumberFormat, number_format

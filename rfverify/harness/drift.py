@@ -8,7 +8,7 @@ from rfverify.common.errors import InputError
 from rfverify.common.reading import reading
 from rfverify.common.writing import GENERATED, is_unedited
 from rfverify.generators.languages import LANGUAGES
-from rfverify.generators.spec import CodeSpec, read_spec
+from rfverify.generators.languages.spec import CodeSpec, read_spec
 from rfverify.model.forest import Forest
 
 _CAUSES = ("model", "options", "hand edit", "missing", "version")

@@ -11,12 +11,12 @@ from rfverify.common.arrays import Words
 from rfverify.common.errors import CannotHold, StaleCode
 from rfverify.common.options import Allowance, CodeOptions
 from rfverify.common.writing import write_files
-from rfverify.generators.choices import chosen_languages, chosen_numbers
 from rfverify.generators.languages import Language
-from rfverify.generators.plc import period_warning
-from rfverify.generators.program import lower
+from rfverify.generators.languages.choices import chosen_languages, chosen_numbers
+from rfverify.generators.languages.plc import period_warning
+from rfverify.generators.languages.spec import CodeSpec
+from rfverify.generators.lowering.program import lower
 from rfverify.generators.render import render, render_task
-from rfverify.generators.spec import CodeSpec
 from rfverify.generators.testbench import render_testbench
 from rfverify.harness.drift import drift
 from rfverify.harness.fidelity.judge import Judge

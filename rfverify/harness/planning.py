@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from rfverify.common.arrays import Flags
-from rfverify.generators.program import lower
-from rfverify.generators.pruning import pruned
+from rfverify.generators.lowering.program import lower
+from rfverify.generators.lowering.pruning import pruned
 from rfverify.model.forest import Forest
 from rfverify.oracle.regions import Domain, Regions
 from rfverify.oracle.samples import SamplePlan, further_witnesses, plan_samples

@@ -11,9 +11,9 @@ import numpy as np
 from rfverify.common.arrays import Flags, Floats, Indices, Words
 from rfverify.common.options import CodeOptions
 from rfverify.generators.languages import Language
-from rfverify.generators.program import Program, lower
+from rfverify.generators.languages.spec import CodeSpec
+from rfverify.generators.lowering.program import Program, lower
 from rfverify.generators.render import render
-from rfverify.generators.spec import CodeSpec
 from rfverify.model.forest import Forest
 from rfverify.model.meaning import Outputs
 from rfverify.model.numbers import FixedFormat, NumberFormat

@@ -10,9 +10,9 @@ import numpy as np
 from rfverify.common.errors import CannotHold, InputError
 from rfverify.common.options import CodeOptions
 from rfverify.generators.languages import LANGUAGES
-from rfverify.generators.program import lower
+from rfverify.generators.languages.spec import CodeSpec
+from rfverify.generators.lowering.program import lower
 from rfverify.generators.render import render, render_task
-from rfverify.generators.spec import CodeSpec
 from rfverify.harness.backends import Backend, by_format, choose_backends
 from rfverify.harness.build_pool import BuildPool
 from rfverify.harness.drift import drift

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rfverify
-from rfverify.generators.program import lower
+from rfverify.generators.lowering.program import lower
 from rfverify.harness.stumps import stumps
 from rfverify.model.forest_file import dump_forest, parse_forest
 from rfverify.model.numbers import Q16_16, number_format
@@ -90,7 +90,8 @@ def test_a_core_that_rounds_down_is_not_proved():
         floored = lower(forest.replace(thresholds_on_readings=None), number_format("q16.16"))
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(
-                "rfverify.generators.program._splits", lambda *_, p=floored: (p.threshold, p.intervals)
+                "rfverify.generators.lowering.program._splits",
+                lambda *_, p=floored: (p.threshold, p.intervals),
             )
             assert not rfverify.prove(forest, "verilog")
             assert not rfverify.verify(forest, "verilog", runners="icarus")

@@ -9,9 +9,9 @@ import pytest
 import rfverify
 from rfverify.common.options import CodeOptions
 from rfverify.generators.languages import LANGUAGES
-from rfverify.generators.program import lower
+from rfverify.generators.languages.spec import CodeSpec
+from rfverify.generators.lowering.program import lower
 from rfverify.generators.render import render
-from rfverify.generators.spec import CodeSpec
 from rfverify.model.numbers import number_format
 from rfverify.runners.process import ToolError
 from tests.firmware.support import board_here

@@ -14,8 +14,8 @@ import pytest
 
 import rfverify
 from rfverify.generators.languages import LANGUAGES
-from rfverify.generators.links import link_code
-from rfverify.generators.program import lower
+from rfverify.generators.lowering.program import lower
+from rfverify.generators.software.links import link_code
 from rfverify.harness.trials import Trial
 from rfverify.model.numbers import FLOAT32, FLOAT64
 from rfverify.oracle.ports import from_bits

@@ -9,9 +9,9 @@ from pathlib import Path
 import rfverify
 from rfverify.common.options import MODES, CodeOptions
 from rfverify.generators.languages import LANGUAGES
-from rfverify.generators.program import lower
+from rfverify.generators.languages.spec import CodeSpec
+from rfverify.generators.lowering.program import lower
 from rfverify.generators.render import render
-from rfverify.generators.spec import CodeSpec
 from rfverify.model.numbers import number_format
 from rfverify.oracle.seeded_draws import drawer
 from tests.support import grown

@@ -8,8 +8,8 @@ import pytest
 
 import rfverify
 from rfverify.common.options import MODES, CodeOptions
-from rfverify.generators.choices import check_options
 from rfverify.generators.languages import LANGUAGES
+from rfverify.generators.languages.choices import check_options
 from rfverify.harness.backends import choose_backends
 from rfverify.harness.build_pool import BuildPool
 from rfverify.harness.settings import Settings
@@ -139,5 +139,5 @@ def cpp_clashes():
 
 def test_no_global_name_of_the_c_and_cpp_libraries_is_taken_for_a_namespace():
     need("g++")
-    assert cpp_clashes() == [], "add these to generators/cpp_globals.txt"
+    assert cpp_clashes() == [], "add these to generators/languages/cpp_globals.txt"
     assert accepted("cpp", "gamma y0 round tm EOF alarm pipe model") == ["alarm", "model", "pipe"]

@@ -14,10 +14,10 @@ import pytest
 import rfverify
 from rfverify.common.options import CodeOptions
 from rfverify.generators.languages import LANGUAGES
-from rfverify.generators.program import Comparison, lower
-from rfverify.generators.pruning import pruned
-from rfverify.generators.remarks import Remarks
-from rfverify.generators.tables import compact_table, fast_table
+from rfverify.generators.lowering.program import Comparison, lower
+from rfverify.generators.lowering.pruning import pruned
+from rfverify.generators.lowering.remarks import Remarks
+from rfverify.generators.software.tables import compact_table, fast_table
 from rfverify.harness.stumps import BOTH_SIDES, stumps
 from rfverify.harness.trials import Trial
 from rfverify.model.forest import Forest

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from rfverify.common.options import CodeOptions
+from rfverify.generators.hardware.streams import read_timing
 from rfverify.generators.languages import LANGUAGES
-from rfverify.generators.streams import read_timing
 from rfverify.harness.build_pool import BuildPool
 from rfverify.harness.proof.synthesis import synthesis_build
 from rfverify.harness.settings import Settings

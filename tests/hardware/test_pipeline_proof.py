@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from rfverify.generators.hardware.streams import read_timing
 from rfverify.generators.languages import LANGUAGES
-from rfverify.generators.streams import read_timing
 from rfverify.harness.proof.admission.design import admit
 from rfverify.harness.proof.equivalence import Equivalence
 from rfverify.harness.proof.errors import Deadline, NotProved

@@ -9,8 +9,8 @@ import pytest
 from cocotb_tools.check_results import get_results
 from cocotb_tools.runner import get_runner
 
+from rfverify.generators.hardware.streams import read_timing
 from rfverify.generators.languages import LANGUAGES
-from rfverify.generators.streams import read_timing
 from rfverify.model.numbers import Q16_16, number_format
 from rfverify.runners import simulation
 from rfverify.runners.icarus import IcarusRunner

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from rfverify.generators.hardware.streams import read_timing
 from rfverify.generators.languages import LANGUAGES
-from rfverify.generators.streams import read_timing
 from rfverify.harness.build_pool import BuildPool
 from rfverify.harness.proof.equivalence import Equivalence
 from rfverify.harness.proof.errors import Deadline, NotProved

@@ -10,9 +10,9 @@ import pytest
 
 from rfverify.common.options import CodeOptions
 from rfverify.generators.languages import LANGUAGES
-from rfverify.generators.plain_trees import plain_trees
-from rfverify.generators.program import lower
-from rfverify.generators.pruning import pruned
+from rfverify.generators.lowering.plain_trees import plain_trees
+from rfverify.generators.lowering.program import lower
+from rfverify.generators.lowering.pruning import pruned
 from rfverify.harness.planning import for_emitted_code
 from rfverify.harness.trials import Trial
 from rfverify.model.numbers import FLOAT64

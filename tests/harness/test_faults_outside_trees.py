@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import rfverify
-from rfverify.generators import interface
 from rfverify.generators.languages import LANGUAGES
+from rfverify.generators.lowering import interface
 from rfverify.harness.stumps import stumps
 from rfverify.harness.trials import Trial
 from rfverify.model.numbers import number_format

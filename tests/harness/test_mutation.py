@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from rfverify.common.options import MODES, VOTE_LAYOUTS, CodeOptions
-from rfverify.generators.program import Comparison
+from rfverify.generators.lowering.program import Comparison
 from rfverify.harness.mutation import mutate
 from rfverify.harness.mutation.mutant import set_fields
 from rfverify.harness.stumps import stumps

@@ -11,10 +11,10 @@ from hypothesis import find, settings
 
 from rfverify import Forest, strategies
 from rfverify.common.options import MODES
-from rfverify.generators.plain_trees import depth as depth_of
-from rfverify.generators.plain_trees import plain_trees
-from rfverify.generators.program import lower
-from rfverify.generators.pruning import pruned
+from rfverify.generators.lowering.plain_trees import depth as depth_of
+from rfverify.generators.lowering.plain_trees import plain_trees
+from rfverify.generators.lowering.program import lower
+from rfverify.generators.lowering.pruning import pruned
 from rfverify.harness import run
 from rfverify.model.capacity import require_room
 from rfverify.model.numbers import FLOAT64, Q16_16, number_format

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import rfverify
 from rfverify import CannotHold, Forest, strategies
-from rfverify.generators.program import lower
+from rfverify.generators.lowering.program import lower
 from rfverify.harness.stumps import stumps
 from rfverify.model.forest_file import dump_forest
 from rfverify.model.numbers import number_format

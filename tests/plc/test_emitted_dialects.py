@@ -13,8 +13,7 @@ from hypothesis import strategies as st
 
 import rfverify
 from rfverify.common.options import MODES, CodeOptions
-from rfverify.generators import plc
-from rfverify.generators.languages import LANGUAGES
+from rfverify.generators.languages import LANGUAGES, plc
 from rfverify.harness.stumps import BOTH_SIDES, stumps
 from rfverify.harness.trials import Trial
 from rfverify.model.numbers import FLOAT32, FLOAT64, number_format

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from rfverify.generators.languages import LANGUAGES
-from rfverify.generators.spec import read_spec
+from rfverify.generators.languages.spec import read_spec
 from rfverify.harness.proof.admission.design import admit
 from rfverify.harness.proof.errors import NotProved
 from tests.proof.cores import FORESTS, HARDWARE, emitted

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from rfverify.common.errors import InputError
 from rfverify.common.reading import reading
-from rfverify.generators.choices import chosen_numbers, language
 from rfverify.generators.languages import LANGUAGES
-from rfverify.generators.program import Program, lower
+from rfverify.generators.languages.choices import chosen_numbers, language
+from rfverify.generators.languages.spec import CodeSpec, read_spec
+from rfverify.generators.lowering.program import Program, lower
 from rfverify.generators.render import render
-from rfverify.generators.spec import CodeSpec, read_spec
 from rfverify.harness.audit.constants import lines_of
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import NumberFormat

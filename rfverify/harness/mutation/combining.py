@@ -9,9 +9,9 @@ import numpy as np
 
 from rfverify.common.errors import CannotHold, MalformedForest
 from rfverify.common.options import CodeOptions
-from rfverify.generators.cascades import Limits, cascades
-from rfverify.generators.datapath import Mean, datapath
-from rfverify.generators.program import Program, lower
+from rfverify.generators.hardware.datapath import Mean, datapath
+from rfverify.generators.lowering.cascades import Limits, cascades
+from rfverify.generators.lowering.program import Program, lower
 from rfverify.harness.mutation.mutant import HARDWARE, Edit, Mutant, set_fields
 from rfverify.harness.stumps import BOTH_SIDES, stumps
 from rfverify.harness.trials import Trial

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rfverify.generators.languages import LANGUAGES
-from rfverify.generators.program import Program
+from rfverify.generators.lowering.program import Program
 
 Edit = Callable[[Program], Program]
 

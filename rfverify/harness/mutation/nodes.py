@@ -14,7 +14,7 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from rfverify.generators.program import (
+from rfverify.generators.lowering.program import (
     AT_MOST,
     NOT_ABOVE,
     Comparison,

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from rfverify.common.options import CodeOptions
-from rfverify.generators.program import Constant
+from rfverify.generators.lowering.program import Constant
 from rfverify.harness.mutation.mutant import SOFTWARE, Mutant, set_fields
 from rfverify.harness.trials import Trial
 from rfverify.model.forest import Forest

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rfverify.common.text import counted
-from rfverify.generators.streams import Timing, is_clocked, read_timing
+from rfverify.generators.hardware.streams import Timing, is_clocked, read_timing
 from rfverify.harness.backends import Backend
 from rfverify.harness.build_pool import BuildPool
 from rfverify.harness.proof.admission.design import admit

@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from rfverify.common.errors import InputError, MissingTool
-from rfverify.generators.choices import chosen_languages
 from rfverify.generators.languages import LANGUAGES, Language
-from rfverify.generators.spec import read_spec
+from rfverify.generators.languages.choices import chosen_languages
+from rfverify.generators.languages.spec import read_spec
 from rfverify.harness.backends import Backend, find_tools, first_installed
 from rfverify.harness.build_pool import BuildPool
 from rfverify.harness.explain import explain

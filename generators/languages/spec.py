@@ -7,9 +7,9 @@ from typing import cast
 from rfverify.common.errors import InputError
 from rfverify.common.options import CodeOptions, Shape
 from rfverify.common.writing import GENERATED
-from rfverify.generators.choices import check_options, own_options
-from rfverify.generators.input_notes import input_notes
 from rfverify.generators.languages import Language
+from rfverify.generators.languages.choices import check_options, own_options
+from rfverify.generators.lowering.input_notes import input_notes
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import NumberFormat, number_format
 

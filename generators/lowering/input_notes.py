@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import groupby
 from textwrap import wrap
 
-from rfverify.generators.interface import lookups
-from rfverify.generators.remarks import quoted
+from rfverify.generators.lowering.interface import lookups
+from rfverify.generators.lowering.remarks import quoted
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FixedFormat, NumberFormat
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from rfverify.generators.literals import Literal, verilog_signed, vhdl_bits
-from rfverify.generators.near_zero import flush_proof
-from rfverify.generators.program import Comparison, Constant
+from rfverify.generators.languages.literals import Literal, verilog_signed, vhdl_bits
+from rfverify.generators.lowering.near_zero import flush_proof
+from rfverify.generators.lowering.program import Comparison, Constant
 from rfverify.model.numbers import NumberFormat
 
 ConditionText = Callable[[NumberFormat, Comparison, int, Constant], str]

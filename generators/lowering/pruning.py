@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfverify.generators.program import AT_MOST, NOT_ABOVE, Constant, Intervals, Program, input_range
+from rfverify.generators.lowering.program import AT_MOST, NOT_ABOVE, Constant, Intervals, Program, input_range
 from rfverify.model.numbers import FixedFormat, NumberFormat
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from rfverify.generators.program import AT_MOST, NOT_ABOVE, Comparison, Constant, Intervals, Program
+from rfverify.generators.lowering.program import AT_MOST, NOT_ABOVE, Comparison, Constant, Intervals, Program
 
 Condition = Callable[[Comparison, int, Constant], str]
 

@@ -7,9 +7,17 @@ import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from rfverify.generators.cascades import Condition
-from rfverify.generators.datapath import Adder, Block, Datapath, Operand, Word, adder_level, tournament
-from rfverify.generators.streams import Timing
+from rfverify.generators.hardware.datapath import (
+    Adder,
+    Block,
+    Datapath,
+    Operand,
+    Word,
+    adder_level,
+    tournament,
+)
+from rfverify.generators.hardware.streams import Timing
+from rfverify.generators.lowering.cascades import Condition
 
 # What a stage has time for, which is about three look-up tables in a row.
 LEVELS_PER_STAGE = 3

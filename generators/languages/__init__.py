@@ -10,10 +10,10 @@ from typing import Any, Literal
 import numpy as np
 
 from rfverify.common.options import SHAPES, Shape
-from rfverify.generators import conditions, java, literals, plc, reserved
-from rfverify.generators.cascades import Cascades, Limits
-from rfverify.generators.sets import Logic
-from rfverify.generators.tables import Table
+from rfverify.generators.languages import conditions, java, literals, plc, reserved
+from rfverify.generators.lowering.cascades import Cascades, Limits
+from rfverify.generators.lowering.sets import Logic
+from rfverify.generators.software.tables import Table
 from rfverify.model.numbers import (
     FLOAT64,
     Q16_16,

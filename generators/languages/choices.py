@@ -6,8 +6,7 @@ from dataclasses import replace
 
 from rfverify.common.errors import InputError
 from rfverify.common.options import VOTE_LAYOUTS, CodeOptions
-from rfverify.generators import java, reserved
-from rfverify.generators.languages import LANGUAGES, Language
+from rfverify.generators.languages import LANGUAGES, Language, java, reserved
 from rfverify.model.numbers import NumberFormat, number_format
 
 

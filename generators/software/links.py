@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from rfverify.generators.program import Program
+from rfverify.generators.lowering.program import Program
 
 _EXPONENTIAL = """
 inside = x

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfverify.generators.near_zero import flush_proof
-from rfverify.generators.program import Constant, Program
-from rfverify.generators.pruning import Sides, extremes, sides
+from rfverify.generators.lowering.near_zero import flush_proof
+from rfverify.generators.lowering.program import Constant, Program
+from rfverify.generators.lowering.pruning import Sides, extremes, sides
 from rfverify.model.numbers import NumberFormat
 
 

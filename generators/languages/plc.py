@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rfverify.common.errors import CannotHold
-from rfverify.generators.tables import Column
+from rfverify.generators.software.tables import Column
 from rfverify.model.numbers import FloatFormat, NumberFormat
 
 _MOST = 1e37

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rfverify.generators.program import Program
+from rfverify.generators.lowering.program import Program
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import IntegerFormat
 

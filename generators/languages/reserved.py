@@ -67,7 +67,7 @@ CPP = C | _words("""
     vectors_file require_vectors read_word check_output
 """)
 # A namespace cannot share its name with a function, type or macro of the standard headers.
-CPP |= _words(files("rfverify.generators").joinpath("cpp_globals.txt").read_text(encoding="ascii"))
+CPP |= _words(files(__package__).joinpath("cpp_globals.txt").read_text(encoding="ascii"))
 
 _HDL_SIGNALS = _words("""
     at_most better vote sum dividend product reciprocal offset base bench bench_stream bench_pkg

@@ -6,7 +6,7 @@ processor reads it as `x <= 0`, which is true for 0. `x < 0` is the same test by
 
 import math
 
-from rfverify.generators.program import Constant
+from rfverify.generators.lowering.program import Constant
 from rfverify.model.numbers import FloatFormat, NumberFormat
 
 # By width: the least normal number, and the step between those below it.

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from rfverify.generators.datapath import Datapath, Word, width
-from rfverify.generators.plain_trees import Split, depth, plain_trees
-from rfverify.generators.program import Program, Terms
-from rfverify.generators.remarks import Remarks
-from rfverify.generators.streams import Timing
+from rfverify.generators.hardware.datapath import Datapath, Word, width
+from rfverify.generators.hardware.streams import Timing
+from rfverify.generators.lowering.plain_trees import Split, depth, plain_trees
+from rfverify.generators.lowering.program import Program, Terms
+from rfverify.generators.lowering.remarks import Remarks
 from rfverify.model.numbers import FixedFormat
 
 _STATES = {

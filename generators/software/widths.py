@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from rfverify.generators.program import Program
+from rfverify.generators.lowering.program import Program
 from rfverify.model.numbers import FloatFormat, NumberFormat
 
 _WHOLE_TYPES = ("uint8", "int8", "uint16", "int16", "int32", "uint32", "int64")

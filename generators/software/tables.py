@@ -10,10 +10,10 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from rfverify.generators.plain_trees import Split, depth, plain_trees
-from rfverify.generators.program import Constant, Program
-from rfverify.generators.remarks import Remarks
-from rfverify.generators.widths import narrowest, sum_format
+from rfverify.generators.lowering.plain_trees import Split, depth, plain_trees
+from rfverify.generators.lowering.program import Constant, Program
+from rfverify.generators.lowering.remarks import Remarks
+from rfverify.generators.software.widths import narrowest, sum_format
 from rfverify.model.numbers import FloatFormat, NumberFormat
 
 

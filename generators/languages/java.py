@@ -4,9 +4,9 @@ import re
 from typing import Any
 
 from rfverify.common.errors import CannotHold, InputError
-from rfverify.generators import reserved
-from rfverify.generators.cascades import Cascades
-from rfverify.generators.tables import Column, Table
+from rfverify.generators.languages import reserved
+from rfverify.generators.lowering.cascades import Cascades
+from rfverify.generators.software.tables import Column, Table
 
 
 def check_package(package: str) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from rfverify.common.errors import CannotHold
 from rfverify.common.options import MAX_ROWS
-from rfverify.generators.program import Constant, Program, input_range
+from rfverify.generators.lowering.program import Constant, Program, input_range
 from rfverify.model.meaning import Leaf
 from rfverify.model.numbers import FixedFormat
 

@@ -5,7 +5,7 @@ import re
 from decimal import Context, Decimal
 from functools import lru_cache
 
-from rfverify.generators.program import Constant, Program, Terms
+from rfverify.generators.lowering.program import Constant, Program, Terms
 from rfverify.model.numbers import FixedFormat, NumberFormat
 
 _LONGEST_NAME, _LONGEST_LIST = 60, 4

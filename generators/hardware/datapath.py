@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, assert_never
 
-from rfverify.generators.cascades import Cascades, Routine, Step
-from rfverify.generators.interface import scale
-from rfverify.generators.program import Program, Terms
+from rfverify.generators.lowering.cascades import Cascades, Routine, Step
+from rfverify.generators.lowering.interface import scale
+from rfverify.generators.lowering.program import Program, Terms
 from rfverify.model.numbers import FixedFormat
 
 _OPERANDS_PER_ADDER = 4

@@ -1,0 +1,1 @@
+"""A program as the plan of a core, which the HDL templates print."""

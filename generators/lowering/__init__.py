@@ -1,0 +1,1 @@
+"""A forest as a `Program`, and what every language needs worked out from it."""

@@ -1,0 +1,1 @@
+"""A program as a tree of statements, and the printers of the software languages."""
