@@ -4,15 +4,22 @@ import contextlib
 import sys
 import tempfile
 
-from tests.audit.causes import tally
+from tests.audit import causes, whole_model
 
 
 def main(trials: int = 400, first_seed: int = 1000) -> None:
+    seeds = range(first_seed, first_seed + trials)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        counts = tally(range(first_seed, first_seed + trials))
-    print("| Planted | Audits that failed | Its cause named | A wrong cause named |\n|---|---|---|---|")
-    for group, count in counts.items():
-        print(f"| {group} | {count['failed']} | {count['right']} | {count['wrong']} |")
+        groups = causes.tally(seeds)
+        for (fault, class_only), count in sorted(whole_model.tally(seeds).items()):
+            groups[fault + ", class only" * class_only] = count
+    print(
+        "| Planted | Audits that failed | Its cause named | A wrong cause named | A node pointed to | The right one |"
+    )
+    print("|---" * 6 + "|")
+    for group, count in groups.items():
+        cells = [count[key] for key in ("failed", "right", "wrong", "node", "located")]
+        print("|", " | ".join(map(str, [group, *cells])), "|")
 
 
 if __name__ == "__main__":

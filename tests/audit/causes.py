@@ -50,7 +50,7 @@ def with_sibling_leaves_swapped(forest, row):
     return forest.replace(**{field: getattr(forest, field)[order]})
 
 
-def _with_wrong_row(forest, random):
+def with_wrong_row(forest, random):
     if random.random() < 0.25:
         is_leaf = forest.left_child < 0
         twigs = [
@@ -66,20 +66,33 @@ def _with_unlisted_fault(forest, random):
     return forest.replace(threshold=forest.threshold + size * np.abs(forest.threshold))
 
 
+def pointing(report, forest, changed):
+    """Whether a finding without a cause points to a node, and whether to a changed one, or to the parent of two."""
+    wrong = np.zeros(forest.row_count, dtype=bool)
+    for name in ("threshold", "feature_index", "left_child", "missing_left", "leaf_cells"):
+        first, second = (getattr(one, name).reshape(forest.row_count, -1) for one in (forest, changed))
+        wrong |= (first != second).any(axis=1)
+    splits = forest.splits
+    wrong[splits] |= wrong[forest.left_child[splits]] & wrong[forest.right_child[splits]]
+    nodes = [one["row"] for one in report["audit"]["findings"] if "row" in one and not one["cause"]]
+    return {"node": int(bool(nodes)), "located": int(wrong[nodes].any())}
+
+
 def trial(seed):
-    """(group, the planted cause if it has a name, the causes named); None if the fault did not show."""
+    """(group, the planted cause if it has a name, the causes named, `pointing`); None if the fault did not show."""
     random, group = np.random.default_rng(seed), seed % len(GROUPS)
     code = forest = _forest(random)
     cause, switches = _known(forest, random) if group in (0, 2) else (None, {})
     for _ in range((0, random.integers(1, 4), 1, 0)[group]):
-        code = _with_wrong_row(code, random)
+        code = with_wrong_row(code, random)
+    changed = code
     if group == 3:
         code = _with_unlisted_fault(code, random)
     report = audited(forest, code=code, class_only=random.random() < 0.4, **switches)
     named = {name for _, name in causes(report) if name}
     if cause in ("reciprocal", "float32_sums", "rounded_output"):
         named.discard("rounding_at_tie")  # A true consequence of those.
-    return (GROUPS[group], cause, named) if report["exit_code"] else None
+    return (GROUPS[group], cause, named, pointing(report, forest, changed)) if report["exit_code"] else None
 
 
 def tally(seeds):
@@ -87,8 +100,8 @@ def tally(seeds):
     counts = {group: Counter() for group in GROUPS}
     for seed in seeds:
         if outcome := trial(seed):
-            group, cause, named = outcome
-            counts[group].update(failed=1, right=int(cause in named), wrong=int(bool(named - {cause})))
+            group, cause, named, nodes = outcome
+            counts[group].update(nodes, failed=1, right=int(cause in named), wrong=int(bool(named - {cause})))
             if named - {cause}:
                 print(f"seed {seed}: planted {cause or group}, named {', '.join(sorted(named))}", flush=True)
     return counts

@@ -6,8 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from rfverify.harness.audit.fitting import Fit
+from rfverify.harness.stumps import stumps
 from rfverify.oracle.seeded_draws import drawer
 from rfverify.oracle.strategies import forests
+from tests.audit import whole_model
 from tests.audit.programs import COMMAND, audited, causes, write_program
 from tests.support import checked, fitted, fitted_forest, grown, rfverify, saved
 
@@ -191,3 +194,33 @@ def test_bad_usage_gets_one_line(options, problem):
     result = rfverify("audit", saved(small("vote")), *options)
     assert (result.exit_code, len(result.output.splitlines())) == (2, 1)
     assert problem in result.output
+
+
+@pytest.mark.parametrize(("faults", "exit_code"), [({"single": True}, 0), ({"strict": True}, 1)])
+def test_no_fitted_cause_changes_the_verdict(monkeypatch, faults, exit_code):
+    def fit_that_explains_all(models):
+        wrong = models.evidence.wrong
+        return Fit(frozenset(), models.evidence.got, {}, {}, wrong & (exit_code == 0))
+
+    monkeypatch.setattr("rfverify.harness.audit.findings.fit", fit_that_explains_all)
+    assert audited(small("average"), "--tolerance", "1000", **faults)["exit_code"] == exit_code
+
+
+def test_no_tolerance_accepts_faults_that_are_as_small_as_rounding():
+    def exit_code(forest, **faults):
+        return audited(forest, "--tolerance", "1000", **faults)["exit_code"]
+
+    assert exit_code(stumps("average", [(1.0, 1 + 2**-52)], threshold=0.1), strict=True) == 1
+    forest = grown("average", trees=6, splits=15)
+    row = int(forest.leaves[18])
+    code = with_cell(forest, "leaf_value", row, forest.leaf_value[row] + 3e-4)
+    assert (exit_code(forest, single=True), exit_code(forest, code=code, single=True)) == (0, 1)
+    assert exit_code(forest, code=forest.replace(leaf_value=forest.leaf_value.round(1))) == 0
+    boosted = forest.replace(aggregation="sum", base_scores=[1e-6])
+    assert (
+        whole_model.audited(boosted, "--tolerance", 1, code=boosted.replace(base_scores=[0]))["exit_code"]
+        == 1
+    )
+    soft = small("soft_vote")
+    nearly_hard = np.eye(3)[soft.leaf_probabilities.argmax(axis=1)] * 0.999 + soft.leaf_probabilities / 1000
+    assert exit_code(soft.replace(leaf_probabilities=nearly_hard), hard=True) == 1

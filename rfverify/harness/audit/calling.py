@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from rfverify.harness.trials import Trial
 from rfverify.model.meaning import Meaning
 from rfverify.model.numbers import FLOAT32, FLOAT64, FixedFormat
 from rfverify.oracle.links import linked
-from rfverify.oracle.ports import from_bits
+from rfverify.oracle.ports import from_bits, nearest
 from rfverify.runners.foreign.base import Call, Signature
 from rfverify.runners.foreign.command import Command
 from rfverify.runners.foreign.on_chip import OnChip
@@ -44,13 +45,13 @@ class Caller:
     def __call__(self, samples: Floats) -> Floats:
         columns, table = self._call(samples)
         if columns[0]:
-            columns, table = [0, *columns], np.column_stack([self._decide(columns, table), table])
+            columns, table = [0, *columns], np.column_stack([self.decide(columns, table), table])
         if self.columns not in ([], columns):
             raise ToolError("the code showed other outputs when it was run again")
         self.columns = columns
         return table
 
-    def _decide(self, columns: list[int], table: Floats) -> Floats:
+    def decide(self, columns: list[int], table: Floats) -> Floats:
         """Code that shows no class leaves the choice to its caller, who chooses as the model does."""
         meaning = self._meaning
         values = table[:, : meaning.sum_count]
@@ -68,6 +69,14 @@ def _linked_cutoff(meaning: Meaning) -> float:
     assert meaning.link
     cutoff = np.array([[meaning.cutoff]], dtype=meaning.sum_type.name)
     return float(linked(meaning.link, cutoff, meaning.link_divisor)[0, 0])
+
+
+def _second_of_two(call: Call, samples: Floats) -> tuple[list[int], Floats]:
+    """As the only score. The library's own `predict_proba` gives 1 - margin beside the margin."""
+    first, second = call(samples)[1].T
+    if not ((first == 1 - second) | (first == nearest(1 - second, FLOAT32))).all():
+        raise ToolError("the code gives two values for one margin, and they do not add up to 1")
+    return [1], second[:, None]
 
 
 def chip_of(settings: Settings) -> Chip | None:
@@ -125,18 +134,22 @@ def calling(job: AuditJob, builds: BuildPool, report: Report) -> Iterator[Caller
     signature = Signature(
         forest.feature_count, forest.class_count, forest.class_labels, meaning.outputs(), at_cutoff
     )
+    # m2cgen gives every classifier a value for each class, even one that has a single margin and no link.
+    doubled = code.generator == "m2cgen" and signature.classes > len(signature.values)
+    if doubled:
+        signature = signature._replace(outputs=signature.outputs._replace(probabilities=2))
     with builds.open(
         code.files.items(), backend.language, FLOAT64, backend.tools, seconds, backend.flags
     ) as build:
         adapter = ADAPTERS[code.generator]
         try:
             if chip:
-                call = OnChip(
+                call: Call = OnChip(
                     build, chip, adapter.c_interface(code, signature), signature, code.numbers, report.notes
                 )
-                yield Caller(call, meaning)
             else:
-                yield Caller(adapter.start(build, code, signature, report.notes), meaning)
+                call = adapter.start(build, code, signature, report.notes)
+            yield Caller(partial(_second_of_two, call) if doubled else call, meaning)
         finally:
             result.measured(build.footprint)
             result.commands = list(map(without_own_folders, dict.fromkeys(build.commands)))

@@ -3,12 +3,13 @@
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rfverify.common.text import counted
-from rfverify.model.meaning import Link
+from rfverify.model.forest import Forest
+from rfverify.model.meaning import Link, Meaning
 from rfverify.oracle.links import Reals
 
 
@@ -19,20 +20,34 @@ class Fault:
     text: str
     setting: Any = None
     is_rounding: bool = False
+    advice: str = ""
 
 
 FaultSet = frozenset[Fault]
 
 LESS_THAN = Fault("less_than", "the code tests `<` where the model tests `<=`")
-AT_MOST = Fault("less_or_equal", "the code tests `<=` where XGBoost tests `<`")
+# XGBoost's thresholds are float32. Code compares with them as such, or with their digits read as float64.
+AT_MOST = [
+    Fault(
+        "less_or_equal",
+        "the code tests `<=` where XGBoost tests `<`",
+        spec,
+        advice="Make each test `<`, against a float32 constant",
+    )
+    for spec in (None, "float32")
+]
 NO_CAST = Fault("float32_cast_ignored", "the code ignores the library's cast of the inputs to float32")
 CAST = Fault("float32_cast_added", "the code casts the inputs to float32, and the model does not")
 SINGLE_THRESHOLDS = Fault("float32_thresholds", "the thresholds are rounded to the nearest float32")
 # Not a fault: the code starts from the library's thresholds, as an exporter does.
 STATED = Fault("stated_thresholds", "")
-SENTINEL = Fault(
-    "input_read_as_missing", "a finite input is read as missing when its low 32 bits are all ones"
-)
+# The setting is what the code then goes by: Treelite sends some of LightGBM's missing values as it sends 0.
+SENTINELS = [
+    Fault(
+        "input_read_as_missing", "a finite input is read as missing when its low 32 bits are all ones", value
+    )
+    for value in (math.nan, 0.0)
+]
 HARD_VOTE = Fault(
     "hard_vote", "each tree casts a hard vote, where the model averages probabilities (soft vote)"
 )
@@ -122,3 +137,93 @@ COUNTERS = [
     Fault("wrapped_counter", f"the vote counter has 8 bits and wraps at {top} trees", top)
     for top in (256, 128)
 ]
+READ_AS_MISSING = [
+    Fault(
+        "number_read_as_missing",
+        f"the code takes {value:g} for a missing value, where the model compares it like any other number",
+        value,
+        advice="Remove that test; or, if an XGBoost model was fitted so, say it with --missing-value",
+    )
+    for value in (0.0, -1.0, -999.0, -9999.0)
+]
+MORE_TREES = Fault(
+    "more_trees",
+    "the code has the model's trees and others besides, such as the rounds after the best one",
+    advice="Export only the model's trees, or audit against the model that has them all",
+)
+ANOTHER_FIT = Fault(
+    "another_fit",
+    "the code's splits and leaves are not the model's, though its answers are alike, as in code from another fit",
+    advice="Export this model again, or audit against the model that the code was made from",
+)
+
+
+def marks_as_numbers(marks: set[float]) -> list[Fault]:
+    numbers = " and ".join(f"{mark:g}" for mark in sorted(marks))
+    text = f"the code compares {numbers} like any other number, where the model takes it for a missing value"
+    advice = (
+        "Pass NaN in its place, if the code sends NaN where the model does; otherwise use another exporter"
+    )
+    return [Fault("missing_value_ignored", text, advice=advice)] if marks else []
+
+
+def fewer_trees(count: int, total: int) -> Fault:
+    text = f"the code has only the first {count:,} of the model's {total:,} trees"
+    advice = "Export them all, or audit against the model that ends there"
+    return Fault("fewer_trees", text, count, advice=advice)
+
+
+def other_base_score(offsets: tuple[float, ...]) -> Fault:
+    amounts = ", ".join(f"{offset:+.6g}" for offset in offsets[:10]) + ", ..." * (len(offsets) > 10)
+    text = f"the sums are off by a constant, {amounts}, as with another base score"
+    return Fault("other_base_score", text, offsets, advice="Subtract that from the sums, before any link")
+
+
+def feature_order(inputs: dict[int, int], forest: Forest) -> Fault:
+    """`inputs` has, for each feature that the code takes from another place, that place."""
+    names = [f" ({name!r})" for name in forest.feature_names or ()] or [""] * forest.feature_count
+    moves = [f"feature {feature}{names[feature]} from input {place}" for feature, place in inputs.items()]
+    more = f", and {len(moves) - 12:,} more" * (len(moves) > 12)
+    text = f"the code takes the features in another order: {', '.join(moves[:12])}{more}"
+    advice = "Pass them in the code's order, or export it again with the model's"
+    return Fault("feature_order", text, tuple(inputs.items()), advice=advice)
+
+
+class OtherLink(NamedTuple):
+    link: Link | None
+    decides: bool
+    """Whether the class is chosen from the values that show, and not from the sums."""
+
+
+_LINK_WORDS: dict[Link, str] = {"exp": "exp", "sigmoid": "a sigmoid", "softmax": "a softmax"}
+
+
+def other_links(meaning: Meaning) -> list[Fault]:
+    """Each link, or none, in place of the model's."""
+    own, words = meaning.link, dict(_LINK_WORDS)
+    if meaning.sum_count > 1:
+        words["sigmoid"] = "a sigmoid for each sum"
+    links = [link for link in words if link != "softmax" or meaning.sum_count > 1]
+    ways: list[tuple[str, str, Link | None, str]]
+    if own is None:
+        text = "the code applies {} to the sums, and the model gives them as they are"
+        ways = [("link_added", text.format(words[link]), link, "Remove it") for link in links]
+    else:
+        step = words[own] + f" (after dividing by {meaning.link_divisor:g})" * (meaning.link_divisor != 1)
+        text = f"the code gives the raw sums, where the model applies {step}"
+        ways = [("link_left_out", text, None, "Apply that to the sums")]
+        ways += [
+            (
+                "other_link",
+                f"the code applies {words[link]}, where the model applies {step}",
+                link,
+                "Apply the model's in its place",
+            )
+            for link in links
+            if link != own or meaning.link_divisor != 1
+        ]
+    return [
+        Fault(name, text, OtherLink(link, decides), advice=advice)
+        for name, text, link, advice in ways
+        for decides in (False, True)[: 1 + meaning.gives_class]
+    ]

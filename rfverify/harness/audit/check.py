@@ -10,14 +10,16 @@ import numpy as np
 from rfverify.common.arrays import Floats
 from rfverify.common.errors import InputError, MissingTool
 from rfverify.harness.audit import constants, inputs, saving
+from rfverify.harness.audit.arithmetic import rounded
 from rfverify.harness.audit.calling import Caller, calling, chip_of
+from rfverify.harness.audit.changed import judge_changes
 from rfverify.harness.audit.edited import GENERATOR, changed_declarations, is_stale, spec_of
 from rfverify.harness.audit.evidence import AuditJob, Evidence, is_xgboost
-from rfverify.harness.audit.fault_models import rounded
 from rfverify.harness.audit.findings import Diagnosis, Finding
-from rfverify.harness.audit.references import choose_reference, references
+from rfverify.harness.audit.references import choose_reference, floored, references
 from rfverify.harness.audit.reporting import report_diagnosis, report_steering
 from rfverify.harness.audit.subjects import COMMAND, Subject, find_subject
+from rfverify.harness.audit.verdict import verdict
 from rfverify.harness.build_pool import BuildPool
 from rfverify.harness.cases import Case
 from rfverify.harness.planning import for_emitted_code
@@ -28,6 +30,7 @@ from rfverify.model.capacity import require_room
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT32, FLOAT64, FixedFormat
 from rfverify.oracle.coverage import measure
+from rfverify.oracle.readings import as_compared
 from rfverify.oracle.regions import Domain
 from rfverify.oracle.steering import champions, steer
 from rfverify.runners.foreign.base import Code
@@ -84,14 +87,17 @@ def audit(
         pool = np.concatenate([pool, champions(plans[0], own, settings.seed)])
     more = [plan.samples for plan in plans] + [pool[plans[0].packed :]]
     # Leaves that differ in one reference can be equal in the other, so each needs its own witnesses.
-    fixed_plan = None
+    fixed_plans = {}
     if narrow and isinstance(code.numbers, FixedFormat):
-        fixed_plan = inputs.plan_in(forest, domain, narrow[0], settings.seed)
-        more.append(fixed_plan.samples)
+        fixed_plans[False] = inputs.plan_in(forest, domain, narrow[0], settings.seed)
+        if as_compared(forest, narrow[0]) is not forest:
+            fixed_plans[True] = inputs.plan_in(floored(forest), domain, narrow[0], settings.seed)
+        more += [plan.samples for plan in fixed_plans.values()]
     elif code.numbers == FLOAT32 != reference and inputs.merges_leaves(forest, FLOAT32):
         more.append(inputs.plan_in(forest, domain, reference, settings.seed).samples)
     if code.numbers == FLOAT64:
         more.append(inputs.patterned(pool, random))
+    more.append(_with_zeros(pool, settings.seed))
     # In our own code `lines` are just the edited ones. In another tool's, look for constants that the model lacks.
     suspect = lines if code.generator == GENERATOR else constants.unknown_to(lines, forest, code.numbers)
     more.append(inputs.on_constants(suspect, pool, domain, random))
@@ -105,13 +111,9 @@ def audit(
         report_steering(report, steering := steer(plans, own, settings.seed))
         return steering.samples
 
-    job = _run(job, report, settings, steered)
-    if report.results[0].samples:
-        plan = (
-            fixed_plan
-            if fixed_plan and report.sections["audit"]["reference"] != reference.name
-            else plans[-1]
-        )
+    job, evidence = _run(job, report, settings, steered)
+    if evidence:
+        plan = plans[-1] if evidence.numbers == reference else fixed_plans.get(evidence.floors, plans[-1])
         coverage = measure(plan.regions, plan.witnesses, planned)
         report.sections["coverage"] = coverage.counts() | coverage.rows()
         if not coverage.is_complete:
@@ -129,7 +131,16 @@ def audit(
         saving.save(job, report, settings)
         if command:
             report.notes.append("to replay the case, give --command again")
+    elif evidence and len(subject.samples):
+        judge_changes(report, subject, evidence, settings.max_changed)
     return report
+
+
+def _with_zeros(pool: Floats, seed: int) -> Floats:
+    """Code that is fed a sparse row may take 0 for a missing value, and no threshold points to that."""
+    random = np.random.default_rng([seed, 1])
+    samples = pool[random.integers(len(pool), size=inputs.INTERIOR)]
+    return np.where(random.random(samples.shape) < random.random((len(samples), 1)), 0.0, samples)
 
 
 def _as_on_chip(subject: Subject, settings: Settings) -> Subject:
@@ -154,9 +165,14 @@ def replay_audit(case: Case, settings: Settings, command: str | None) -> Report:
     return report
 
 
-def _run(job: AuditJob, report: Report, settings: Settings, steered: Callable[[], Floats] | None) -> AuditJob:
-    """Call the code and report on it. Returns the job to save if it failed. A replay has no `steered`."""
-    (result,) = report.results
+def _run(
+    job: AuditJob, report: Report, settings: Settings, steered: Callable[[], Floats] | None
+) -> tuple[AuditJob, Evidence | None]:
+    """Call the code and report on it. Returns the job to save if it failed, and what the code answered.
+
+    A replay has no `steered`.
+    """
+    (result,), evidence = report.results, None
     try:
         with BuildPool(settings) as builds, calling(job, builds, report) as call:
             got = call(job.samples)
@@ -166,7 +182,8 @@ def _run(job: AuditJob, report: Report, settings: Settings, steered: Callable[[]
                 job = replace(job, samples=np.concatenate([job.samples, more]))
                 got = np.concatenate([got, call(more)])
             diagnosis = _judge(job, got, call)
-            report_diagnosis(report, diagnosis, findings := list(diagnosis.findings()))
+            report_diagnosis(report, diagnosis, findings := diagnosis.findings())
+            evidence = diagnosis.evidence
             if steered and result.mismatches:
                 job = _shrunk(job, diagnosis, findings)
     except MissingTool as error:
@@ -181,19 +198,20 @@ def _run(job: AuditJob, report: Report, settings: Settings, steered: Callable[[]
     if job.code.generator == GENERATOR and report.failures and is_stale(job.code, job.forest):
         first = report.failures[0]
         first.cause = f"this is another model's code, as its header says: emit it again ({first.cause})"
-    return job
+    return job, evidence
 
 
 def _judge(job: AuditJob, got: Floats, call: Caller) -> Diagnosis:
-    return Diagnosis(choose_reference(Evidence(**vars(job), got=got, columns=call.columns)), call)
+    evidence = choose_reference(Evidence(**vars(job), given=job.forest, got=got, columns=call.columns))
+    return Diagnosis(evidence, verdict(evidence), call)
 
 
 def _shrunk(job: AuditJob, diagnosis: Diagnosis, findings: list[Finding]) -> AuditJob:
     """The interior samples and a few for each finding, if the code fails on those in the same ways."""
     kept, random = list(range(inputs.INTERIOR)), np.random.default_rng(0)
     for finding in findings:
-        failing = random.permutation(np.flatnonzero(finding.samples & diagnosis.failing))
-        kept += [finding.example, *failing[: _KEPT_FOR_A_FINDING - 1]]
+        some = random.permutation(np.flatnonzero(finding.samples & diagnosis.failing))
+        kept += [finding.example, *some[: _KEPT_FOR_A_FINDING - 1]]
     index = np.unique(kept)
     small = replace(job, samples=job.samples[index], own_count=int(diagnosis.evidence.is_own[index].sum()))
     with suppress(ToolError):
@@ -245,10 +263,10 @@ def _own_samples(subject: Subject, report: Report) -> Floats:
     report.results[0].left_out = left_out = len(subject.samples) - len(own)
     if left_out:
         report.notes.append(
-            f"{left_out:,} of your samples were left out, since {numbers.name} cannot hold them"
+            f"{left_out:,} of your samples were not run, since {numbers.name} cannot hold them"
         )
     if len(own) and numbers != FLOAT64:
-        report.notes.append(f"your samples were rounded to {numbers.name}, for the model too")
+        report.notes.append(f"your samples were rounded to {numbers.name} on their way into the code")
     return own
 
 

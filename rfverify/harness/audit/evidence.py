@@ -22,6 +22,10 @@ from rfverify.oracle.reference import as_model_values, evaluate
 from rfverify.oracle.steering import Contributions
 from rfverify.runners.foreign.base import Code
 
+# No error of more than this share of the sum is rounding. Leaves of three bits err by half as much.
+_COARSEST = 1 / 8
+_SINGLE, _DOUBLE = float(np.finfo(np.float32).eps), float(np.finfo(np.float64).eps)
+
 
 def _casts(forest: Forest) -> bool:
     """Whether the thresholds have a cast of the inputs to float32 folded into them."""
@@ -51,11 +55,15 @@ class AuditJob:
 
 @dataclass(frozen=True)
 class Evidence(AuditJob):
+    given: Forest
+    """The model. `forest` has its thresholds where the reference has them, which in fixed point can be elsewhere."""
     got: Floats
     columns: list[int]
     """The places of `got`'s columns in the row of `y`, the scores and the probabilities. `y` is always there."""
     numbers: NumberFormat = FLOAT64
     """The format of the reference that the code is held to."""
+    floors: bool = False
+    """Whether that reference rounds all thresholds down, even those that rfverify's code rounds as samples."""
 
     @property
     def shows_scores(self) -> bool:
@@ -86,6 +94,11 @@ class Evidence(AuditJob):
             as_model_values(np.ones(1), self.forest, self.numbers)[0]
         )
 
+    def divisor_of(self, trees: int) -> float:
+        """The same for code with so many trees. A mean is over those that it has."""
+        is_mean = self.gives_shares or self.forest.meaning.divisor
+        return self.divisor * trees / self.forest.tree_count if is_mean else self.divisor
+
     def table(
         self,
         scores: Floats,
@@ -109,6 +122,24 @@ class Evidence(AuditJob):
                 parts = [scores[:, -1] > meaning.cutoff, scores, after]
         return np.column_stack(parts).astype(np.float64)[:, self.columns]
 
+    def margins(self, table: Floats, link: Link | None, divisor: float, *, of_scores: bool = False) -> Floats:
+        """The divided sums behind what shows, or NaN if the link cannot give it. Those of a softmax add up to 0.
+
+        Scores that show are taken as they are, unless the link is `of_scores`.
+        """
+        meaning = self.forest.meaning
+        values = table[:, int(meaning.gives_class) :]
+        if not (self.is_linked.all() or of_scores):
+            return values[:, : meaning.sum_count]
+        values = values[:, -meaning.sum_count :]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            sums = np.log(values / (1 - values if link == "sigmoid" else 1)) * divisor if link else values
+            return np.asarray(sums - sums.mean(axis=1, keepdims=True) if link == "softmax" else sums)
+
+    def sums(self, table: Floats) -> Floats:
+        """`margins` under the model's own link."""
+        return self.margins(table, self.forest.meaning.link, self.forest.meaning.link_divisor)
+
     def effect(self, sums: Floats, change: Floats) -> Floats:
         """How a change in the sums of `contributions` moves each column but the class."""
         meaning = self.forest.meaning
@@ -130,6 +161,11 @@ class Evidence(AuditJob):
     def contributions(self) -> Contributions:
         return Contributions(self.forest)
 
+    @property
+    def amounts(self) -> Floats:
+        """What each node adds to the sums as a leaf. A vote is 1 for its class."""
+        return self.contributions.amounts if self.forest.meaning.leaf == "class" else self.forest.leaf_cells
+
     @cached_property
     def model_casts(self) -> bool:
         return _casts(self.forest)
@@ -148,7 +184,7 @@ class Evidence(AuditJob):
 
     @cached_property
     def wrong(self) -> Flags:
-        """The verdict: any bit unlike the reference's. The rest only sorts and explains these."""
+        """The samples with any bit unlike the reference's."""
         return differing(self.got.view(np.uint64), self.expected.view(np.uint64))
 
     def other_class(self, first: Floats, second: Floats) -> Flags:
@@ -185,6 +221,13 @@ class Evidence(AuditJob):
         size = np.nan_to_num(size)
         return np.maximum(size, np.finfo(np.float64).tiny)
 
+    @cached_property
+    def least_noise(self) -> Floats:
+        """What another order of adding explains, or a last rounding to float32."""
+        with np.errstate(over="ignore"):
+            narrow = self.numbers == FLOAT64 and (self.got.astype(np.float32) == self.got).all()
+        return max((self.forest.tree_count + 2) * _DOUBLE, 2 * _SINGLE * float(narrow)) * self._magnitude
+
     def noise(self, predicted: Floats, tolerance: float = 0.0) -> Floats:
         """For each sample, how far from `predicted` rounding may put the code.
 
@@ -192,16 +235,12 @@ class Evidence(AuditJob):
         branch does not, so a small wrong branch in exact code is never mistaken for rounding.
         """
         size, steps = self._magnitude, self.forest.tree_count + 2
-        single, double = float(np.finfo(np.float32).eps), float(np.finfo(np.float64).eps)
         with np.errstate(over="ignore"):
             relative = np.sort(self.error(self.got[:INTERIOR], predicted[:INTERIOR]) / size[:INTERIOR])
-            narrow = self.numbers == FLOAT64 and (self.got.astype(np.float32) == self.got).all()
-            plausible = (steps * single + 1e-5) * size + 1e-6
+            plausible = (steps * _SINGLE + 1e-5) * size + 1e-6
             if isinstance(self.numbers, FixedFormat):
                 plausible += self.numbers.quantum
             # Errors too large for any float type count as rounding only if most samples have them.
             usual = np.minimum(16 * relative[INTERIOR * 9 // 10] * size, plausible)
-            pervasive = np.minimum(16 * relative[INTERIOR // 4] * size, tolerance)
-        return np.asarray(
-            np.maximum(np.maximum(usual, pervasive), max(steps * double, 2 * single * narrow) * size)
-        )
+            pervasive = np.minimum(np.minimum(16 * relative[INTERIOR // 4], _COARSEST) * size, tolerance)
+        return np.asarray(np.maximum(np.maximum(usual, pervasive), self.least_noise))

@@ -1,81 +1,68 @@
 """What code with known faults would answer. None of this takes part in a verdict."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import chain, product
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
 from rfverify.common.arrays import Flags, Floats, Indices
+from rfverify.common.errors import MalformedForest
+from rfverify.harness.audit.arithmetic import Arithmetic, any_of, rounded, roundings, setting
+from rfverify.harness.audit.calling import Caller
 from rfverify.harness.audit.causes import (
     AT_MOST,
-    BASE_LAST,
     CAST,
     CATEGORY_READINGS,
     COUNTERS,
-    DIVIDED_FIRST,
-    DOUBLE_SUMS,
     HARD_VOTE,
     LABEL,
     LAST_WINS,
-    LEAF_DIGITS,
     LESS_THAN,
     NAN_WAYS,
     NO_BASE,
     NO_CAST,
-    OUTPUT_DIGITS,
-    OWN_LINKS,
-    RECIPROCAL,
-    RENORMALISED,
-    SENTINEL,
+    READ_AS_MISSING,
+    SENTINELS,
     SHARES,
-    SHORTEST_LEAVES,
-    SINGLE_SUMS,
     SINGLE_THRESHOLDS,
     STATED,
     THRESHOLD_DIGITS,
     UNDIVIDED,
     Fault,
     FaultSet,
+    marks_as_numbers,
+    other_links,
 )
 from rfverify.harness.audit.evidence import Evidence, is_xgboost
 from rfverify.importers.folding import fold_float32_cast
 from rfverify.model.forest import Forest
-from rfverify.model.numbers import FLOAT32, FLOAT64, NumberFormat
-from rfverify.oracle.links import linked
+from rfverify.model.numbers import FLOAT32, FLOAT64
 from rfverify.oracle.ports import nearest
 from rfverify.oracle.reference import Walker, combine
 from rfverify.oracle.regions import Domain
 from rfverify.runners.foreign.registry import ADAPTERS
 
 
-def _any_of(*choices: list[Fault]) -> list[FaultSet]:
-    """Every way to take at most one fault from each list, the simplest first."""
-    picks = product(*([None, *faults] for faults in choices))
-    return sorted((frozenset(filter(None, pick)) for pick in picks), key=len)
-
-
-def _setting(faults: FaultSet, name: str) -> Any:
-    return next((fault.setting for fault in faults if fault.name == name), None)
-
-
-def rounded(values: Floats, spec: str | None) -> Floats:
-    if spec == "shortest":  # The fewest digits that identify each float32.
-        return values.astype(np.float32).astype(str).astype(np.float64)
-    if spec in (None, "cut", "float32"):
-        with np.errstate(over="ignore"):
-            return np.trunc(values) if spec == "cut" else values.astype(spec).astype(np.float64)
-    distinct, places = np.unique(values, return_inverse=True)
-    return np.array([float(format(value, spec)) for value in distinct.tolist()])[places].reshape(values.shape)
-
-
 class _FaultyWalker(Walker):
     thresholds: Floats
     nan_left: Flags
     category_reading: str | None
+    ignores_marks: bool
+    """Whether a number that stands for a missing value goes as the numbers on both sides of it do."""
 
     def goes_left(self, rows: Indices, values: Floats, *, may_be_nan: bool = True) -> Flags:
+        left = self._goes_left(rows, values)
+        if self.ignores_marks:
+            marks = np.array(self.forest.missing_marks, dtype=np.float64)[self.feature.take(rows)]
+            width = 3e-7 * np.abs(marks) + 2e-35  # A float32 step, and what LightGBM counts as zero.
+            near = np.abs(values - marks) < width
+            low, high = (self._goes_left(rows[near], (marks + side)[near]) for side in (-width, width))
+            left[near] = np.where(low == high, low, left[near])
+        return left
+
+    def _goes_left(self, rows: Indices, values: Floats) -> Flags:
         left = values <= self.thresholds.take(rows)
         if self.forest.set_splits:
             read = values
@@ -92,11 +79,21 @@ class _FaultyWalker(Walker):
 class FaultModels:
     """The faults that a kind of code can have, and what code with some of them would answer."""
 
-    def __init__(self, evidence: Evidence) -> None:
-        self.evidence, self.forest = evidence, evidence.forest
-        self._operator = AT_MOST if is_xgboost(self.forest) else LESS_THAN
+    def __init__(self, evidence: Evidence, call: Caller, proposed: Sequence[FaultSet] = ()) -> None:
+        self.evidence, self.forest, self.proposed = evidence, evidence.forest, proposed
+        self._decide = call.decide
+        self._is_xgboost = is_xgboost(self.forest)
+        self._operators = AT_MOST if self._is_xgboost else [LESS_THAN]
         self._walker = _FaultyWalker(self.forest)
         self._digits: dict[tuple[bool, str | None], Floats] = {}
+
+    @cached_property
+    def links(self) -> list[Fault]:
+        """A link can be added to margins, and be left out or exchanged where its results show."""
+        evidence, meaning = self.evidence, self.forest.meaning
+        shows = evidence.is_linked.any() if meaning.link else not evidence.shows_only_class
+        has_margins = self.forest.aggregation == "sum" or not meaning.gives_class
+        return other_links(meaning) if shows and has_margins and evidence.numbers == FLOAT64 else []
 
     @cached_property
     def _choices(self) -> list[list[list[Fault]]]:
@@ -105,40 +102,43 @@ class FaultModels:
         numeric_labels = labels and not any(isinstance(label, str) for label in labels)
         choices = [
             [NAN_WAYS],
-            [[SENTINEL] if evidence.code.numbers == FLOAT64 else []],
+            [marks_as_numbers({mark for mark in self.forest.missing_marks or () if mark is not None})],
+            [READ_AS_MISSING],
+            [SENTINELS if evidence.code.numbers == FLOAT64 else []],
             [[LAST_WINS] if meaning.decision == "argmax" else []],
             [CATEGORY_READINGS if self.forest.set_splits else []],
             [[LABEL] if numeric_labels else []],
         ]
         if evidence.numbers == FLOAT64:
-            soft = meaning.leaf == "vector" and meaning.gives_class and bool(meaning.divisor)
-            counts, single = meaning.leaf == "class", meaning.sum_type == FLOAT32
-            arithmetic = [
-                [DOUBLE_SUMS if single else SINGLE_SUMS],
-                [RECIPROCAL, DIVIDED_FIRST] if meaning.divisor or counts else [],
-                [SHORTEST_LEAVES] if single else LEAF_DIGITS + (RENORMALISED if soft else []),
-                [BASE_LAST] if any(meaning.starts) else [],
-                OWN_LINKS if evidence.is_linked.any() else [],
-            ]
+            soft, counts = meaning.scores_are_probabilities, meaning.leaf == "class"
             choices += [
                 [[HARD_VOTE] if soft else [], COUNTERS if soft or counts else []],
                 [[UNDIVIDED] if evidence.divisor != 1 else [SHARES] if counts else []],
-                [[NO_BASE] if any(meaning.starts) else []],
-                arithmetic,
-                [OUTPUT_DIGITS],
+                [[NO_BASE] if any(meaning.starts) else [], self.links],
             ]
-        return choices
+        return choices + roundings(evidence)
 
     @cached_property
     def families(self) -> list[list[FaultSet]]:
         """An explanation takes one member of each. Faults that only show together are in one family."""
-        return [list(self._threshold_faults()), *(_any_of(*lists) for lists in self._choices)]
+        # A proposal often makes sense only beside a fault that shows on every sample as well.
+        beside = any_of([fault for fault in (NO_BASE, HARD_VOTE) if fault in self.known])
+        whole = [one | other for other in beside for one in (frozenset[Fault](), *self.proposed)]
+        listed = [list(self._threshold_faults()), *(any_of(*lists) for lists in self._choices)]
+        # Faults that show on most samples go first, or lesser ones would be bent to explain a part of them.
+        listed.sort(key=lambda family: {HARD_VOTE, NO_BASE, *self.links}.isdisjoint(chain(*family)))
+        return [whole, *listed] if self.proposed else listed
+
+    @cached_property
+    def known(self) -> FaultSet:
+        return frozenset(chain.from_iterable(chain.from_iterable(self._choices)))
 
     def substitutes(self, faults: FaultSet, fault: Fault) -> Iterator[tuple[Fault, FaultSet]]:
         """Each other known fault, with the set in which it takes the place of `fault`."""
         rest, evidence = faults - {fault}, self.evidence
         taken = {each.name for each in faults if each != fault}
-        for other in chain.from_iterable(chain.from_iterable(self._choices)):
+        proposed = sorted(set(chain(*self.proposed)), key=lambda one: one.text)
+        for other in chain(*chain(*self._choices), proposed):
             if other.name not in taken:
                 yield other, rest | {other}
         # An exporter starts from the library's thresholds. Other code may start from a forest file's.
@@ -146,7 +146,7 @@ class FaultModels:
         if not frames or evidence.code.generator not in ADAPTERS:
             frames.append(rest - {STATED})
         for other in (
-            self._operator,
+            *self._operators,
             NO_CAST if evidence.model_casts else CAST,
             SINGLE_THRESHOLDS,
             *THRESHOLD_DIGITS,
@@ -161,9 +161,12 @@ class FaultModels:
         if evidence.model_casts:
             frames = [frozenset([STATED]), frames[0], frozenset([STATED, NO_CAST])]
             frames = frames if evidence.code.numbers == FLOAT64 else frames[:2]
+            if self._is_xgboost and evidence.code.generator in ADAPTERS:
+                # The forest's thresholds lie just below XGBoost's, so rounding them would mimic `<=`.
+                frames.remove(frozenset())
         sets = [
             frame | rest
-            for rest in _any_of([self._operator], THRESHOLD_DIGITS, [SINGLE_THRESHOLDS])
+            for rest in any_of(THRESHOLD_DIGITS, [SINGLE_THRESHOLDS], self._operators)
             for frame in frames
         ]
         for faults in sorted([frozenset[Fault](), *sets], key=lambda faults: len(faults - {STATED})):
@@ -173,16 +176,18 @@ class FaultModels:
                 yield faults
 
     def thresholds(self, faults: FaultSet) -> Floats:
-        key = STATED in faults, _setting(faults, "rounded_thresholds")
+        key = STATED in faults, setting(faults, "rounded_thresholds")
         if key not in self._digits:
             self._digits[key] = rounded(self.evidence.stated if key[0] else self.forest.threshold, key[1])
-        thresholds = rounded(self._digits[key], "float32" if SINGLE_THRESHOLDS in faults else None)
+        spec = "float32" if SINGLE_THRESHOLDS in faults else setting(faults, "less_or_equal")
+        thresholds = rounded(self._digits[key], spec)
         if LESS_THAN in faults:
             if (numbers := self.evidence.numbers) != FLOAT64:  # Our own code has them rounded down.
                 thresholds = np.nan_to_num(Domain(numbers).around(thresholds)[0], nan=-np.inf)
-            thresholds = np.nextafter(thresholds, -np.inf)
+            with np.errstate(over="ignore"):
+                thresholds = np.nextafter(thresholds, -np.inf)
         casts = CAST in faults or (STATED in faults and NO_CAST not in faults)
-        if STATED in faults and self._operator == AT_MOST and AT_MOST not in faults:
+        if STATED in faults and self._is_xgboost and faults.isdisjoint(AT_MOST):
             thresholds = np.nextafter(nearest(thresholds, FLOAT32) if casts else thresholds, -np.inf)
         return fold_float32_cast(thresholds) if casts else thresholds
 
@@ -192,21 +197,28 @@ class FaultModels:
             "right": own & False,
             "left": own | True,
             "opposite": ~own,
-            "zero": self.thresholds(faults) >= 0,
         }
-        return ways.get(_setting(faults, "nan_direction"), own)
+        return ways.get(setting(faults, "nan_direction"), own)
 
     def _amounts(self, faults: FaultSet) -> Floats:
-        amounts = self.forest.leaf_cells
-        if self.forest.meaning.leaf == "class":
-            return self.evidence.contributions.amounts
+        amounts = self.evidence.amounts
         return np.eye(amounts.shape[1])[amounts.argmax(axis=1)] if HARD_VOTE in faults else amounts
+
+    def _starts(self, faults: FaultSet) -> Floats:
+        starts = np.array(self.forest.meaning.starts) * (NO_BASE not in faults)
+        return np.asarray(starts + (setting(faults, "other_base_score") or 0.0))
 
     def faulty_forest(self, faults: FaultSet) -> Forest:
         """The forest with those of the faults that its table can express."""
         changes: dict[str, Any] = {"leaf_probabilities": self._amounts(faults)} if HARD_VOTE in faults else {}
-        if NO_BASE in faults:
-            changes["base_scores"] = [0.0] * self.forest.meaning.sum_count
+        if self.forest.base_scores is not None:
+            changes["base_scores"] = self._starts(faults).tolist()
+        if self.forest.aggregation == "sum" and (count := setting(faults, "fewer_trees")):
+            kept = self.forest.tree_of_rows() < count
+            if self.forest.leaf_vector is None:
+                changes["leaf_value"] = self.forest.leaf_value * kept
+            else:
+                changes["leaf_vector"] = self.forest.leaf_vector * kept[:, None]
         return self.forest.replace(
             threshold=self.thresholds(faults), missing_left=self._nan_left(faults), **changes
         )
@@ -214,59 +226,73 @@ class FaultModels:
     def walk(self, faults: FaultSet, samples: Floats) -> tuple[Walker, Floats]:
         """A walker with the faults, valid until the next call, and the samples as it reads them."""
         self._walker.thresholds, self._walker.nan_left = self.thresholds(faults), self._nan_left(faults)
-        self._walker.category_reading = _setting(faults, "category_reading")
-        if SENTINEL in faults:
-            samples = np.where(samples.view(np.uint64).astype(np.uint32) == 0xFFFF_FFFF, np.nan, samples)
+        self._walker.category_reading = setting(faults, "category_reading")
+        self._walker.ignores_marks = any(fault.name == "missing_value_ignored" for fault in faults)
+        if moves := setting(faults, "feature_order"):
+            features, inputs = np.array(moves).T
+            given, samples = samples, samples.copy()
+            samples[..., features] = given[..., inputs]
+        if (number := setting(faults, "number_read_as_missing")) is not None:
+            samples = np.where(samples == number, np.nan, samples)
+        if (value := setting(faults, "input_read_as_missing")) is not None:
+            samples = np.where(samples.view(np.uint64).astype(np.uint32) == 0xFFFF_FFFF, value, samples)
+        if setting(faults, "nan_direction") == "zero":
+            samples = np.where(np.isnan(samples), 0.0, samples)
         return self._walker, samples
 
     def predict(self, faults: FaultSet, samples: Floats) -> Floats:
         """What code with these faults would show."""
         evidence, forest = self.evidence, self.forest
         walker, seen = self.walk(faults, samples)
-        leaves, first = walker.leaves_by_tree(seen), int(forest.meaning.gives_class)
+        trees = setting(faults, "fewer_trees") or forest.tree_count
+        leaves, arithmetic = islice(walker.leaves_by_tree(seen), trees), Arithmetic(evidence, faults)
         if evidence.numbers == FLOAT64:
-            width = (
-                FLOAT32
-                if SINGLE_SUMS in faults
-                else FLOAT64
-                if DOUBLE_SUMS in faults
-                else forest.meaning.sum_type
-            )
             with np.errstate(over="ignore", invalid="ignore"):
-                scores = self._combine(faults, leaves, len(samples), width)
-                table = evidence.table(scores, _setting(faults, "library_exp") or linked, width)
+                scores = self._scores(arithmetic, leaves, len(samples))
+                table = arithmetic.printed(self._linked(arithmetic, scores))
         else:
+            if trees < forest.tree_count:
+                forest = _first_trees(forest, trees)
             answers = combine(forest, leaves, len(samples), evidence.numbers)
             scores, table = answers.scores, answers.table()[:, evidence.columns]
-        table[:, first:] = rounded(table[:, first:], _setting(faults, "rounded_output"))
         if LAST_WINS in faults:
             table[:, 0] = scores.shape[1] - 1 - scores[:, ::-1].argmax(axis=1)
         if LABEL in faults:
             table[:, 0] = np.array(forest.class_labels, dtype=np.float64)[table[:, 0].astype(np.intp)]
         return table
 
-    def _combine(
-        self, faults: FaultSet, leaves_by_tree: Iterator[Indices], count: int, width: NumberFormat
-    ) -> Floats:
-        amounts, trees, meaning = self._amounts(faults), self.forest.tree_count, self.forest.meaning
-        divisor = 1 if UNDIVIDED in faults else trees if SHARES in faults else self.evidence.divisor
-        if total_of := _setting(faults, "renormalised"):
-            amounts = amounts / total_of(amounts)[:, None]
-        if DIVIDED_FIRST in faults:
-            amounts, divisor = amounts / divisor, 1
-        amounts = nearest(amounts, meaning.sum_type)
-        if digits := _setting(faults, "rounded_leaves"):
-            amounts = (
-                rounded(amounts, digits) if digits == "shortest" else nearest(rounded(amounts, digits), width)
-            )
-        starts = nearest(np.array(meaning.starts) * (NO_BASE not in faults), meaning.sum_type)
-        total = np.tile(0 * starts if BASE_LAST in faults else starts, (count, 1))
-        for index, leaves in zip(meaning.tree_sums, leaves_by_tree, strict=False):
-            fed = slice(index, index + amounts.shape[1])
-            total[:, fed] = nearest(total[:, fed] + amounts.take(leaves, axis=0), width)
-        if BASE_LAST in faults:
-            total = nearest(total + starts, width)
-        if top := _setting(faults, "wrapped_counter"):
-            total = np.where(total >= top, (total + 256 - top) % 256 - (256 - top), total)
-        factor = nearest(np.array([1 / divisor]), width)
-        return nearest(total * factor if RECIPROCAL in faults else total / divisor, width)
+    def _scores(self, arithmetic: Arithmetic, leaves_by_tree: Iterator[Indices], count: int) -> Floats:
+        faults = arithmetic.ways
+        trees = setting(faults, "fewer_trees") or self.forest.tree_count
+        divisor = 1 if UNDIVIDED in faults else trees if SHARES in faults else self.evidence.divisor_of(trees)
+        starts = np.tile(self._starts(faults), (count, 1))
+        scores = arithmetic.scores(leaves_by_tree, self._amounts(faults), starts, divisor)
+        if top := setting(faults, "wrapped_counter"):
+            scores = scores - 256 * np.floor((np.round(scores * divisor) + 256 - top) / 256) / divisor
+        return scores
+
+    def _linked(self, arithmetic: Arithmetic, scores: Floats) -> Floats:
+        """What the code shows for these sums, with the model's link or another."""
+        evidence, width = self.evidence, arithmetic.width
+        other = next((fault.setting for fault in self.links if fault in arithmetic.ways), None)
+        if other is None:
+            return evidence.table(scores, arithmetic.link, width)
+        values = scores.astype(width.name)
+        values = arithmetic.link(other.link, values, 1.0) if other.link else values
+        table = evidence.table(scores, lambda *_: values, width)
+        if not self.forest.meaning.link:
+            table[:, -values.shape[1] :] = values
+        if other.decides:
+            table[:, 0] = self._decide(evidence.columns[1:], table[:, 1:])
+        return table
+
+
+def _first_trees(forest: Forest, count: int) -> Forest:
+    """The others' nodes stay, unreached. A mean of several outputs is only cut between rounds."""
+    try:
+        return forest.replace(
+            tree_roots=forest.tree_roots[:count],
+            score_index=forest.score_index and forest.score_index[:count],
+        )
+    except MalformedForest:
+        return forest

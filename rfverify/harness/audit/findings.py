@@ -7,12 +7,15 @@ import numpy as np
 
 from rfverify.common.arrays import Flags
 from rfverify.harness.audit.calling import Caller
-from rfverify.harness.audit.causes import NO_CAST, STATED, Fault, FaultSet
+from rfverify.harness.audit.causes import NO_BASE, NO_CAST, READ_AS_MISSING, STATED, Fault, FaultSet
 from rfverify.harness.audit.evidence import Evidence
 from rfverify.harness.audit.fault_models import FaultModels
-from rfverify.harness.audit.fitting import Fit, fit
-from rfverify.harness.audit.locating import first_divergence
+from rfverify.harness.audit.fitting import EXCEPTIONS, Fit, fit
+from rfverify.harness.audit.locating import Suspect, first_divergence
+from rfverify.harness.audit.other_trees import other_trees, seen_in_source
 from rfverify.harness.audit.rivals import FEW_ROWS, Rivals
+from rfverify.harness.audit.verdict import Verdict
+from rfverify.harness.audit.whole_model import proposals
 from rfverify.harness.report import Divergence
 
 KINDS = {"branch": "another branch or class", "rounding": "rounding", "missing": "only on NaN"}
@@ -30,44 +33,68 @@ class Finding:
     divergence: Divergence | None = None
     candidates: Sequence[Fault] = ()
     """Known faults that fit, but that the evidence does not tell from other explanations."""
+    advice: str = ""
 
 
 def _either(faults: Sequence[Fault]) -> str:
     variants: dict[str, list[str]] = {}
     for fault in faults:
         variants.setdefault(fault.name, []).append(fault.text)
-    return "; or ".join(f"{first}, or the like" if more else first for first, *more in variants.values())
+    return "; or ".join(
+        first + ", or the like" * bool({*more} - {first}) for first, *more in variants.values()
+    )
 
 
 class Diagnosis:
-    def __init__(self, evidence: Evidence, call: Caller) -> None:
-        self.evidence, self.call, tolerance = evidence, call, evidence.tolerance
-        got, expected, wrong = evidence.got, evidence.expected, evidence.wrong
-        self.models = FaultModels(evidence)
-        self.fit = fit(self.models) if wrong.any() else Fit(frozenset(), expected, {}, {}, wrong)
-        self.noise = evidence.noise(self.fit.predicted, tolerance or 0.0)
-        self.rivals = Rivals(self.models, self.fit, self.noise, call)
-        self.explained = evidence.distance(got, self.fit.predicted) <= self.noise
+    """Explains the mismatches. The verdict has been given before, and nothing here changes it."""
 
-        rounding = wrong & self.explained & ~self.fit.other_leaves & ~evidence.other_class(got, expected)
+    def __init__(self, evidence: Evidence, verdict: Verdict, call: Caller) -> None:
+        self.evidence, self.call, wrong = evidence, call, evidence.wrong
+        self.failing = verdict.failing
+        self._fit(FaultModels(evidence, call))
+        # Code is questioned about the whole model only if neither the listed faults nor a few nodes explain it.
+        rest = self.failing & ~self.explained
+        if rest.any() and not self._few_nodes_explain(rest):
+            self._fit(FaultModels(evidence, call, proposals(self.models, call)))
+
+        rounding = verdict.rounding & ~(self.failing & self.fit.other_leaves)
         on_nan = [mask for fault, mask in self.fit.affected.items() if fault.name == "nan_direction"]
-        missing = wrong & ~rounding & self.explained & np.any(on_nan, axis=0)
+        has_nan = np.asarray(np.isnan(evidence.samples).any(axis=1))
+        missing = wrong & ~rounding & self.explained & np.any(on_nan, axis=0) & has_nan
         # While a fault on finite inputs is unexplained, NaN in a sample may be beside the point.
-        if np.isnan(evidence.samples[unexplained := wrong & ~self.explained]).any(axis=1).all():
+        if has_nan[unexplained := wrong & ~self.explained].all():
             missing |= unexplained
         self.kinds = {"branch": wrong & ~rounding & ~missing, "rounding": rounding, "missing": missing}
-        accepted = rounding & (evidence.error(got, expected) <= (-1.0 if tolerance is None else tolerance))
-        self.failing: Flags = wrong & ~accepted
         self.failing_kinds = [kind for kind, mask in self.kinds.items() if self.failing[mask].any()]
 
-    def findings(self) -> Iterator[Finding]:
-        """The mismatches, grouped by kind and cause. Each is in at least one finding."""
+    def _fit(self, models: FaultModels) -> None:
+        evidence, wrong = self.evidence, self.evidence.wrong
+        self.models = models
+        self.fit = fit(models) if wrong.any() else Fit(frozenset(), evidence.expected, {}, {}, wrong)
+        self.noise = evidence.noise(self.fit.predicted, evidence.tolerance or 0.0)
+        self.rivals = Rivals(models, self.fit, self.noise, self.call)
+        self.explained = evidence.distance(evidence.got, self.fit.predicted) <= self.noise
+
+    def _few_nodes_explain(self, samples: Flags) -> bool:
+        """A few leaves seem to explain too much if only the class shows, or if most samples differ."""
+        nodes = self.rivals.row_faults(self.fit.faults, self.noise)
+        return (
+            not self.evidence.shows_only_class
+            and samples.mean() < 0.5
+            and nodes.could_explain(samples, FEW_ROWS)
+        )
+
+    def findings(self) -> list[Finding]:
+        """The mismatches, grouped by kind and cause, the commonest of each kind first. Each is in some finding."""
+        return sorted(self._findings(), key=lambda one: ([*KINDS].index(one.kind), -one.samples.sum()))
+
+    def _findings(self) -> Iterator[Finding]:
         evidence = self.evidence
         class_changed = evidence.other_class(evidence.got, evidence.expected)
         fitting = {fault: self.rivals.candidates(fault) for fault in self.fit.affected}
-        doubted = {fault for fault in fitting if not fitting[fault] or self.rivals.few_rows_explain(fault)}
+        doubted = {fault for fault in fitting if not fitting[fault] or self._is_doubtful(fault)}
         for kind, samples in self.kinds.items():
-            rest, candidates = samples.copy(), list[Fault]()
+            rest, in_doubt, candidates = samples.copy(), samples & False, list[Fault]()
             for fault, affected in sorted(self.fit.affected.items(), key=lambda item: item[0].is_rounding):
                 mask = samples & self.explained & affected
                 if fault.is_rounding and kind != "rounding":
@@ -78,6 +105,7 @@ class Diagnosis:
                     continue
                 if mask.any() and fault in doubted:
                     candidates += fitting[fault]
+                    in_doubt |= mask & (not fault.is_rounding)
                 elif mask.any():
                     rest &= ~mask
                     yield self._known(kind, fault, fitting[fault], mask)
@@ -88,10 +116,18 @@ class Diagnosis:
                     rest &= ~tie
                     text = "the leaves are the same, but rounding gives another class at a near-tie"
                     yield Finding(kind, "rounding_at_tie", text, tie, self._example(tie))
+            rest = rest if rest.any() else in_doubt  # A named cause must not hide a second fault.
             if rest.any():
-                finding = self._unknown(kind, rest, self.fit.faults - doubted)
-                also = f". Also possible: {_either(candidates)}" if candidates else ""
-                yield replace(finding, text=finding.text + also, candidates=candidates)
+                yield self._unknown(kind, rest, self.fit.faults - doubted, candidates)
+
+    def _is_doubtful(self, fault: Fault) -> bool:
+        # Beside a larger, unknown fault, one of many settings can fit some samples by chance. A class easily does.
+        finite = ~np.isnan(self.evidence.samples).any(axis=1)
+        left_over = (finite & ~self.explained).sum() / self.fit.support[fault].sum()
+        has_setting = fault in {NO_BASE, *READ_AS_MISSING}.union(*self.models.proposed)
+        if has_setting and left_over > (EXCEPTIONS if self.evidence.shows_only_class else 1):
+            return True
+        return self.rivals.few_rows_explain(fault)
 
     def _is_near_tie(self) -> Flags:
         """Whether a tie between the model's class and the code's would show as no more than rounding."""
@@ -122,24 +158,66 @@ class Diagnosis:
         example = self._example(samples)
         sample = self.evidence.samples[example]
         walker, seen = self.models.walk(self.fit.faults & {fault, STATED}, sample)
-        divergence = first_divergence(self.evidence.forest, sample, walker, seen)
+        # Every split on a feature that is out of place goes wrong, so none of them is worth a look.
+        shown = fault.name != "feature_order"
+        divergence = first_divergence(self.evidence.forest, sample, walker, seen) if shown else None
         if len({other.name for other in fitting}) == 1:
-            return Finding(kind, fitting[0].name, _either(fitting), samples, example, divergence)
+            return Finding(
+                kind,
+                fitting[0].name,
+                _either(fitting),
+                samples,
+                example,
+                divergence,
+                advice=fitting[0].advice,
+            )
         text = f"no cause is established, since these fit alike: {_either(fitting)}"
         return Finding(kind, None, text, samples, example, divergence, fitting)
 
-    def _unknown(self, kind: str, samples: Flags, established: FaultSet) -> Finding:
-        evidence, example = self.evidence, self._example(samples)
+    def _unknown(self, kind: str, samples: Flags, established: FaultSet, candidates: list[Fault]) -> Finding:
+        evidence = self.evidence
+        found = Finding(kind, None, "", samples, self._example(samples), candidates=candidates)
         if kind == "rounding":
-            return Finding(kind, None, "no branch is seen to differ, but the values do", samples, example)
+            return replace(found, text=f"no branch is seen to differ, but the values do{_also(candidates)}")
         index = np.flatnonzero(samples)[::-1][:_RETRIED]
         if not np.array_equal(self.call(evidence.samples[index]), evidence.got[index], equal_nan=True):
             text = "the same input gets different answers, so the code keeps state or is not deterministic"
-            return Finding(kind, "keeps_state", text, samples, example)
-        rows = self.rivals.row_faults(established, self.noise)
-        if not rows.could_explain(samples, FEW_ROWS) and self.rivals.cast_is_ignored(samples, established):
-            return Finding(kind, NO_CAST.name, NO_CAST.text, samples, example)
-        if not (suspect := rows.likeliest(samples)):
-            return Finding(kind, None, "no known fault or single row explains it", samples, example)
-        text = f"no cause is established; {suspect.text}"
-        return Finding(kind, None, text, samples, suspect.sample, suspect.divergence)
+            return replace(found, cause="keeps_state", text=text)
+        nodes = self.rivals.row_faults(established, self.noise)
+        few = nodes.could_explain(samples, FEW_ROWS)
+        if not few and self.rivals.cast_is_ignored(samples, established):
+            return replace(found, cause=NO_CAST.name, text=NO_CAST.text)
+        if not few and kind == "branch" and (fault := other_trees(self.models, established, self.call)):
+            return replace(found, cause=fault.name, text=fault.text, advice=fault.advice, candidates=())
+        if kind == "branch" and not few and (hint := seen_in_source(self.models, established)):
+            candidates = [*candidates, hint[1]]
+            return replace(
+                found,
+                text=f"no cause is established, but {hint[0]}{_also(candidates)}",
+                candidates=candidates,
+            )
+        # Beside an unexplained fault on numbers, the samples with NaN are too few to point anywhere.
+        is_aside = kind == "missing" and (self.kinds["branch"] & ~self.explained).any()
+        return self._without_cause(found, None if is_aside else nodes.likeliest(samples), few=few)
+
+    def _without_cause(self, found: Finding, suspect: Suspect | None, *, few: bool) -> Finding:
+        """A node is pointed to only if it or `few` nodes explain it all, or it clearly explains a part."""
+        candidates, most = found.candidates, found.samples.mean() > 0.5
+        text = "no cause is established"
+        if most:
+            text = "most samples differ, and no cause is established"
+        # Where only the class shows, a few leaves of boosted trees can be made to explain nearly anything.
+        is_loose = self.evidence.shows_only_class and self.evidence.forest.meaning.leaf == "number"
+        explains_part = not is_loose and bool(suspect and (few or suspect.is_clear))
+        if not suspect or not (suspect.explains_all or explains_part):
+            text += "" if few else "; no one node explains it, nor do a few"
+            return replace(found, text=text + _also(candidates))
+        if most:
+            text += f"{_also(candidates)}. Wrong nodes could do it too: {suspect.text}"
+        else:
+            text += f"; {suspect.text}{_also(candidates)}"
+        return replace(found, text=text, example=suspect.sample, divergence=suspect.divergence)
+
+
+def _also(candidates: Sequence[Fault]) -> str:
+    return f". Possible: {_either(candidates)}" if candidates else ""

@@ -10,7 +10,7 @@ from rfverify.harness.audit.fault_models import FaultModels
 
 _SAMPLES_A_ROUND, _ROUNDS = 120, 4
 # A cause may mispredict this share of what it explains, since an unknown second fault can cancel it.
-_EXCEPTIONS = 0.02
+EXCEPTIONS = 0.02
 
 
 @dataclass(frozen=True)
@@ -56,19 +56,22 @@ def fit(models: FaultModels) -> Fit:
 
     # On all samples, a fault is kept only if it explains some and contradicts next to none.
     while True:
-        found, affected, support = marks(predicted), {}, {}
+        found, affected, support, unfit = marks(predicted), {}, {}, {}
         for fault in sorted(faults - {STATED}, key=lambda fault: fault.name):
             without = marks(rest := models.predict(faults - {fault}, evidence.samples))
             gained, lost = (
                 found > without,
                 (found < without) & (without == 3 if fault.is_rounding else found == 0),
             )
-            if not gained.any() or lost.sum() > _EXCEPTIONS * gained.sum():
-                faults, predicted = faults - {fault}, rest
-                break
+            if not gained.any() or lost.sum() > EXCEPTIONS * gained.sum():
+                unfit[fault] = int(gained.sum()) - int(lost.sum())
             affected[fault], support[fault] = (rest != predicted).any(axis=1), gained
-        else:
+        if not unfit:
             break
+        faults -= {
+            min(unfit, key=unfit.__getitem__)
+        }  # The worst first, since it may be what spoils the others.
+        predicted = models.predict(faults, evidence.samples)
     beyond_rounding = frozenset(fault for fault in faults if not fault.is_rounding)
     other_leaves = (models.predict(beyond_rounding, evidence.samples) != evidence.expected).any(axis=1)
     # Where two faults have the same effect, taking away either changes nothing.

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -36,6 +37,9 @@ class Suspect:
     """One of those that it explains."""
     divergence: Divergence
     text: str
+    explains_all: bool
+    is_clear: bool
+    """Whether it explains so much that it is wrong, whatever else is."""
 
 
 class RowFaults:
@@ -47,7 +51,7 @@ class RowFaults:
     def __init__(self, evidence: Evidence, expected: Floats, noise: Floats, slack: Floats) -> None:
         self.evidence, self.forest, self.expected = evidence, evidence.forest, expected
         self.right = np.flatnonzero(evidence.distance(evidence.got, expected) <= noise)
-        self.slack = slack
+        self.slack, self._trees = slack, self.forest.tree_of_rows()
 
     def likeliest(self, mismatches: Flags) -> Suspect | None:
         """The row that explains the most mismatches, and then is contradicted by the fewest right answers."""
@@ -57,20 +61,55 @@ class RowFaults:
         hits: dict[tuple[int, int], list[int]] = {}
         for sample, key in self._by_way(samples[possible], rows[possible], values[possible]):
             hits.setdefault(key, []).append(sample)
+        for (way, row), some in sorted(hits.items(), key=lambda item: -len(item[1]))[:_SUSPECTS]:
+            if way == _LEAF:
+                hits[way, row] = self._off_alike(np.array(some)).tolist()
         if not (most := max(map(len, hits.values()), default=0)):
             return None
         leaders = sorted(key for key, some in hits.items() if len(some) == most)[:_SUSPECTS]
         against = Counter(key for _, key in self._by_way(*self._contradicting([row for _, row in leaders])))
         way, row = best = min(leaders, key=lambda key: against[key])
-        tree = int(forest.tree_of_rows()[row])
+        tree = int(self._trees[row])
         test = f" (feature {forest.feature_index[row]} {condition(forest, row)})"
-        text = "look at " if most == len(examined) else "no single row explains it all, and the closest is "
-        text += f"tree {tree}, row {row}{'' if way == _LEAF else test}: {_WORDS[way]}; "
+        text = "look at " if most == len(examined) else "no single node explains it all, and the closest is "
+        text += f"tree {tree}, node {row}{'' if way == _LEAF else test}: {_WORDS[way]}; "
         text += f"that fits {most} of {len(examined)} mismatches examined"
         if others := {key[1] for key in leaders if against[key] == against[best]} - {row}:
-            text += f", and so would a fault in {counted(len(others), 'other row')}"
+            text += f", and so would a fault in {counted(len(others), 'other node')}"
         sample = min(hits[best])
-        return Suspect(sample, _divergence(forest, self.evidence.samples[sample], tree, row), text)
+        divergence = _divergence(forest, self.evidence.samples[sample], tree, row)
+        # A wrong turn predicts the very values. A leaf or a class can fit by chance, so right answers must test it.
+        predicts = way != _LEAF and not self.evidence.shows_only_class and 5 * most >= 2 * len(examined)
+        is_clear = predicts or bool(
+            5 * most >= len(examined) and not against[best] and mismatches.mean() < 0.5
+        )
+        return Suspect(sample, divergence, text, most == len(examined), is_clear)
+
+    def _off_alike(self, index: Indices) -> Indices:
+        """The most of these samples whose sums are off by one amount, as a wrong leaf makes them."""
+        errors, slack = self._errors_in_sums(index)
+        if not errors.size or not np.isfinite(errors).all():
+            return index
+        apart = np.abs(errors[:, None] - errors).max(axis=2)
+        alike = apart <= slack[:, None] + slack + 1e-3 * np.abs(errors).max(axis=1)
+        return np.asarray(index[alike[alike.sum(axis=1).argmax()]])
+
+    def _errors_in_sums(self, index: Indices) -> tuple[Floats, Floats]:
+        """With how far rounding may put each off. The errors are not finite where a flat link hides them."""
+        evidence, slack = self.evidence, self.slack[index]
+        if evidence.shows_only_class:
+            return self._errors(index), slack
+        got, expected = evidence.got[index], self.expected[index]
+        with np.errstate(invalid="ignore", over="ignore"):
+            if isinstance(evidence.numbers, FixedFormat):
+                slack = slack + evidence.numbers.quantum
+            errors = evidence.sums(got) - evidence.sums(expected)
+            if evidence.is_linked.all():  # Through the link, the slack grows as the error does.
+                moved = np.abs(evidence.sums(got) - evidence.sums(got - slack[:, None])).max(axis=1)
+                slack = np.nan_to_num(
+                    moved + np.abs(errors).max(axis=1) * slack / evidence.error(got, expected), nan=np.inf
+                )
+        return errors, slack
 
     def could_explain(self, mismatches: Flags, most_rows: int) -> bool:
         """Whether so few wrong rows could give these mismatches, and the code's right answers too."""
@@ -96,12 +135,13 @@ class RowFaults:
         leaves = [mask for row, mask in explained_by.items() if self.forest.left_child[row] < 0]
         splits = [mask for row, mask in explained_by.items() if self.forest.left_child[row] >= 0]
         rest = ~np.any([np.zeros(len(examined), dtype=np.bool_), *splits], axis=0)
-        errors = self._errors(examined[rest])[:, ~self.evidence.is_linked]
-        if not leaves or not errors.size or not np.isfinite(errors).all():
+        errors, slack = self._errors_in_sums(examined[rest])
+        clear = np.isfinite(errors).all(axis=1) & (slack < 0.1 * np.abs(errors).max(axis=1, initial=0))
+        if not leaves or not (errors := errors[clear]).size:
             return True
-        reaches = np.column_stack(leaves)[rest].astype(np.float64)
+        reaches = np.column_stack(leaves)[rest][clear].astype(np.float64)
         left_over = np.abs(errors - reaches @ np.linalg.lstsq(reaches, errors, rcond=None)[0])
-        return bool(left_over.max() <= self.slack[examined].max() + 1e-3 * np.abs(errors).max())
+        return bool(left_over.max() <= slack[clear].max() + 1e-3 * np.abs(errors).max())
 
     def _errors(self, index: Indices) -> Floats:
         """Of the prediction or of each score. There are no columns if only the class shows."""
@@ -144,6 +184,10 @@ class RowFaults:
             changed = sums + np.where(is_leaf[:, None], gain, change)
             fits = changed.argmax(axis=1) == evidence.got[which, 0]
             fits &= changed.argmax(axis=1) != sums.argmax(axis=1)
+            if self.forest.meaning.leaf == "number" and not isinstance(numbers, FixedFormat):
+                least, most = self._amounts_for_class(which, rows, sums)
+                lowest, highest = self._amounts_allowed
+                fits &= ~is_leaf | (np.maximum(least, lowest[rows]) <= np.minimum(most, highest[rows]))
         else:
             if isinstance(numbers, FixedFormat):
                 slack = slack + 2 * numbers.quantum
@@ -152,8 +196,41 @@ class RowFaults:
             errors = self._errors(which)
             with np.errstate(invalid="ignore"):
                 close = np.abs(errors - evidence.effect(sums, change)).max(axis=1, initial=0) <= slack
-            fits = errors.any(axis=1) & (is_leaf | (close & change.any(axis=1)))
+            fits = errors.any(axis=1) & (is_leaf | (close & change.any(axis=1))) & self._keeps_link(which)
         return which[fits], rows[fits], values[fits]
+
+    def _keeps_link(self, index: Indices) -> Flags:
+        """Whether what shows can have come through the model's link, as it has whichever node is wrong."""
+        evidence, got = self.evidence, self.evidence.got[index]
+        if not evidence.is_linked.any():
+            return np.ones(len(index), dtype=np.bool_)
+        with np.errstate(invalid="ignore", over="ignore"):
+            again = evidence.table(np.clip(evidence.sums(got), -1e4, 1e4))
+            is_flat = np.isin(got[:, int(self.forest.meaning.gives_class) :], (0, 1)).any(axis=1)
+            return np.asarray(is_flat | (evidence.error(got, again) <= 1e-2 * np.abs(got).max(axis=1)))
+
+    def _amounts_for_class(self, which: Indices, leaves: Indices, sums: Floats) -> tuple[Floats, Floats]:
+        """The least and the most that each leaf of a boosted tree can be off by, to give the code's class."""
+        meaning, each = self.forest.meaning, np.arange(len(which))
+        fed = np.array(meaning.tree_sums)[self._trees[leaves]] + (meaning.decision == "cutoff")
+        own, others, answered = sums[each, fed], sums.copy(), self.evidence.got[which, 0]
+        others[each, fed] = -np.inf
+        tie, slack = others.max(axis=1) - own, 1e-5 * np.abs(sums).max(axis=1)
+        is_top = others >= (others.max(axis=1) - slack)[:, None]
+        can_win = (is_top & (answered[:, None] == np.arange(sums.shape[1]))).any(axis=1)
+        least = np.select([answered == fed, can_win], [tie - slack, -np.inf], np.inf)
+        return least, np.select([answered == fed, can_win], [np.inf, tie + slack], -np.inf)
+
+    @cached_property
+    def _amounts_allowed(self) -> tuple[Floats, Floats]:
+        """The same for each leaf, if the code's right answers are to stay right."""
+        lowest, highest = (np.full(self.forest.row_count, end) for end in (-np.inf, np.inf))
+        by_tree, sums = self.evidence.contributions.count(self.evidence.samples[self.right])
+        for leaves in by_tree:
+            least, most = self._amounts_for_class(self.right, leaves, sums)
+            np.maximum.at(lowest, leaves, least)
+            np.minimum.at(highest, leaves, most)
+        return lowest, highest
 
     def _contradicting(self, wanted: list[int]) -> tuple[Indices, Indices, Floats]:
         """(samples, rows, values tested) wherever a fault in a wanted row would have spoilt a right answer."""

@@ -16,6 +16,7 @@ from rfverify.model.capacity import require_room
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT32, FLOAT64, FixedFormat, IntegerFormat, NumberFormat, number_format
 from rfverify.oracle.ports import nearest
+from rfverify.oracle.readings import as_compared
 from rfverify.runners.foreign.base import Code
 
 # Code whose last bits differ from a reference's on a larger share of the samples has other arithmetic.
@@ -42,12 +43,15 @@ def references(code: Code, forest: Forest) -> list[NumberFormat]:
 def choose_reference(evidence: Evidence) -> Evidence:
     """The evidence under one reference, which then judges every sample."""
     first, *others = references(evidence.code, evidence.forest)
-    model = replace(evidence, numbers=first)
+    model = _held_to(evidence, first)
     if not others or not model.wrong.any():
         return model
-    narrow = replace(evidence, numbers=others[0])
+    narrow = _held_to(evidence, others[0])
     if evidence.columns[-1] >= evidence.forest.meaning.outputs(narrow.numbers).total:
         return model  # Fixed point has no probabilities.
+    if narrow.forest is not evidence.forest:
+        others_way = replace(evidence, forest=floored(evidence.forest), numbers=narrow.numbers, floors=True)
+        narrow = min(narrow, others_way, key=lambda one: one.wrong.sum())
     if evidence.code.generator == COMMAND and narrow.numbers == FLOAT32:
         narrow = replace(narrow, got=_read_as_float32(evidence.got))
     if not narrow.wrong.any():
@@ -61,6 +65,15 @@ def choose_reference(evidence: Evidence) -> Evidence:
     error = narrow.error(narrow.got, narrow.expected)
     near_misses = ((error > 0) & (error <= 2 * rounding)).mean()
     return narrow if narrow.wrong.sum() < model.wrong.sum() and near_misses <= _NEAR_MISSES else model
+
+
+def _held_to(evidence: Evidence, numbers: NumberFormat) -> Evidence:
+    return replace(evidence, forest=as_compared(evidence.forest, numbers), numbers=numbers)
+
+
+def floored(forest: Forest) -> Forest:
+    """Fixed-point code may round every threshold down. It then branches as the model does on all that it can take."""
+    return forest.replace(thresholds_on_readings=None)
 
 
 def _strays_from_fixed_point(fixed: Evidence, model: Evidence) -> bool:

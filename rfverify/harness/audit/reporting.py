@@ -33,6 +33,7 @@ def report_diagnosis(report: Report, diagnosis: Diagnosis, findings: list[Findin
             "kind": finding.kind,
             "cause": finding.cause,
             "text": finding.text,
+            "advice": finding.advice,
             "accepted": accepted,
         }
         entry["candidates"] = list(dict.fromkeys(fault.name for fault in finding.candidates))
@@ -48,12 +49,12 @@ def report_diagnosis(report: Report, diagnosis: Diagnosis, findings: list[Findin
         report.findings.append(f"In all, {KINDS[kind]}: {extent}{_advice(evidence, kind)}.")
     shown = "the class" if evidence.shows_only_class else "every bit"
     agreement = f"rounding is within {evidence.tolerance}, and all else" if evidence.wrong.any() else shown
-    reference = f"the {evidence.numbers.name} reference"
+    reference = f"the {evidence.numbers.name} reference" + " with thresholds rounded down" * evidence.floors
     report.conclusion = f"{agreement} agrees with {reference} on {result.samples:,} samples"
     if evidence.numbers != FLOAT64:
         values, first = evidence.expected.copy(), int(evidence.forest.meaning.gives_class)
         values[:, first:] = as_model_values(values[:, first:], evidence.forest, evidence.numbers)
-        model = replace(evidence, got=values, numbers=FLOAT64)
+        model = replace(evidence, forest=evidence.given, got=values, numbers=FLOAT64)
         section["reference_against_model"] = counts = _counts(model, model.wrong)
         report.findings.append(
             f"The code was held to {reference}, which differs from the model on {_extent(model, counts)}."
@@ -116,8 +117,10 @@ def _failure(report: Report, evidence: Evidence, finding: Finding, sentence: str
         way = "left" if forest.left_child[divergence.row] in divergence.reference_path else "right"
         sentence += (
             f". For one, feature {feature} = {float(sample[feature])!r} should go {way} "
-            f"at tree {divergence.tree}, row {divergence.row}"
+            f"at tree {divergence.tree}, node {divergence.row}"
         )
+    if finding.advice:
+        sentence += f". {finding.advice}"
     return result.failure(
         sentence,
         sample=list(map(repr, sample.tolist())),

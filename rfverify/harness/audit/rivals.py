@@ -29,10 +29,11 @@ class Rivals:
 
     def row_faults(self, faults: FaultSet, noise: Floats) -> RowFaults:
         """Wrong rows in code that has these faults besides."""
-        evidence = replace(self.evidence, forest=self.models.faulty_forest(faults))
+        seen = self.models.walk(faults, self.evidence.samples)[1]
+        evidence = replace(self.evidence, forest=self.models.faulty_forest(faults), samples=seen)
         # A wrong row changes what is rounded, so even rounding of a known kind then leaves an error.
         slack = 4 * np.where(noise > 0, np.maximum(noise, self.evidence.noise(self.evidence.expected)), 0.0)
-        return RowFaults(evidence, self.models.predict(faults, evidence.samples), noise, slack)
+        return RowFaults(evidence, self.models.predict(faults, self.evidence.samples), noise, slack)
 
     def few_rows_explain(self, fault: Fault) -> bool:
         """Whether the fault itself shows in only a few splits, or a few other wrong rows would do as well."""

@@ -1,0 +1,115 @@
+"""The ways in which code can round while it adds up leaves, and what it then shows."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from rfverify.common.arrays import Floats, Indices
+from rfverify.harness.audit.causes import (
+    BASE_LAST,
+    DIVIDED_FIRST,
+    DOUBLE_SUMS,
+    LEAF_DIGITS,
+    OUTPUT_DIGITS,
+    OWN_LINKS,
+    RECIPROCAL,
+    RENORMALISED,
+    SHORTEST_LEAVES,
+    SINGLE_SUMS,
+    Fault,
+    FaultSet,
+)
+from rfverify.harness.audit.evidence import Evidence
+from rfverify.model.meaning import Link
+from rfverify.model.numbers import FLOAT32, FLOAT64, NumberFormat
+from rfverify.oracle.links import Reals, linked
+from rfverify.oracle.ports import nearest
+
+
+def any_of(*choices: list[Fault]) -> list[FaultSet]:
+    """Every way to take at most one fault from each list, the simplest first."""
+    picks = product(*([None, *faults] for faults in choices))
+    return sorted((frozenset(filter(None, pick)) for pick in picks), key=len)
+
+
+def setting(faults: FaultSet, name: str) -> Any:
+    return next((fault.setting for fault in faults if fault.name == name), None)
+
+
+def rounded(values: Floats, spec: str | None) -> Floats:
+    if spec == "shortest":  # The fewest digits that identify each float32.
+        return values.astype(np.float32).astype(str).astype(np.float64)
+    if spec in (None, "cut", "float32"):
+        with np.errstate(over="ignore"):
+            return np.trunc(values) if spec == "cut" else values.astype(spec).astype(np.float64)
+    distinct, places = np.unique(values, return_inverse=True)
+    return np.array([float(format(value, spec)) for value in distinct.tolist()])[places].reshape(values.shape)
+
+
+def roundings(evidence: Evidence) -> list[list[list[Fault]]]:
+    """For the sums and then for the printing, lists of ways to round that exclude each other."""
+    meaning = evidence.forest.meaning
+    if evidence.numbers != FLOAT64:  # The reference has that format's arithmetic already.
+        return []
+    single, soft = meaning.sum_type == FLOAT32, meaning.scores_are_probabilities
+    sums = [
+        [DOUBLE_SUMS if single else SINGLE_SUMS],
+        [RECIPROCAL, DIVIDED_FIRST] if meaning.divisor or meaning.leaf == "class" else [],
+        [SHORTEST_LEAVES] if single else LEAF_DIGITS + (RENORMALISED if soft else []),
+        [BASE_LAST] if any(meaning.starts) else [],
+        OWN_LINKS if evidence.is_linked.any() else [],
+    ]
+    return [sums, [OUTPUT_DIGITS]]
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    evidence: Evidence
+    ways: FaultSet
+    """Only those of `roundings` are read."""
+
+    @property
+    def width(self) -> NumberFormat:
+        own = self.evidence.forest.meaning.sum_type
+        return FLOAT32 if SINGLE_SUMS in self.ways else FLOAT64 if DOUBLE_SUMS in self.ways else own
+
+    @property
+    def link(self) -> Callable[[Link, Reals, float], Reals]:
+        return setting(self.ways, "library_exp") or linked
+
+    def scores(
+        self, leaves_by_tree: Iterable[Indices], amounts: Floats, starts: Floats, divisor: float
+    ) -> Floats:
+        """The divided sums. `amounts` is what each node adds as a leaf, and `starts` has a row for each sample."""
+        ways, width, meaning = self.ways, self.width, self.evidence.forest.meaning
+        if total_of := setting(ways, "renormalised"):
+            amounts = amounts / total_of(amounts)[:, None]
+        if DIVIDED_FIRST in ways:
+            amounts, divisor = amounts / divisor, 1
+        amounts, starts = nearest(amounts, meaning.sum_type), nearest(starts, meaning.sum_type)
+        if digits := setting(ways, "rounded_leaves"):
+            amounts = rounded(amounts, digits)
+            amounts = amounts if digits == "shortest" else nearest(amounts, width)
+        total = starts * (BASE_LAST not in ways)
+        for index, leaves in zip(meaning.tree_sums, leaves_by_tree, strict=False):
+            fed = slice(index, index + amounts.shape[1])
+            total[:, fed] = nearest(total[:, fed] + amounts.take(leaves, axis=0), width)
+        if BASE_LAST in ways:
+            total = nearest(total + starts, width)
+        factor = nearest(np.array([1 / divisor]), width)
+        return nearest(total * factor if RECIPROCAL in ways else total / divisor, width)
+
+    def printed(self, table: Floats) -> Floats:
+        first = int(self.evidence.forest.meaning.gives_class)
+        return np.hstack([table[:, :first], rounded(table[:, first:], setting(self.ways, "rounded_output"))])
+
+    def answers(self, leaves_by_tree: Iterable[Indices], count: int) -> Floats:
+        """What the code shows if it rounds so and has no fault, for `count` samples."""
+        evidence = self.evidence
+        starts = np.tile(evidence.forest.meaning.starts, (count, 1))
+        with np.errstate(over="ignore", invalid="ignore"):
+            scores = self.scores(leaves_by_tree, evidence.amounts, starts, evidence.divisor)
+            return self.printed(evidence.table(scores, self.link, self.width))

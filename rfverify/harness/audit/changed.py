@@ -1,0 +1,58 @@
+"""Code that equals its reference can still change the user's answers: by its feature type, its sums or a hard vote."""
+
+import numpy as np
+
+from rfverify.common.options import Allowance
+from rfverify.common.text import counted
+from rfverify.generators.languages import LANGUAGES
+from rfverify.harness.audit.edited import GENERATOR
+from rfverify.harness.audit.evidence import Evidence
+from rfverify.harness.audit.references import floored
+from rfverify.harness.audit.subjects import Subject
+from rfverify.harness.fidelity.changes import find_changes
+from rfverify.harness.fidelity.judge import Judge, label
+from rfverify.harness.report import Report
+from rfverify.model.numbers import FLOAT64
+from rfverify.oracle.ports import carried, nearest
+from rfverify.oracle.reference import as_model_values
+
+
+def judge_changes(report: Report, subject: Subject, evidence: Evidence, allowance: Allowance) -> None:
+    """Apply the rule of `verify` to code with no failing sample, whose classes and leaves are the reference's."""
+    (result,), code, samples = report.results, subject.code, subject.samples
+    judge, fits = Judge(subject.model, samples, allowance), carried(samples, code.numbers)
+    forest = floored(evidence.given) if evidence.floors else evidence.given
+    # Other formats round the samples themselves. Code that computes in float64 may still take a narrower type.
+    inputs = nearest(samples[fits], code.numbers) if evidence.numbers == FLOAT64 else samples[fits]
+    changes = find_changes(forest, evidence.numbers, inputs, judge.exact.y[fits])
+    changed = np.union1d(np.flatnonzero(~fits), np.flatnonzero(fits)[changes.changed])
+    result.changed, result.max_changed = len(changed), judge.allowed
+    result.near_ties = len(changes.near_ties)
+    result.count(None)
+    if len(changed) <= judge.allowed:
+        return
+    if code.generator == GENERATOR:
+        objection = judge.objection(code.numbers, hardware=LANGUAGES[code.target].is_hardware)
+        report.failures.append(result.failure(str(objection)))
+        return
+    place = int(changed[0])
+    example = f"has a value that {code.numbers.name} cannot carry"
+    if fits[place]:
+        ours, theirs = changes.answers.y[np.count_nonzero(fits[:place])], judge.exact.y[place]
+        if forest.meaning.gives_class:
+            ours, theirs = (f"class {label(forest, y)}" for y in (ours, theirs))
+        else:
+            ours, theirs = (
+                as_model_values(np.asarray(ours), forest, evidence.numbers).tolist(),
+                theirs.tolist(),
+            )
+        example = f"gets {ours} from the code and {theirs} from the model"
+    cause = f"a hard vote in {code.numbers.name}" if subject.model.soft_forest else f"in {code.numbers.name}"
+    report.failures.append(
+        result.failure(
+            f"the code computes {cause} without a fault, but that changes {len(changed):,} of your "
+            f"{counted(len(samples), 'sample')}. Sample {place + 1:,} {example}. "
+            f"To accept this, give --max-changed {len(changed)}",
+            sample=list(map(repr, samples[place].tolist())),
+        )
+    )

@@ -1,0 +1,93 @@
+"""Which samples fail. The answers are compared with the model's own leaves, and no fault is guessed at."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rfverify.common.arrays import Flags, Floats
+from rfverify.harness.audit.arithmetic import Arithmetic, any_of, roundings
+from rfverify.harness.audit.causes import Fault
+from rfverify.harness.audit.evidence import Evidence
+from rfverify.harness.audit.inputs import INTERIOR
+from rfverify.model.numbers import FLOAT64
+
+_COMPARED = 200
+
+
+class Verdict(NamedTuple):
+    failing: Flags
+    rounding: Flags
+    """The mismatches that a large enough tolerance accepts."""
+
+
+def verdict(evidence: Evidence) -> Verdict:
+    """Any bit unlike the reference's fails, unless it is rounding, keeps the class and is within the tolerance."""
+    got, expected, wrong = evidence.got, evidence.expected, evidence.wrong
+    rounding = wrong & ~evidence.other_class(got, expected)
+    if rounding.any():
+        rounding &= _is_rounding(evidence)
+    if evidence.tolerance is None:
+        return Verdict(wrong, rounding)
+    return Verdict(wrong & ~(rounding & (evidence.error(got, expected) <= evidence.tolerance)), rounding)
+
+
+def _is_rounding(evidence: Evidence) -> Flags:
+    """Whether each answer is what the model's own leaves add up to, give or take the code's measured noise."""
+    sums = _nearest_sums(evidence)
+    noise = evidence.noise(sums, evidence.tolerance or 0.0)
+    if _leans_from_base_score(evidence, sums) or _gives_whole_votes(evidence):
+        sums, noise = evidence.expected, evidence.least_noise
+    within = (apart := evidence.distance(evidence.got, sums)) <= noise
+    if not apart[:INTERIOR].any():
+        # The same leaves give the same bits, so where they give the exact sum once, they must every time.
+        marks = np.random.default_rng(0).integers(2**63, size=evidence.forest.row_count)
+        cells = sum(map(marks.take, evidence.contributions.walker.leaves_by_tree(evidence.samples)))
+        within &= (apart == 0) | ~np.isin(cells, np.extract(apart == 0, cells))
+    return np.asarray(within)
+
+
+def _leans_from_base_score(evidence: Evidence, sums: Floats) -> bool:
+    """Rounding errs both ways. A lost base score, however small, errs one way."""
+    if not any(evidence.forest.meaning.starts) or evidence.numbers != FLOAT64:
+        return False
+    with np.errstate(over="ignore", invalid="ignore"):
+        errors = (evidence.got - sums)[:INTERIOR, int(evidence.forest.meaning.gives_class) :]
+    above, below = (sign * errors > evidence.least_noise[:INTERIOR, None] for sign in (1, -1))
+    return bool(((above.any(axis=0) != below.any(axis=0)) & ((above | below).mean(axis=0) > 0.5)).any())
+
+
+def _gives_whole_votes(evidence: Evidence) -> bool:
+    """Whether the answers are a hard vote's, where the model's are not, however near its leaves are to 0 and 1."""
+    if not evidence.forest.meaning.scores_are_probabilities:
+        return False
+    with np.errstate(over="ignore", invalid="ignore"):
+        votes = np.array([evidence.got, evidence.expected])[:, :INTERIOR, 1:] * evidence.divisor
+        in_code, in_model = np.abs(votes - np.round(votes)) <= 1e-6 * np.abs(votes)
+    return bool(in_code.all() and not in_model.all())
+
+
+def _nearest_sums(evidence: Evidence) -> Floats:
+    """The model's leaves, added up and printed in whichever usual way gives most of the code's answers.
+
+    Beside these the code has little noise or none, so a wrong leaf cannot hide in the rounding of float32.
+    """
+    some = np.random.default_rng(0).permutation(np.flatnonzero(evidence.wrong))[:_COMPARED]
+    index = np.union1d(np.arange(INTERIOR), some)
+    got, noise = evidence.got[index], evidence.noise(evidence.expected)[index]
+    walk = evidence.contributions.walker.leaves_by_tree
+    leaves = list(walk(evidence.samples[index]))
+
+    def agreement(answers: Floats) -> int:
+        apart = evidence.distance(got, answers)
+        return int(2 * (apart <= noise).sum() + (apart == 0).sum())
+
+    ways, best = frozenset[Fault](), agreement(evidence.expected[index])
+    families = [any_of(*lists) for lists in roundings(evidence)]
+    for family in 2 * families:  # Twice, since the printing can hide how the sums were made.
+        others = ways.difference(*family)
+        for member in family if best < 3 * len(index) else ():
+            if (score := agreement(Arithmetic(evidence, others | member).answers(leaves, len(index)))) > best:
+                ways, best = others | member, score
+    if not ways:
+        return evidence.expected
+    return Arithmetic(evidence, ways).answers(walk(evidence.samples), len(evidence.samples))

@@ -1,0 +1,64 @@
+"""Code without a fault does not pass if its format changes the user's answers."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import rfverify as api
+from rfverify.harness.stumps import stumps
+from tests.audit import programs
+from tests.audit.whole_model import COMMAND
+from tests.support import checked, fitted, saved
+
+# Sums in q8.8, with the threshold 0.7 as some number of steps.
+BOARD = """
+import sys
+for line in sys.stdin:
+    print((77 if float(line.split(",")[0]) * 256 <= {steps} else 333) / 256)
+"""
+
+
+def samples(*values):
+    np.save("own.npy", np.array(values)[:, None])
+    return "--samples", "own.npy"
+
+
+@pytest.mark.parametrize("options", [[], ["--tolerance", "1"]])
+@pytest.mark.parametrize(("mode", "leaves"), [("vote", (0, 1)), ("average", (1.0, 1.5))])
+def test_a_sample_that_float32_moves_across_a_threshold_fails(mode, leaves, options):
+    forest = stumps(mode, [leaves], threshold=0.1)
+    options = [*options, "--numbers", "float32"]
+    assert programs.audited(forest, *options, *samples(0.05, 0.2))["exit_code"] == 0
+    report = programs.audited(forest, *options, *samples(0.05, 0.1, 0.2))
+    assert (report["exit_code"], report["results"][0]["changed"]) == (1, 1)
+    assert "Sample 2 gets" in report["failures"][0]["cause"]
+    report = programs.audited(forest, *options, "--samples", "own.npy", "--max-changed", 1)
+    assert (report["exit_code"], "1 of your samples changed" in report["output"]) == (0, True)
+
+
+def test_a_sample_that_the_type_cannot_carry_fails():
+    report = programs.audited(stumps("vote", [(0, 1)], threshold=2.5), "--numbers", "int8", *samples(1, 300))
+    assert (report["exit_code"], "Sample 2 has a value that int8" in report["output"]) == (1, True)
+
+
+def test_our_own_hard_vote_is_held_to_the_soft_model():
+    estimator, rows = fitted("digits", 4, 5)
+    api.emit(estimator, "python", ".", mode="vote")
+    report = api.audit(estimator, "rfverify", source="forest.py", mode="vote", samples=rows)
+    changed = (api.predict(estimator, rows, mode="vote").y != estimator.predict(rows)).sum()
+    assert (report.verdict, report.results[0].mismatches, report.results[0].changed) == ("fail", 0, changed)
+
+
+@pytest.mark.parametrize(
+    ("steps", "alone", "on_reading"), [(178, 0, 0), (179, 0, 1), (177, 1, 1), (180, 1, 1)]
+)
+def test_fixed_point_may_round_a_threshold_on_a_reading_either_way(steps, alone, on_reading):
+    """0.7 is 179.2 steps, and arrives as 179. Rounded down, the threshold sends it left, unlike the model."""
+    forest = stumps("average", [(0.3, 1.3)], threshold=np.nextafter(0.7, 0)).replace(
+        thresholds_on_readings=[True]
+    )
+    Path("board.py").write_text(BOARD.format(steps=steps))
+    arguments = "audit", saved(forest), "--command", COMMAND, "--numbers", "q8.8"
+    assert checked(*arguments)["exit_code"] == alone
+    assert checked(*arguments, *samples(0.6, 0.7))["exit_code"] == on_reading
