@@ -15,7 +15,7 @@ _WIDTH, _PIECE = 110, 60
 
 def input_notes(forest: Forest, numbers: NumberFormat) -> list[str]:
     notes = [f"Missing values: {_missing(forest, numbers)}"]
-    if isinstance(numbers, FixedFormat) and numbers.fraction_bits and forest.thresholds_on_readings:
+    if isinstance(numbers, FixedFormat) and numbers.fraction_bits and forest.feature_readings:
         step = f"step of 2^-{numbers.fraction_bits}"
         notes.append(f"Round each reading to the nearest {step}, ties upward. The thresholds rely on it.")
     return [line for note in notes for line in wrap(note, _WIDTH, break_on_hyphens=False)]

@@ -4,6 +4,7 @@ A mutant is an edit of a `Program`, so the templates know nothing of mutants.
 """
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -15,7 +16,7 @@ from rfverify.common.arrays import Floats
 from rfverify.model.capacity import require_room
 from rfverify.model.forest import Forest
 from rfverify.model.meaning import Decision, Leaf, Link, Outputs
-from rfverify.model.numbers import FixedFormat, FloatFormat, IntegerFormat, NumberFormat
+from rfverify.model.numbers import FLOAT64, FixedFormat, FloatFormat, IntegerFormat, NumberFormat
 
 
 class Comparison(NamedTuple):
@@ -158,31 +159,52 @@ def _scale_shift(forest: Forest, numbers: IntegerFormat) -> int:
 
 
 def _splits(forest: Forest, numbers: NumberFormat) -> tuple[list[Constant], list[Intervals | None]]:
-    thresholds = forest.threshold.copy()
-    on_readings = np.array(forest.thresholds_on_readings or [False] * forest.feature_count)
-    on_readings = on_readings[np.maximum(forest.feature_index, 0)]
+    thresholds, sets = _with_readings(forest, numbers)
     intervals: list[Intervals | None] = [None] * forest.row_count
-    for row, pairs in forest.set_splits.items():
-        intervals[row], thresholds[row] = _intervals(pairs, numbers, on_readings[row]), 0
+    for row, pairs in sets.items():
+        intervals[row], thresholds[row] = _intervals(pairs, numbers), 0
         if isinstance(numbers, FixedFormat) and intervals[row] in ((), ((-math.inf, math.inf),)):
             # No input or every input is in the set, which an infinite threshold says too.
             thresholds[row], intervals[row] = math.inf if intervals[row] else -math.inf, None
-    return _last_left(thresholds, numbers, on_readings), intervals
+    return _rounded_down(thresholds, numbers), intervals
 
 
-def _last_left(thresholds: Floats, numbers: NumberFormat, on_readings: Any) -> list[Constant]:
-    """The last value of the format that goes left.
+def _with_readings(forest: Forest, numbers: NumberFormat) -> tuple[Floats, dict[int, Intervals]]:
+    """The thresholds and sets, with each end moved that would part a listed reading from its rounded value."""
+    thresholds, sets = forest.threshold.copy(), dict(forest.set_splits)
+    if not forest.feature_readings or numbers == FLOAT64:
+        return thresholds, sets
+    step = numbers.quantum if isinstance(numbers, FixedFormat) else 1
+    # For each feature, rising: the spans from a reading to its value, and the value. A whole number is its own reading.
+    spans: list[list[tuple[float, float, float]]] = []
+    for listed in forest.feature_readings:
+        fractions = [reading for reading in listed or () if abs(reading) < 2.0**52]
+        values = (value * step for value in _rounded_to_nearest(np.array(fractions), numbers))
+        highest = dict(zip(values, fractions, strict=True))
+        spans.append([(min(pair), max(pair), pair[0]) for pair in highest.items() if pair[0] % 1])
 
-    On readings, a fraction goes right if the first value above the threshold rounds down to it.
-    """
-    if isinstance(numbers, FixedFormat) and on_readings.any():
-        with np.errstate(invalid="ignore"):
-            below = np.floor(thresholds / numbers.quantum) * numbers.quantum
-            is_shared = np.nextafter(thresholds, np.inf) < below + numbers.quantum / 2
-            thresholds = np.where(
-                on_readings & is_shared & (below % 1 > 0), below - numbers.quantum, thresholds
+    def moved(feature: int, last_below: float) -> float:
+        place = bisect_right(spans[feature], (last_below, math.inf))
+        low, high, value = spans[feature][place - 1] if place else (0, -math.inf, 0)
+        if last_below >= high:
+            return last_below
+        return math.nextafter(value, -math.inf) if value == low else value
+
+    features = forest.feature_index.tolist()
+    for row in forest.splits.tolist():
+        if row in sets:
+            sets[row] = tuple(
+                (
+                    math.nextafter(moved(features[row], math.nextafter(low, -math.inf)), math.inf)
+                    if math.isfinite(low)
+                    else low,
+                    moved(features[row], high),
+                )
+                for low, high in sets[row]
             )
-    return _rounded_down(thresholds, numbers)
+        elif spans[features[row]]:
+            thresholds[row] = moved(features[row], float(thresholds[row]))
+    return thresholds, sets
 
 
 def input_range(numbers: FixedFormat) -> tuple[int, int]:
@@ -190,7 +212,7 @@ def input_range(numbers: FixedFormat) -> tuple[int, int]:
     return round(numbers.lowest / numbers.quantum), round(numbers.highest / numbers.quantum)
 
 
-def _intervals(pairs: Intervals, numbers: NumberFormat, on_readings: np.bool_) -> Intervals:
+def _intervals(pairs: Intervals, numbers: NumberFormat) -> Intervals:
     """Each interval shrunk to the first and last value of the format in it, if it has any."""
     lows, highs = np.array(pairs).T
     if isinstance(numbers, FloatFormat):
@@ -200,8 +222,7 @@ def _intervals(pairs: Intervals, numbers: NumberFormat, on_readings: np.bool_) -
         return tuple((low, high) for low, high in ends if low <= high)
     first, last = input_range(numbers)
     lows, highs = np.clip([lows, highs], numbers.lowest - 1, numbers.highest + 1)
-    before, lasts = (_last_left(some, numbers, on_readings) for some in (np.nextafter(lows, -np.inf), highs))
-    ends = zip((low + 1 for low in before), lasts, strict=True)
+    ends = zip((-low for low in _rounded_down(-lows, numbers)), _rounded_down(highs, numbers), strict=True)
     return tuple(
         (-math.inf if low <= first else low, math.inf if high >= last else high)
         for low, high in ends

@@ -127,7 +127,7 @@ def _single_nodes(candidate: _Candidate, trial: Trial) -> Iterator[_Candidate]:
             threshold=forest.threshold[row],
             missing_left=[forest.missing_left[row]] * 3,
             left_intervals=[forest.set_splits.get(row), None, None],
-            thresholds_on_readings=_picked(forest.thresholds_on_readings, [forest.feature_index[row]]),
+            feature_readings=_picked(forest.feature_readings, [forest.feature_index[row]]),
         )
         origin = candidate.rows[[row, forest.left_child[row], forest.right_child[row]]]
         yield _Candidate(stump, candidate.samples[-1:, [forest.feature_index[row]]], origin)
@@ -202,7 +202,7 @@ def _plain(candidate: _Candidate) -> _Candidate:
     plain = forest.replace(
         feature_index=tested.searchsorted(forest.feature_index),
         feature_count=len(tested),
-        thresholds_on_readings=_picked(forest.thresholds_on_readings, tested.tolist()),
+        feature_readings=_picked(forest.feature_readings, tested.tolist()),
         **dict.fromkeys(_NAMES),
     )
     return _Candidate(plain, candidate.samples[:, tested], candidate.rows)

@@ -26,7 +26,7 @@ from rfverify.harness.settings import Settings
 from rfverify.harness.tally import Tally
 from rfverify.harness.trials import Trial
 from rfverify.importers.loading import Model
-from rfverify.model.numbers import FLOAT64, NumberFormat
+from rfverify.model.numbers import FLOAT64, NumberFormat, number_format
 from rfverify.oracle.coverage import Coverage, measure
 from rfverify.oracle.ports import carried, nearest
 from rfverify.oracle.regions import Domain, Regions
@@ -64,14 +64,20 @@ def verify(
         )
     tally = Tally(report, backends, [model.forest.aggregation], total=len(present))
     own_samples = np.zeros((0, model.forest.feature_count)) if samples is None else samples.values
-    judge = Judge(model, None if samples is None else samples.values, settings.max_changed)
+    by_scores = bool(samples and samples.recorded and samples.recorded.kind == "probability")
+    judge = Judge(
+        model, None if samples is None else samples.values, settings.max_changed, by_scores=by_scores
+    )
+    named = set(map(number_format, settings.numbers))
     forest, planned, measured = model.forest, list[tuple[SamplePlan, Trial]](), list[NumberFormat]()
 
     def work() -> Iterator[tuple[Trial, Sequence[Backend]] | None]:
         for numbers, candidates in by_format(backends).items():
-            if fitting := [one for one in candidates if _has_fit(tally, judge, one)]:
+            if fitting := [one for one in candidates if _has_fit(tally, judge, one, numbers in named)]:
                 measured.append(numbers)
-            if not (takers := [one for one in fitting if _keeps_answers(tally, judge, one)]):
+            if not (
+                takers := [one for one in fitting if _keeps_answers(tally, judge, one, numbers in named)]
+            ):
                 continue
             slowly = any(backend.runner.is_slow for backend in takers)
             plan = plan_for_model(
@@ -102,24 +108,25 @@ def verify(
     return report
 
 
-def _has_fit(tally: Tally, judge: Judge, backend: Backend) -> bool:
+def _has_fit(tally: Tally, judge: Judge, backend: Backend, is_named: bool) -> bool:
     """Whether the backend's format holds the model. If not, it is marked refused."""
     try:
         judge.require_fit(backend.numbers, hardware=backend.language.is_hardware)
     except CannotHold as refusal:
         tally.refuse(backend, judge.model.forest, str(refusal))
+        tally.results[backend, judge.model.forest.aggregation].required |= is_named
         return False
     return True
 
 
-def _keeps_answers(tally: Tally, judge: Judge, backend: Backend) -> bool:
+def _keeps_answers(tally: Tally, judge: Judge, backend: Backend, is_named: bool) -> bool:
     """Count the samples that the backend's format changes, and say whether its code is still to be checked.
 
-    With too many, a backend that was asked for fails, and one that merely is installed is refused.
+    With too many, a backend fails if it or its format `is_named`, and one that merely is installed is refused.
     """
     forest, numbers = judge.model.forest, backend.numbers
     objection = judge.objection(numbers, hardware=backend.language.is_hardware)
-    if objection and not backend.required:
+    if objection and not (backend.required or is_named):
         tally.refuse(backend, forest, objection)
         return False
     result = tally.results[backend, forest.aggregation]

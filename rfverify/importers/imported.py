@@ -38,6 +38,8 @@ class Imported:
     """For a library's own file: the library, and its release if the file tells."""
     numeric_categories: Mapping[int, Sequence[Any]] = field(default_factory=dict)
     """By feature, the numbers of a column that must have pandas' type `category`. Any other number is missing."""
+    readings_go_right: bool = False
+    """Whether each threshold is a training value, tested with `<`, as XGBoost's are."""
     thresholds_follow_data: bool = False
     """Whether the library put each threshold on a training value, or midway between two."""
     takes_unseen_categories: bool = True

@@ -16,6 +16,7 @@ from rfverify.importers.imported import Imported, Parts
 from rfverify.importers.library_files import read_library_file
 from rfverify.importers.library_names import library_and_release
 from rfverify.importers.own_answers import OwnAnswers
+from rfverify.importers.readings import with_readings
 from rfverify.importers.saved_objects import Saved, holds_object, load_object
 from rfverify.importers.stated import Stated, checked
 from rfverify.importers.tuiml_models import without_envelope
@@ -126,6 +127,9 @@ def load_model(
             given = given.replace(feature_names=parts.feature_names)
         if input_type == "float32":
             given = fold_input_cast(given)
+        follow_data = imported.thresholds_follow_data and not (front and front.moves_thresholds_off_data)
+        if library or front:  # A forest file stays as it was stored.
+            given = with_readings(given, go_right=imported.readings_go_right, are_midpoints=follow_data)
         forest = _in_mode(given, mode, class_count)
 
     if versions := sorted({*saved.versions.values(), *scaler_versions.values()}):
@@ -152,7 +156,7 @@ def load_model(
         front,
         library,
         imported.absent_is_missing,
-        imported.thresholds_follow_data and not (front and front.moves_thresholds_off_data),
+        follow_data,
         () if front else imported.gaps_in_training,
     )
 

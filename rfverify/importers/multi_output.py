@@ -50,7 +50,6 @@ def joined(parts: Sequence[Imported]) -> Imported:
         left_intervals=[
             cell for forest in forests for cell in forest.left_intervals or [None] * forest.row_count
         ],
-        thresholds_on_readings=list(map(all, _by_feature(forests, "thresholds_on_readings"))),
         missing_marks=[
             next((mark for mark in marks if mark is not None), None)
             for marks in _by_feature(forests, "missing_marks")
@@ -67,6 +66,7 @@ def joined(parts: Sequence[Imported]) -> Imported:
         numeric_categories=parts[0].numeric_categories,
         absent_is_missing=parts[0].absent_is_missing,
         takes_unseen_categories=parts[0].takes_unseen_categories,
+        readings_go_right=all(part.readings_go_right for part in parts),
         thresholds_follow_data=parts[0].thresholds_follow_data,
     )
 

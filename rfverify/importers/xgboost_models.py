@@ -121,6 +121,7 @@ def _import(
         forest,
         tuple(document.notes),
         absent_is_missing=True,
+        readings_go_right=not document.is_exact,
         thresholds_follow_data=True,
         takes_unseen_categories=False,
         gaps_in_training=document.features_with_gaps() if is_assumed else (),

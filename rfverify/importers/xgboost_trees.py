@@ -230,9 +230,7 @@ class Document:
         )
         missing = self.missing_value(wrapper)
         mark = missing if math.isfinite(missing) else None
-        on_readings = np.full(self.features, not self.is_exact and not (mark or 0) % 1)
-        on_readings[[*self.categorical, *forest.feature_index[list(forest.set_splits)]]] = False
-        forest = forest.replace(thresholds_on_readings=on_readings, missing_marks=[mark] * self.features)
+        forest = forest.replace(missing_marks=[mark] * self.features)
         if not math.isnan(missing):
             missing = float(np.float32(missing))
             forest = as_missing(forest, forest.splits.tolist(), missing, missing)

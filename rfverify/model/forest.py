@@ -46,7 +46,7 @@ VERSION_2_FIELDS = (
     "left_intervals",
     "leaf_vector",
 )
-VERSION_3_FIELDS = ("thresholds_on_readings", "missing_marks")
+VERSION_3_FIELDS = ("feature_readings", "missing_marks")
 FIELDS = VERSION_1_FIELDS + VERSION_2_FIELDS + VERSION_3_FIELDS
 
 
@@ -82,8 +82,8 @@ class Forest:
     feature_categories: tuple[tuple[str | int | float, ...] | None, ...] | None
     left_intervals: tuple[Intervals | None, ...] | None
     leaf_vector: Floats | None
-    thresholds_on_readings: tuple[bool, ...] | None
-    """For each feature: whether ordinary inputs lie just above its thresholds. Fixed point then rounds otherwise."""
+    feature_readings: tuple[tuple[float, ...] | None, ...] | None
+    """For each feature, rising: ordinary inputs that lie on its thresholds. Once rounded, they keep their way."""
     missing_marks: tuple[float | None, ...] | None
     """For each feature, a number that the splits already treat as missing. It changes no result."""
     reached: Flags

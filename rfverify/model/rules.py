@@ -32,7 +32,7 @@ RULES = (
     "probabilities",
 )
 PROBABILITY_TOLERANCE = 1e-6
-PER_FEATURE = ("feature_names", "feature_categories", "thresholds_on_readings", "missing_marks")
+PER_FEATURE = ("feature_names", "feature_categories", "feature_readings", "missing_marks")
 """The fields that have an entry for each feature."""
 
 Intervals = tuple[tuple[float, float], ...]
@@ -99,7 +99,7 @@ class _Table:
             "leaf_vector": self._leaf_vectors(),
             "left_intervals": tuple(map(self.sets.get, range(self.rows))) if self.sets else None,
             "feature_categories": self._categories(),
-            "thresholds_on_readings": self._on_readings(),
+            "feature_readings": self._readings(),
             "missing_marks": self._missing_marks(),
             "tree_roots": self.columns["tree_roots"].astype(np.intp),
             "reached": self.reached,
@@ -269,11 +269,13 @@ class _Table:
         kept = tuple(None if labels is None else tuple(map(_label, labels)) for labels in lists)
         return kept if any(kept) else None
 
-    def _on_readings(self) -> tuple[bool, ...] | None:
-        flags = numbers(self.fields.get("thresholds_on_readings", ()))
-        unclear = (flags != 0) & (flags != 1)
-        self._forbid("not_integer", "thresholds_on_readings", unclear, "is not true, false, 1 or 0")
-        return tuple(map(bool, flags)) if flags.any() else None
+    def _readings(self) -> tuple[tuple[float, ...] | None, ...] | None:
+        kept = []
+        for feature, listed in enumerate(self.fields.get("feature_readings", ())):
+            if listed is not None and not (is_column(listed) and np.isfinite(numbers(listed)).all()):
+                self._refuse("shape", "feature_readings", "is not a list of finite numbers, or null", feature)
+            kept.append(None if listed is None else tuple(np.unique(numbers(listed) + 0.0).tolist()) or None)
+        return tuple(kept) if any(kept) else None
 
     def _missing_marks(self) -> tuple[float | None, ...] | None:
         marks = [

@@ -1,11 +1,11 @@
-"""Thresholds that lie on ordinary readings, as fixed point compares with them.
+"""Readings that lie on thresholds, which keep their way in a narrower format.
 
-XGBoost tests `u < 0.7`, where 0.7 is a value from the training data. In q16.16 the reading 0.7 becomes 45875 steps,
-a little less than 0.7, so the threshold rounded down would send it left. Instead the first value that goes right is
-rounded as a sample is, and the threshold is one step below that: 45874. Whole numbers need no rounding, so they
-always go as they do in the model.
+XGBoost tests `u < 0.7`, where 0.7 is a value from the training data. In q16.16 that reading becomes 45875 steps, a
+little less than 0.7, and would go left. But the forest lists 0.7 in `feature_readings`, so 45875 *stands for* 0.7 and
+goes right with it. Any other value stands for itself, and so does every whole number.
 """
 
+from collections import defaultdict
 from functools import lru_cache
 from typing import Any
 
@@ -13,37 +13,45 @@ import numpy as np
 
 from rfverify.common.arrays import Floats
 from rfverify.model.forest import Forest
-from rfverify.model.numbers import FixedFormat, NumberFormat
+from rfverify.model.numbers import FLOAT64, NumberFormat
 from rfverify.oracle.ports import nearest
+
+
+def stands_for(forest: Forest, feature: int, values: Floats, numbers: NumberFormat) -> Floats:
+    """What each of these values of the format stands for: the highest listed reading that rounds to it, if any."""
+    if not (forest.feature_readings and (listed := forest.feature_readings[feature])):
+        return values
+    readings = np.array(listed)
+    rounded = nearest(readings, numbers)
+    last = rounded.searchsorted(values, side="right") - 1
+    return np.where((rounded[last] == values) & (np.floor(values) < values), readings[last], values)
 
 
 def as_compared(forest: Forest, numbers: NumberFormat) -> Forest:
     """A forest with the same nodes, whose plain comparisons send each value of the format as its code must."""
-    if forest.thresholds_on_readings and isinstance(numbers, FixedFormat) and numbers.fraction_bits:
-        return _moved(forest, numbers)
-    return forest
+    return _moved(forest, numbers) if forest.feature_readings and numbers != FLOAT64 else forest
 
 
 @lru_cache(maxsize=4)  # The search for witnesses asks again for each batch of samples.
-def _moved(forest: Forest, numbers: FixedFormat) -> Forest:
-    def last_up_to(limits: Floats) -> Floats:
-        """The last value of the format that counts as at most each limit."""
-        near = np.clip(limits, numbers.lowest - 1, numbers.highest + 1)
-        last = np.maximum(nearest(np.nextafter(near, np.inf), numbers) - numbers.quantum, np.floor(near))
-        return np.where(np.isinf(limits), limits, last)
+def _moved(forest: Forest, numbers: NumberFormat) -> Forest:
+    def moved(feature: int, ends: Floats, inward: float) -> Floats:
+        """The ends of intervals, which lie towards `inward`, moved past the nearest value if that belongs elsewhere."""
+        value = nearest(ends, numbers)
+        meant = stands_for(forest, feature, value, numbers)
+        is_inside = meant >= ends if inward > 0 else meant <= ends
+        with np.errstate(over="ignore"):
+            return np.where(meant == value, ends, np.where(is_inside, value, np.nextafter(value, inward)))
 
-    moves = np.array(forest.thresholds_on_readings)[np.maximum(forest.feature_index, 0)]
+    nodes_of = defaultdict(list)
+    for node in np.flatnonzero((forest.left_child >= 0) & ~np.isnan(forest.threshold)).tolist():
+        nodes_of[int(forest.feature_index[node])].append(node)
+    thresholds = forest.threshold.copy()
+    for feature, nodes in nodes_of.items():
+        thresholds[nodes] = moved(feature, thresholds[nodes], -np.inf)
     cells: list[Any] = list(forest.left_intervals or ())
-    for row, pairs in forest.set_splits.items():
-        if moves[row]:
-            lows, highs = np.array(pairs).T
-            with np.errstate(over="ignore"):
-                firsts = last_up_to(np.nextafter(lows, -np.inf)) + numbers.quantum
-            ends = zip(firsts, last_up_to(highs), strict=True)
-            # A set cannot be empty, so -inf stands in.
-            cells[row] = [(low, high) for low, high in ends if low <= high] or [(-np.inf, -np.inf)]
-    return forest.replace(
-        threshold=np.where(moves, last_up_to(forest.threshold), forest.threshold),
-        left_intervals=cells or None,
-        thresholds_on_readings=None,
-    )
+    for node, pairs in forest.set_splits.items():
+        feature, (lows, highs) = int(forest.feature_index[node]), np.array(pairs).T
+        ends = zip(moved(feature, lows, np.inf), moved(feature, highs, -np.inf), strict=True)
+        # A set cannot be empty, so a number that no narrower format has fills it.
+        cells[node] = [(low, high) for low, high in ends if low <= high] or [(5e-324, 5e-324)]
+    return forest.replace(threshold=thresholds, left_intervals=cells or None, feature_readings=None)

@@ -9,6 +9,7 @@ import math
 import sys
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from random import Random
 from typing import Any, Literal
 
@@ -57,7 +58,7 @@ def forests(
     """Forests that the number format can hold, in one mode or in any. `max_splits` bounds each tree.
 
     With `version=2` they also have what that version of the forest file adds: the mode `sum`, splits on sets,
-    several outputs and cut-offs. Version 3 adds thresholds on readings, and marks for missing values.
+    several outputs and cut-offs. Version 3 adds readings on thresholds, and marks for missing values.
     """
     return forest_fields(mode, numbers=numbers, max_splits=max_splits, version=version).map(
         lambda fields: Forest(**fields)
@@ -191,9 +192,21 @@ def _fields(
     elif sometimes(3):
         del fields["feature_count"]
     if version > 2 and "feature_count" in fields and draw(st.booleans()):
-        fields["thresholds_on_readings"] = [design.random.random() < 0.8 for _ in range(design.features)]
+        fields["feature_readings"] = _readings(Forest(**fields), design.random)
         fields["missing_marks"] = design.random.choices((None, None, None, 0.0, -999.0), k=design.features)
     return fields
+
+
+def _readings(forest: Forest, random: Random) -> list[list[float]]:
+    """For each feature, values on and just above some of its thresholds and its intervals' ends."""
+    readings: list[list[float]] = [[] for _ in range(forest.feature_count)]
+    for node in forest.splits.tolist():
+        for end in chain(*forest.set_splits.get(node, [[float(forest.threshold[node])]])):
+            if abs(end) < 1e30 and random.random() < 0.7:
+                readings[forest.feature_index[node]].append(
+                    random.choice([end, math.nextafter(end, math.inf)])
+                )
+    return readings
 
 
 def _combining(

@@ -66,7 +66,10 @@ def read_recorded(columns: Columns, chosen: Sequence[int], forest: Forest) -> Re
 def recorded_in_memory(answers: object, count: int, forest: Forest) -> Recorded:
     columns = array_columns(answers, 1)
     if (length := len(columns.cells(0)[1])) != count:
-        raise InputError(f"there are {counted(length, 'expected answer')} for {counted(count, 'sample')}")
+        raise InputError(
+            f"there are {counted(length, 'expected answer')} for {counted(count, 'sample')}; "
+            "to name columns, give one string such as 'p0,p1'"
+        )
     return read_recorded(columns, range(columns.count), forest)
 
 
@@ -88,13 +91,17 @@ def _tolerance(columns: Columns, column: int, values: Floats) -> Floats:
     is_float32 = bool(columns.dtypes and columns.dtypes([column])[0] == np.float32)
     shortest = map(str, values[firsts].astype(np.float32) if is_float32 else values[firsts].tolist())
     written = list(map(_as_written, cells, shortest))
-    digits = max(len(number.as_tuple().digits) for number in written)
-    finest = min(int(number.as_tuple().exponent) for number in written)
-    last_places = [max(finest, number.adjusted() - digits + 1) if number else finest for number in written]
+    # A spreadsheet gives cells with an exponent fewer digits than the others, in the same column.
+    has_exponent = np.array([isinstance(cell, str) and "e" in cell.lower() for cell in cells])
+    counts, ends = np.array([(len(one.as_tuple().digits), one.as_tuple().exponent) for one in written]).T
+    last_places = ends.copy()
+    for alike in filter(np.any, (has_exponent, ~has_exponent)):
+        by_digits = np.where(values[firsts] != 0, ends + counts - counts[alike].max(), ends.min())
+        last_places[alike] = np.maximum(ends[alike].min(), by_digits[alike])
     # Rounding to a decimal place and reading the decimal back are not exact either, in the type that was used.
-    in_float32 = digits <= _FLOAT32_DIGITS and all(map(_is_shortest_float32, written))
+    in_float32 = counts.max() <= _FLOAT32_DIGITS and all(map(_is_shortest_float32, written))
     slack = np.spacing(np.abs(values).astype(np.float32 if in_float32 else np.float64))
-    return np.asarray(0.5 * 10.0 ** np.array(last_places)[which] + slack)
+    return np.asarray(0.5 * 10.0 ** last_places[which] + slack)
 
 
 def _as_written(cell: Any, shortest: str) -> Decimal:

@@ -55,9 +55,7 @@ def test_our_own_hard_vote_is_held_to_the_soft_model():
 )
 def test_fixed_point_may_round_a_threshold_on_a_reading_either_way(steps, alone, on_reading):
     """0.7 is 179.2 steps, and arrives as 179. Rounded down, the threshold sends it left, unlike the model."""
-    forest = stumps("average", [(0.3, 1.3)], threshold=np.nextafter(0.7, 0)).replace(
-        thresholds_on_readings=[True]
-    )
+    forest = stumps("average", [(0.3, 1.3)], threshold=np.nextafter(0.7, 0)).replace(feature_readings=[[0.7]])
     Path("board.py").write_text(BOARD.format(steps=steps))
     arguments = "audit", saved(forest), "--command", COMMAND, "--numbers", "q8.8"
     assert checked(*arguments)["exit_code"] == alone

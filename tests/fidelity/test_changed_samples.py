@@ -95,6 +95,9 @@ def test_a_target_that_merely_is_installed_is_refused(monkeypatch):
     statuses = {result.target: result.status for result in report.results}
     assert (report.verdict, statuses) == ("pass", {"python": "pass", "verilog": "refused", "sv": "refused"})
     assert "Refused by verilog, sv: q16.16 changes 1 of your 2 samples" in str(report)
+    # A format that was named is what the user asks about.
+    assert rfverify.verify(VOTE, numbers="q16.16", samples=[[np.nan], [0.5]]).exit_code == 1
+    assert rfverify.verify(stumps("average", [(1e-6, 3e-6)]), numbers="q16.16").exit_code == 2
 
 
 @pytest.mark.parametrize(
@@ -233,23 +236,47 @@ def test_a_few_lost_leaves_are_no_reason_to_refuse():
         rfverify.emit(model, "sv", numbers="q12.4")
 
 
-@pytest.mark.parametrize(("target", "numbers"), [("sv", "q16.16"), ("c", "float32")])
-def test_a_category_that_the_format_lacks_is_refused(target, numbers):
-    rows = np.random.default_rng(0).choice([0.1, 0.5, 2.0], (60, 1))
-    model = make_pipeline(OneHotEncoder(), RandomForestClassifier(3, random_state=0)).fit(
-        rows, rows[:, 0] == 0.1
+def test_a_category_that_the_format_cannot_tell_is_refused():
+    rows = np.random.default_rng(0).choice([0.01, 0.5, 2.0], (60, 1))
+    model = make_pipeline(OneHotEncoder(), RandomForestClassifier(3, random_state=0))
+    with pytest.raises(rfverify.CannotHold, match=r"it cannot tell 0\.01,"):
+        rfverify.emit(model.fit(rows, rows[:, 0] == 0.01), "sv", numbers="q8.4")
+
+
+def outputs(*columns, **fields):
+    """One tree of four leaves, for the inputs 0 to 3."""
+    leaves = np.vstack([np.zeros((3, len(columns))), np.transpose(columns)])
+    return rfverify.Forest(
+        aggregation="sum",
+        tree_roots=[0],
+        feature_index=[0] * 7,
+        threshold=[1.5, 0.5, 2.5, 0, 0, 0, 0],
+        left_child=[1, 3, 5, -1, -1, -1, -1],
+        right_child=[2, 4, 6, -1, -1, -1, -1],
+        **{"leaf_vector": leaves, "output_count": 2} if columns[1:] else {"leaf_value": leaves},
+        **fields,
     )
-    with pytest.raises(rfverify.CannotHold, match=r"it has no 0\.1,"):
-        rfverify.emit(model, target, numbers=numbers)
 
 
-def test_a_file_does_not_say_whether_thresholds_between_steps_are_midpoints():
-    rows, truth = whole_numbers()
-    model = xgb.XGBClassifier(n_estimators=6, max_depth=2, tree_method="exact").fit(rows / 16, truth)
-    model.save_model("exact.json")
-    with pytest.raises(rfverify.CannotHold, match="halfway between two of its steps"):
-        rfverify.emit("exact.json", "sv", numbers="q8.4")
-    assert rfverify.emit(model, "sv", numbers="q8.4")
+@pytest.mark.parametrize(
+    ("forest", "numbers"),
+    [
+        (outputs([1, 200, 30, 4], [1e-6, 2e-6, 3e-6, 4e-6]), "q16.16"),
+        (outputs([1, 2, 3.5, 1e6]), "int16"),
+        (outputs([0.1, 0.2, 0.3, 0.4], base_scores=[1e7]), "float32"),
+    ],
+)
+def test_large_values_do_not_hide_that_small_ones_are_lost(forest, numbers):
+    target = "sv" if numbers == "q16.16" else "c"
+    with pytest.raises(rfverify.CannotHold, match="differences between the leaves"):
+        rfverify.emit(forest, target, numbers=numbers)
+    with pytest.raises(rfverify.CannotHold, match="changes [34] of your 4 samples"):
+        rfverify.emit(forest, target, numbers=numbers, samples=[0, 1, 2, 3])
+
+
+def test_advice_says_to_leave_out_leaf_bits():
+    with pytest.raises(rfverify.CannotHold, match="Use --numbers int16 without --leaf-bits"):
+        rfverify.emit(outputs([1, 1.1, 1.2, 1.3]), "c", numbers="int16", leaf_bits=2)
 
 
 def test_the_python_api_warns_of_its_notes():

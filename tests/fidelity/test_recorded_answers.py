@@ -45,6 +45,25 @@ def test_numbers_agree_to_the_digits_written(low, high, agrees):
     assert (bool(report), report.sections["expected"]["mismatches"]) == (agrees, int(not agrees))
 
 
+def test_a_spreadsheet_writes_fewer_digits_beside_an_exponent():
+    forest = stumps("average", [(1.23456789e-5, 1.23456789e-4)])
+    assert verified(forest, ["x,answer", "0,1.23457E-05", "1,0.000123457"])
+    assert not verified(forest, ["x,answer", "0,1.23457E-05", "1,0.000123458"])
+
+
+def test_too_few_digits_match_nothing():
+    assert not verified(stumps("average", [(0.25, 0.75)]), ["x,answer", "0,0", "1,1"])
+    assert not verified(LABELS, ["x,p,q", "0,1,0", "1,0,1"], "p,q")
+
+
+def test_recorded_probabilities_are_held_against_the_format_too():
+    """In float32, 0.1 takes the other branch, to the same class."""
+    forest, lines = stumps("soft_vote", [(0.6, 0.9)], threshold=0.1), ["x,answer", "0.1,0.600", "1,0.900"]
+    assert verified(forest, lines)
+    assert verified(forest, lines, numbers="float32").results[0].changed == 1
+    assert verified(forest, ["x,answer", "0.1,1", "1,1"], numbers="float32")
+
+
 def test_a_decimal_comma_and_a_first_column():
     assert verified(VALUES, ["answer;x", "0,5;-0,25", "1.234,57;1,5"])
 

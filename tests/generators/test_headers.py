@@ -43,7 +43,7 @@ def test_a_mark_that_the_format_lacks_is_not_promised(mark):
 
 
 def test_fixed_point_says_how_to_round_where_the_thresholds_rely_on_it():
-    forest = grown("vote").replace(thresholds_on_readings=[False, True, False])
+    forest = grown("vote").replace(feature_readings=[None, [0.7], None])
     for target in HARDWARE:
         assert "to the nearest step of 2^-16, ties upward" in words(forest, target)[0]
         assert "Round each" not in words(grown("vote"), target)[0]

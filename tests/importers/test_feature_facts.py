@@ -14,8 +14,6 @@ from xgboost import XGBRegressor
 from rfverify.importers.loading import load_model
 from tests.importers.pipeline_support import FULL, TARGET, columns, one_hot
 
-ALL, NONE = (True, True, True), None
-
 
 def xgb(**options):
     return XGBRegressor(n_estimators=2, max_depth=3, n_jobs=1, **options)
@@ -30,43 +28,35 @@ def bins():
 
 
 @pytest.mark.parametrize(
-    ("steps", "on_readings", "marks", "follow_data"),
+    ("steps", "marks", "follow_data"),
     [
-        ([xgb()], ALL, NONE, True),
-        ([xgb(tree_method="exact")], NONE, NONE, True),
-        ([xgb(missing=-999)], ALL, (-999,) * 3, True),
-        ([xgb(missing=0.1)], NONE, (0.1,) * 3, True),
-        ([MultiOutputRegressor(xgb(missing=0))], ALL, (0,) * 3, True),
+        ([xgb()], None, True),
+        ([xgb(tree_method="exact")], None, True),
+        ([xgb(missing=-999)], (-999,) * 3, True),
+        ([xgb(missing=0.1)], (0.1,) * 3, True),
+        ([MultiOutputRegressor(xgb(missing=0))], (0,) * 3, True),
         (
             [SimpleImputer(add_indicator=True, missing_values=70), StandardScaler(), xgb()],
-            ALL,
             (70,) * 3,
             True,
         ),
-        ([SimpleImputer(missing_values=0.5), xgb()], NONE, (0.5,) * 3, True),
-        ([columns((MaxAbsScaler(), [0]), (StandardScaler(), [1])), xgb(missing=0)], ALL, (0, None, 0), True),
-        ([columns((one_hot(), [2]), sparse_threshold=1), xgb()], (True, True, False), (0, 0, None), True),
-        ([columns((Binarizer(), [1]), ("passthrough", [1])), xgb()], (True, False, True), NONE, False),
-        ([columns((make_pipeline(bins(), one_hot()), [0])), tree()], (True, False, False), NONE, False),
-        ([columns((bins(), [0]), ("passthrough", [0])), tree()], NONE, NONE, False),
-        ([StandardScaler(), tree()], NONE, NONE, True),
-        ([tree(splitter="random")], NONE, NONE, False),
-        ([ensemble.ExtraTreesRegressor(2, max_depth=2)], NONE, NONE, False),
-        ([ensemble.IsolationForest(n_estimators=2)], NONE, NONE, False),
-        ([LGBMRegressor(n_estimators=2, verbose=-1)], NONE, NONE, True),
-        ([LGBMRegressor(n_estimators=2, verbose=-1, zero_as_missing=True)], NONE, (0,) * 3, True),
+        ([SimpleImputer(missing_values=0.5), xgb()], (0.5,) * 3, True),
+        ([columns((MaxAbsScaler(), [0]), (StandardScaler(), [1])), xgb(missing=0)], (0, None, 0), True),
+        ([columns((one_hot(), [2]), sparse_threshold=1), xgb()], (0, 0, None), True),
+        ([columns((Binarizer(), [1]), ("passthrough", [1])), xgb()], None, False),
+        ([columns((make_pipeline(bins(), one_hot()), [0])), tree()], None, False),
+        ([columns((bins(), [0]), ("passthrough", [0])), tree()], None, False),
+        ([StandardScaler(), tree()], None, True),
+        ([tree(splitter="random")], None, False),
+        ([ensemble.ExtraTreesRegressor(2, max_depth=2)], None, False),
+        ([ensemble.IsolationForest(n_estimators=2)], None, False),
+        ([LGBMRegressor(n_estimators=2, verbose=-1)], None, True),
+        ([LGBMRegressor(n_estimators=2, verbose=-1, zero_as_missing=True)], (0,) * 3, True),
     ],
 )
-def test_readings_and_marks(steps, on_readings, marks, follow_data):
+def test_marks_and_whether_thresholds_follow_the_data(steps, marks, follow_data):
     target = np.c_[TARGET, -TARGET] if isinstance(steps[0], MultiOutputRegressor) else TARGET
     model = load_model(make_pipeline(*steps).fit(FULL.to_numpy(), target))
-    assert (model.forest.thresholds_on_readings, model.forest.missing_marks) == (on_readings, marks)
+    assert model.forest.missing_marks == marks
     assert model.thresholds_follow_data == follow_data
     assert not load_model(model.forest).thresholds_follow_data
-
-
-def test_categories_are_no_readings_and_a_file_does_not_record_the_method():
-    model = xgb(enable_categorical=True).fit(FULL.astype({"deck": "category"}), TARGET)
-    assert load_model(model).forest.thresholds_on_readings == (True, True, False)
-    xgb(tree_method="exact").fit(FULL, TARGET).save_model("exact.json")
-    assert load_model("exact.json").forest.thresholds_on_readings == ALL

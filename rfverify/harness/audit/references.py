@@ -72,8 +72,8 @@ def _held_to(evidence: Evidence, numbers: NumberFormat) -> Evidence:
 
 
 def floored(forest: Forest) -> Forest:
-    """Fixed-point code may round every threshold down. It then branches as the model does on all that it can take."""
-    return forest.replace(thresholds_on_readings=None)
+    """Another tool's code may round every threshold down. It then branches as the model does on all that it takes."""
+    return forest.replace(feature_readings=None)
 
 
 def _strays_from_fixed_point(fixed: Evidence, model: Evidence) -> bool:

@@ -31,40 +31,48 @@ class Changes:
     near_ties: Indices
 
 
-def find_changes(forest: Forest, numbers: NumberFormat, samples: Floats, exact: Floats) -> Changes:
-    """`exact` is the model's `y` for each sample. The forest is that model, or its hard vote."""
+def find_changes(
+    forest: Forest, numbers: NumberFormat, samples: Floats, exact: Floats, scores: Floats | None = None
+) -> Changes:
+    """`exact` is the model's `y` for each sample. The forest is that model, or its hard vote.
+
+    Given the model's `scores`, a classifier's are held to them as a regressor's outputs are.
+    """
     fits = carried(samples, numbers)
     places, answers = np.flatnonzero(fits), evaluate(forest, samples[fits], numbers)
     is_class = forest.meaning.gives_class
+    values = scores if is_class else exact.reshape(len(exact), -1)
 
-    def errors(y: Floats, at: Indices) -> Floats:
-        ours, theirs = y if is_class else as_model_values(y, forest, numbers), exact[at]
+    def errors(ours: Answers, at: Indices) -> Floats:
+        """A row for each sample. It is empty where only the class counts."""
+        if values is None or not len(at):
+            return np.zeros((len(at), 0 if values is None else values.shape[1]))
+        shown = as_model_values(ours.scores if is_class else ours.y.reshape(len(at), -1), forest, numbers)
         with np.errstate(invalid="ignore", over="ignore"):
-            return np.where(ours == theirs, 0.0, np.abs(ours - theirs))
+            return np.where(shown == values[at], 0.0, np.abs(shown - values[at]))
 
-    def anywhere(flags: Flags) -> Flags:
-        return np.asarray(flags.any(axis=1)) if flags.ndim > 1 else flags
-
-    differs = anywhere(errors(answers.y, places) != 0)
-    places, y = places[differs], answers.y[differs]
+    error = errors(answers, places)
+    turned = answers.y != exact[places] if is_class else np.zeros(len(places), dtype=np.bool_)
+    differs = turned | (error != 0).any(axis=1)
+    places, turned = places[differs], turned[differs]
     excused = np.zeros(len(places), dtype=np.bool_)
-    if len(places) and _may_round(forest, numbers):
-        leaves = Walker(forest).leaves_by_tree(samples[places])
-        on_own_path = combine(forest, leaves, len(places), numbers).y
+    if (
+        len(places)
+        and numbers != FLOAT64
+        and forest.meaning.leaf != "class"
+        and not blurs_leaves(forest, numbers)
+    ):
+        on_own_path = combine(forest, Walker(forest).leaves_by_tree(samples[places]), len(places), numbers)
+        excused = (np.isfinite(error[differs]) & (error[differs] <= errors(on_own_path, places))).all(axis=1)
         if is_class:
-            excused = y == on_own_path
-        else:
-            error = errors(y, places)
-            excused = ~anywhere(~np.isfinite(error) | (error > errors(on_own_path, places)))
+            excused &= ~turned | ((answers.y[differs] == on_own_path.y) & _has_fine_leaves(numbers))
     changed = np.union1d(np.flatnonzero(~fits), places[~excused])
-    return Changes(fits, answers, changed, places[excused & is_class])
+    return Changes(fits, answers, changed, places[excused & turned])
 
 
-def _may_round(forest: Forest, numbers: NumberFormat) -> bool:
-    """Whether the rounding of the leaves is small enough to excuse a difference. Votes are not rounded."""
-    if numbers == FLOAT64 or forest.meaning.leaf == "class":
-        return False
+def _has_fine_leaves(numbers: NumberFormat) -> bool:
     if not isinstance(numbers, FixedFormat):
         return True
-    bits = numbers.leaf_bits if isinstance(numbers, IntegerFormat) else numbers.fraction_bits
-    return (bits >= NEAR_TIE_BITS or not forest.meaning.gives_class) and not blurs_leaves(forest, numbers)
+    return (
+        numbers.leaf_bits if isinstance(numbers, IntegerFormat) else numbers.fraction_bits
+    ) >= NEAR_TIE_BITS

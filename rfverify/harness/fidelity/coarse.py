@@ -1,7 +1,7 @@
 """Signs, in the model alone, that a number format is too coarse for it. They stand in where there are no samples."""
 
 from collections.abc import Iterator
-from itertools import chain, pairwise
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ from rfverify.importers.loading import Model
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT64, FixedFormat, IntegerFormat, NumberFormat
 from rfverify.model.whole_numbers import lost_branches
-from rfverify.oracle.ports import carried, nearest
+from rfverify.oracle.ports import nearest
+from rfverify.oracle.readings import stands_for
 from rfverify.oracle.reference import leaf_shift
 
 _FLOAT32_SLACK = 2.0**-20
@@ -21,7 +22,7 @@ _BESIDE_ZERO = 1e-30
 _TELLING = 3
 """Fewer thresholds than this say little about a feature's scale."""
 _FEW_LEAVES, _SMALL_SHARE = 8, 0.05
-_NODES_SEARCHED = 20_000
+_NODES_SEARCHED, _TREES_JUDGED, _LEAVES_JUDGED = 20_000, 200, 1_000
 
 
 def why_too_coarse(model: Model, numbers: NumberFormat) -> str | None:
@@ -33,8 +34,8 @@ def why_too_coarse(model: Model, numbers: NumberFormat) -> str | None:
             shows_fractions(model) if numbers.fraction_bits == 0 else _unresolved(model.forest, numbers)
         )
         signs.append(_lost_leaves(model.forest, numbers))
-        if blurs_leaves(model.forest, numbers):
-            signs.append("its steps are about as large as the differences between the leaves")
+    if blurs_leaves(model.forest, numbers):
+        signs.append("its steps are about as large as the differences between the leaves")
     return next(filter(None, signs), None)
 
 
@@ -42,7 +43,7 @@ def shows_fractions(model: Model) -> str | None:
     """Fitted on whole numbers, a library puts its thresholds on them or halfway between."""
     forest = model.forest
     for feature, thresholds in _thresholds(forest):
-        if model.thresholds_follow_data or _is_on_readings(forest, feature):
+        if model.thresholds_follow_data or (forest.feature_readings and forest.feature_readings[feature]):
             # XGBoost adds 1e-5 to the threshold past the last value.
             slack = _FLOAT32_SLACK * np.abs(thresholds).max() + 1e-4
             if (strays := thresholds[~_on_grid(thresholds, 0.5, slack)]).size * 2 > len(thresholds):
@@ -50,17 +51,41 @@ def shows_fractions(model: Model) -> str | None:
     return None
 
 
-def blurs_leaves(forest: Forest, numbers: FixedFormat) -> bool:
-    """Whether rounding moves the leaves by over a quarter of how far they lie from their trees' means."""
-    if forest.meaning.leaf == "class":
+@lru_cache(maxsize=32)
+def blurs_leaves(forest: Forest, numbers: NumberFormat) -> bool:
+    """Whether, in some output, rounding moves the leaves by over a quarter of their usual distance from each other.
+
+    Distances are medians within a tree, so that a few large leaves hide nothing. A classifier's scores count as one.
+    """
+    meaning = forest.meaning
+    if meaning.leaf == "class" or numbers in (FLOAT64, meaning.sum_type):
         return False
     trees = forest.tree_of_rows()[forest.leaves]
-    steps = np.ldexp(forest.leaf_cells[forest.leaves], leaf_shift(forest, numbers))
-    means = np.zeros((forest.tree_count, steps.shape[1]))
-    np.add.at(means, trees, steps / np.bincount(trees)[trees, None])
-    spread, error = (np.abs(steps - other).sum() for other in (means[trees], np.rint(steps)))
-    is_constant = (steps == steps[np.unique(trees, return_index=True)[1]][trees]).all()
-    return bool(4 * error > spread and not is_constant)
+    by_tree = np.split(forest.leaves[np.argsort(trees, kind="stable")], np.bincount(trees).cumsum()[:-1])
+    shift = leaf_shift(forest, numbers) if isinstance(numbers, FixedFormat) else None
+    level, (spread, error) = np.array(meaning.starts), np.zeros((2, meaning.sum_count))
+    stride = 1 + forest.tree_count // (_TREES_JUDGED * meaning.sum_count)
+    for tree, leaves in enumerate(by_tree):
+        cells = forest.leaf_cells[leaves[:: 1 + len(leaves) // _LEAVES_JUDGED]]
+        sums = slice(meaning.tree_sums[tree], meaning.tree_sums[tree] + cells.shape[1])
+        with np.errstate(over="ignore", invalid="ignore"):
+            middle = np.sort(cells, axis=0)[(len(cells) - 1) // 2]
+            if tree // meaning.sum_count % stride == 0:
+                if shift is None:  # A float's steps grow with the sum so far.
+                    rounded = (level[sums] + cells).astype(np.float32) - level[sums].astype(
+                        np.float32
+                    ).astype(float)
+                    rounded += cells[0] - rounded[0]
+                else:
+                    rounded = np.ldexp(np.rint(np.ldexp(cells, shift)), -shift)
+                distances = np.sort(np.abs(cells - middle), axis=0)
+                usual = (len(cells) - 1 + (distances == 0).sum(axis=0)) // 2
+                spread[sums] += np.take_along_axis(distances, usual[None], axis=0)[0]
+                error[sums] += np.abs(rounded - cells).mean(axis=0)
+            level[sums] += middle
+    if meaning.gives_class:
+        spread, error = spread.sum(keepdims=True), error.sum(keepdims=True)
+    return bool(((4 * error > spread) & (spread > 0)).any())
 
 
 def _unresolved(forest: Forest, numbers: FixedFormat) -> str | None:
@@ -70,15 +95,8 @@ def _unresolved(forest: Forest, numbers: FixedFormat) -> str | None:
         if len(thresholds) < _TELLING:
             continue
         size = np.abs(thresholds).max()
-        slack = np.spacing(np.abs(thresholds)) * 2**29  # A float32's last place.
-        on_halves = _on_grid(thresholds, step / 2, slack).all()
-        if size < min(2 * step, 0.5) and not on_halves:
+        if size < min(2 * step, 0.5) and not _on_grid(thresholds, step / 2, _FLOAT32_SLACK * size).all():
             return f"all the thresholds of {_name(forest, feature)} lie within two of its steps of zero"
-        # Readings there share a step with their neighbours. Midpoints there must be rounded down, and an XGBoost
-        # file does not say which it has.
-        on_odd_halves = on_halves and slack.max() < step / 16 and not _on_grid(thresholds, step, slack).all()
-        if on_odd_halves and _is_on_readings(forest, feature) and not _on_grid(thresholds, 0.5, slack).all():
-            return f"{_name(forest, feature)} has thresholds halfway between two of its steps"
     return None
 
 
@@ -102,22 +120,24 @@ def _lost_leaves(forest: Forest, numbers: FixedFormat) -> str | None:
 
 
 def _lost_category(model: Model, numbers: NumberFormat) -> str | None:
-    """A set that singles out one number, such as the category 0.1, needs that very number in the format."""
+    """A number that a set singles out, such as the category 0.01, needs a value of the format that stands for it."""
     forest = model.forest
-    if not (forest.set_splits and (model.library or forest.thresholds_on_readings or forest.missing_marks)):
-        return None
-    cells = [(row, *ends) for row, pairs in forest.set_splits.items() for ends in pairwise(chain(*pairs))]
-    rows, lows, highs = np.array(cells).T
-    with np.errstate(invalid="ignore", over="ignore"):
-        values = lows / 2 + highs / 2
-        is_point = (highs - lows <= _FLOAT32_SLACK * np.abs(values)) & (np.abs(values) > _BESIDE_ZERO)
-    delivered = nearest(values, numbers)
-    if (
-        lost := is_point & carried(values[:, None], numbers) & ((delivered < lows) | (delivered > highs))
-    ).any():
-        first = lost.argmax()
-        feature = _name(forest, int(forest.feature_index[int(rows[first])]))
-        return f"it has no {values[first]:.7g}, which the model singles out in {feature}"
+    for feature, pairs in {
+        (int(forest.feature_index[node]), pairs) for node, pairs in forest.set_splits.items()
+    }:
+        if not (forest.feature_readings and (listed := forest.feature_readings[feature])):
+            continue
+        readings, ends = np.array(listed), np.ravel(pairs)
+        # The piece, an interval or a gap, that each reading is in.
+        ends[::2] = np.nextafter(ends[::2], -np.inf)
+        lows, highs = (
+            np.concatenate([[-np.inf], ends, [np.inf]])[ends.searchsorted(readings) + at] for at in (0, 1)
+        )
+        meant = stands_for(forest, feature, nearest(readings, numbers), numbers)
+        if (
+            lost := (highs - lows <= _FLOAT32_SLACK * np.abs(readings)) & ((meant <= lows) | (meant > highs))
+        ).any():
+            return f"it cannot tell {readings[lost][0]:.7g}, which the model singles out in {_name(forest, feature)}"
     return None
 
 
@@ -132,10 +152,6 @@ def _thresholds(forest: Forest) -> Iterator[tuple[int, Floats]]:
 
 def _on_grid(values: Floats, step: float, slack: Any) -> Flags:
     return np.asarray(np.abs(values - np.rint(values / step) * step) <= slack)
-
-
-def _is_on_readings(forest: Forest, feature: int) -> bool:
-    return bool(forest.thresholds_on_readings and forest.thresholds_on_readings[feature])
 
 
 def _name(forest: Forest, feature: int) -> str:

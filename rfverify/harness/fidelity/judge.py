@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from rfverify.common.arrays import Floats
+from rfverify.common.arrays import Floats, Indices
 from rfverify.common.errors import CannotHold
 from rfverify.common.options import Allowance
 from rfverify.common.text import counted
@@ -33,8 +33,11 @@ _VALUES_SHOWN = 8
 
 
 class Judge:
-    def __init__(self, model: Model, samples: Floats | None, allowance: Allowance) -> None:
-        self.model, self.samples, self.allowance = model, samples, allowance
+    def __init__(
+        self, model: Model, samples: Floats | None, allowance: Allowance, *, by_scores: bool = False
+    ) -> None:
+        """With `by_scores`, a classifier's scores count as its answers too."""
+        self.model, self.samples, self.allowance, self._by_scores = model, samples, allowance, by_scores
         # Many targets share a format.
         self.changes, self._advice, self._sign = (
             cache(self._changes),
@@ -57,8 +60,12 @@ class Judge:
         return self.samples is not None and (numbers != FLOAT64 or self.model.soft_forest is not None)
 
     def _changes(self, numbers: NumberFormat) -> Changes:
+        return self._changes_among(slice(None), self.model.forest, numbers)
+
+    def _changes_among(self, some: Indices | slice, forest: Forest, numbers: NumberFormat) -> Changes:
         assert self.samples is not None
-        return find_changes(self.model.forest, numbers, self.samples, self.exact.y)
+        scores = self.exact.scores[some] if self._by_scores else None
+        return find_changes(forest, numbers, self.samples[some], self.exact.y[some], scores)
 
     def require_fit(self, numbers: NumberFormat, *, hardware: bool) -> None:
         """Raise `CannotHold` if the format has no room for the model, or is plainly too coarse for it."""
@@ -103,10 +110,13 @@ class Judge:
             feature = int(carried(sample[:, None], numbers).argmin())
             name = repr(forest.feature_names[feature]) if forest.feature_names else feature
             return f"Sample {place + 1:,} has {sample[feature]} in feature {name}, which {numbers.name} cannot carry"
-        ours, theirs = changes.answers.y[np.count_nonzero(changes.fits[:place])], self.exact.y[place]
-        if forest.meaning.gives_class:
+        at = np.count_nonzero(changes.fits[:place])
+        ours, theirs = changes.answers.y[at], self.exact.y[place]
+        if forest.meaning.gives_class and ours != theirs:
             ours, theirs = (f"class {label(forest, y)}" for y in (ours, theirs))
         else:
+            if forest.meaning.gives_class:
+                ours, theirs = changes.answers.scores[at], self.exact.scores[place]
             ours, theirs = as_model_values(np.asarray(ours), forest, numbers).tolist(), theirs.tolist()
         values = ", ".join(map(repr, sample[:_VALUES_SHOWN].tolist())) + ", ..." * (
             len(sample) > _VALUES_SHOWN
@@ -118,9 +128,11 @@ class Judge:
         forests = [self.model.forest, *([self.model.given] if self.model.soft_forest else [])]
         for forest, other in product(forests, self._candidates(numbers, hardware=hardware)):
             if (forest, other) != (self.model.forest, numbers) and self._suits(forest, other, numbers):
-                options = f"--numbers {other.name}" + (
-                    " without --mode vote" if forest != self.model.forest else ""
-                )
+                options = f"--numbers {other.name}"
+                if isinstance(numbers, IntegerFormat) and numbers.name != numbers.type_name:
+                    options += " without --leaf-bits"
+                if forest != self.model.forest:
+                    options += " without --mode vote"
                 return f"Use {options}" + ("" if self.samples is None else ", which changes none")
         if self.samples is not None and not np.isfinite(self.samples).all():
             return (
@@ -143,7 +155,7 @@ class Judge:
             return True
         # Most formats fail again on the samples that changed, which is quick to see.
         return not any(
-            len(find_changes(forest, numbers, self.samples[some], self.exact.y[some]).changed)
+            len(self._changes_among(some, forest, numbers).changed)
             for some in (self.changes(failed).changed[:_TRIED_FIRST], slice(None))
         )
 

@@ -7,6 +7,9 @@ from rfverify.harness.importer_check import link_tolerance
 from rfverify.harness.report import Failure, Report
 from rfverify.samples.recorded import Recorded
 
+_COARSEST = 20
+"""No tolerance is over this part of the range of the answers, however few digits were written."""
+
 
 def check_recorded(report: Report, judge: Judge, recorded: Recorded) -> None:
     """The code is held to the model's answers in turn, so `--max-changed` excuses nothing here."""
@@ -17,6 +20,9 @@ def check_recorded(report: Report, judge: Judge, recorded: Recorded) -> None:
         ours = ours[:, -recorded.values.shape[1] :]
     else:
         ours = answers.y.reshape(len(answers.y), -1)
+    # A column of whole numbers would match answers from 0 to 0.4 otherwise.
+    spread = np.ptp(ours, axis=0)
+    tolerance = np.where(spread > 0, np.minimum(tolerance, spread / _COARSEST), tolerance)
     if forest.link and recorded.kind != "class":
         tolerance = tolerance + link_tolerance(forest, ours)
     wrong = np.asarray(~(np.abs(ours - recorded.values) <= tolerance).all(axis=1))
@@ -44,4 +50,4 @@ def _likely_causes(judge: Judge) -> str:
         options += "--missing-value (0 if it was fitted on a sparse matrix)", "--rounds"
     if judge.model.scalers:
         options.append("--input-type")
-    return f"Check that it is the same model, and {', '.join(options)}"
+    return f"Check that it is the same model, the digits written, {', '.join(options)}"

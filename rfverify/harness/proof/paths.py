@@ -6,6 +6,7 @@ This reads the table and rounds for itself, in exact fractions. It knows nothing
 import math
 from bisect import bisect_left
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple, assert_never
 
 from rfverify.harness.proof.sets import EVERYTHING, NOTHING, InputSet, Sets
@@ -48,24 +49,30 @@ def paths(forest: Forest, numbers: FixedFormat, sets: Sets, unit: Fraction) -> l
 
 def left_turn(forest: Forest, row: int, numbers: FixedFormat, sets: Sets) -> tuple[int, int]:
     """A split's feature, and the values of it that go left."""
-    feature = int(forest.feature_index[row])
+    feature, step = int(forest.feature_index[row]), Fraction(numbers.quantum)
+    readings = _readings(forest, feature, step)
 
     def up_to(limit: float, *, inclusive: bool = True) -> int:
         if math.isinf(limit):
             return EVERYTHING if limit > 0 else NOTHING
-        one = 2**numbers.fraction_bits
-        quanta = Fraction(limit) * one
+        quanta = Fraction(limit) / step
         last = math.floor(quanta) if inclusive else math.ceil(quanta) - 1
-        if forest.thresholds_on_readings and forest.thresholds_on_readings[feature] and last % one:
-            # A fraction stands for all the readings that round to it, and goes as the highest of those goes.
-            highest = math.nextafter((last + 0.5) / one, -math.inf) if abs(last) < 2**50 else -math.inf
-            last -= highest > limit if inclusive else highest >= limit
+        # A value that stands for a reading goes as that reading does. Only the one nearest to the limit can turn.
+        if (near := rounded(limit, step)) in readings:
+            last = near if (readings[near] <= limit if inclusive else readings[near] < limit) else near - 1
         return sets.at_most(last)
 
     values = NOTHING
     for low, high in forest.set_splits.get(row, [(-math.inf, float(forest.threshold[row]))]):
         values = sets.either(values, sets.choose(up_to(low, inclusive=False), NOTHING, up_to(high)))
     return feature, values
+
+
+@lru_cache(maxsize=1024)
+def _readings(forest: Forest, feature: int, step: Fraction) -> dict[int, float]:
+    """By number of steps, the highest listed reading that rounds to it. A whole number stands for itself."""
+    listed = forest.feature_readings[feature] if forest.feature_readings else None
+    return {steps: reading for reading in listed or () if (steps := rounded(reading, step)) * step % 1}
 
 
 def rounded(value: float, unit: Fraction) -> int:

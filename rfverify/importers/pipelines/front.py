@@ -86,18 +86,6 @@ class Front:
                     found[column.source] = mark
         return [None if raw.labels else mark for raw, mark in zip(self.raw, found, strict=True)]
 
-    def thresholds_on_readings(self) -> list[bool]:
-        """By raw column. A bin starts on its edge, as XGBoost's right side starts on its threshold."""
-        own = self.imported.forest.thresholds_on_readings or [False] * len(self.columns)
-        votes: list[list[bool]] = [[] for _ in self.raw]
-        for column, is_on in zip(self.columns, own, strict=True):
-            if column.form != "gap":
-                votes[column.source].append(column.form == "bin" or (column.form == "number" and is_on))
-        return [
-            bool(some) and all(some) and not (raw.labels or (raw.missing_number or 0) % 1)
-            for raw, some in zip(self.raw, votes, strict=True)
-        ]
-
     def table(self, rows: Floats) -> Any:
         """The rows as the first step takes them."""
         return raw_table(rows, self.raw, self.header)

@@ -49,7 +49,7 @@ def was_fed_float32(forest: Forest, folded: Forest, front: Front, steps: Sequenc
     if not len(nodes := _different_splits(forest, is_scaled)):
         return False
     narrow = Front(steps, front.imported, "float32")
-    on_readings = any(forest.thresholds_on_readings or ())
+    on_readings = front.imported.readings_go_right
     # numpy stacks a float32 encoder's columns with flags and small integers as float32.
     if front.trace.scales_after_float32:
         right_if_narrow, right_if_wide = _disputes_on_small_integers(forest, nodes, front, narrow)

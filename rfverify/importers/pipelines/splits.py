@@ -123,7 +123,7 @@ def fold_steps(forest: Forest, front: Front) -> Forest:
         feature_count=len(front.raw),
         feature_names=front.names,
         feature_categories=[list(raw.labels) or None for raw in front.raw],
-        thresholds_on_readings=front.thresholds_on_readings(),
+        feature_readings=None,
         missing_marks=front.missing_numbers(),
     )
 

@@ -1,0 +1,89 @@
+"""Find the ordinary readings that lie on a fitted model's thresholds, so that a narrower format can keep their way.
+
+Three kinds are known from the model alone:
+
+- Where a feature's thresholds show that it is read in tenths, hundredths and so on, each such decimal that is on a
+  threshold. The thresholds 0.65, 0.7 and 0.85 are midpoints of tenths, and 0.7 is a reading too.
+- Each number that a set singles out: a category, or a mark for missing values.
+- XGBoost's other thresholds, which are training values that go right. The first value that goes right stands for each.
+
+Whole numbers are left out, since no format rounds them.
+"""
+
+from collections import defaultdict
+from itertools import chain, pairwise
+
+import numpy as np
+
+from rfverify.common.arrays import Floats
+from rfverify.model.forest import Forest
+
+_SLACK = 2.0**-22
+"""How far, for its size, a threshold can be from its reading once a library has cast and scaled both."""
+_BESIDE_ZERO = 1e-30
+"""Libraries put thresholds this near to zero to split on the sign."""
+_MOST_DECIMALS = 12
+_CHANCE = 1e-3
+
+
+def with_readings(forest: Forest, *, go_right: bool, are_midpoints: bool) -> Forest:
+    """If thresholds `are_midpoints`, one with a further digit, as 0.65 has among tenths, is no reading."""
+    limits, singled_out = defaultdict[int, set[float]](set), defaultdict[int, set[float]](set)
+    plain = forest.splits[np.isfinite(forest.threshold[forest.splits])]
+    for feature, threshold in zip(
+        forest.feature_index[plain].tolist(), forest.threshold[plain].tolist(), strict=True
+    ):
+        limits[feature].add(threshold)
+    for feature, pairs in {
+        (int(forest.feature_index[node]), pairs) for node, pairs in forest.set_splits.items()
+    }:
+        # Each piece, an interval or a gap, as the last value before it and its own last.
+        ends = list(chain.from_iterable((np.nextafter(low, -np.inf), high) for low, high in pairs))
+        points = [(low, high) for low, high in pairwise(ends) if high - low <= _SLACK * abs(high) < np.inf]
+        singled_out[feature] |= {_shortest_in(*point) for point in points}
+        limits[feature] |= {*ends} - {*chain(*points)}
+    found: list[list[float] | None] = [None] * forest.feature_count
+    for feature, some in limits.items():
+        thresholds = np.array(sorted(limit for limit in some if _BESIDE_ZERO < abs(limit) < 2.0**52))
+        readings = _decimals(thresholds, with_halves=go_right or not are_midpoints)
+        if go_right:
+            readings = np.where(np.isnan(readings), _training_values(thresholds), readings)
+        kept = {
+            one
+            for one in (*readings.tolist(), *singled_out[feature])
+            if one % 1 > 0 and abs(one) > _BESIDE_ZERO
+        }
+        found[feature] = sorted(kept) or None
+    return forest.replace(feature_readings=found) if any(found) else forest
+
+
+def _decimals(thresholds: Floats, *, with_halves: bool) -> Floats:
+    """The decimal on each threshold, or NaN. There are none unless chance cannot explain them."""
+    best, found = 0, np.full(len(thresholds), np.nan)
+    # A scaler rounds the distance from its centre, which is somewhere among the thresholds.
+    slack = _SLACK * (np.abs(thresholds) + np.abs(thresholds).sum() / max(1, len(thresholds)))
+    for decimals in range(_MOST_DECIMALS if len(thresholds) else 0):
+        halves, chance = np.rint(thresholds * 2 * 10**decimals), 4 * slack * 10**decimals
+        values = halves / (2 * 10**decimals)
+        are_near = (np.abs(values - thresholds) <= slack) & (chance <= 0.25)
+        count = int(are_near.sum())
+        # A bound on the chance that so many of the thresholds are near by accident.
+        is_telling = np.log(chance[are_near]).sum() + len(thresholds) * np.log(2) < np.log(_CHANCE)
+        if count > best and 2 * count >= len(thresholds) and is_telling:
+            best, found = count, np.where(are_near & (with_halves | (halves % 2 == 0)), values, np.nan)
+        if best == len(thresholds) or chance.min() > 0.25:
+            break
+    return found
+
+
+def _training_values(thresholds: Floats) -> Floats:
+    """The first value that goes right. Where its float32 is a short binary fraction, such as 19/16, that is the one."""
+    first = np.nextafter(thresholds, np.inf)
+    narrow = first.astype(np.float32)
+    return np.where((narrow.view(np.uint32) % 256 == 0) & (narrow >= first), narrow, first)
+
+
+def _shortest_in(above: float, up_to: float) -> float:
+    middle = above / 2 + up_to / 2
+    decimals = (float(f"{middle:.{digits}g}") for digits in range(1, 18))
+    return next((one for one in decimals if above < one <= up_to), float(up_to))
