@@ -81,13 +81,13 @@ def _causes(model: Model, samples: Samples) -> list[str]:
             )
         if front.trace.scalers and (on_types := _on_types(model, samples)):
             causes.append(on_types)
-        if at_risk := [at for at in _categories_with_gaps(samples) if not front.raw[at].is_categorical]:
-            causes.append(
-                f"pandas may turn the gaps in {front.feature_name(at_risk[0])}, a category of whole numbers, "
-                "into huge numbers; convert such columns to float64"
-            )
         if front.trace.scalers and samples.sparse:
             causes.append("a scaler rounds a sparse matrix in its own way; use toarray()")
+    # XGBoost and LightGBM read a data frame's categories themselves.
+    if (front or model.library.startswith("scikit-learn")) and _has_categories_with_gaps(samples):
+        causes.append(
+            "pandas may turn the gaps in a category of whole numbers into huge numbers; convert such columns to float64"
+        )
     if model.library.startswith("LightGBM") and _has_large_integers(samples):
         causes.append(_LIGHTGBM_ROUNDS)
     return causes
@@ -113,18 +113,11 @@ def _on_types(model: Model, samples: Samples) -> str | None:
     return None
 
 
-def _categories_with_gaps(samples: Samples) -> list[int]:
+def _has_categories_with_gaps(samples: Samples) -> bool:
     if samples.is_text or not samples.column:
-        return []
-    types = {
-        at: getattr(samples.column(at), "dtype", None)
-        for at in np.flatnonzero(np.isnan(samples.values).any(axis=0)).tolist()
-    }
-    return [
-        at
-        for at, own in types.items()
-        if getattr(getattr(own, "categories", None), "inferred_type", "") == "integer"
-    ]
+        return False
+    columns = map(samples.column, np.flatnonzero(np.isnan(samples.values).any(axis=0)).tolist())
+    return any(hasattr(each, "cat") and each.cat.categories.dtype.kind in "iu" for each in columns)
 
 
 def _has_large_integers(samples: Samples) -> bool:

@@ -131,7 +131,7 @@ class Draw:
             preprocessing.OneHotEncoder(drop="first", dtype=dtype, sparse_output=False),
             preprocessing.OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=3),
             preprocessing.OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1, dtype=dtype),
-            preprocessing.TargetEncoder(target_type="auto" if self.classes else "continuous"),
+            preprocessing.TargetEncoder(target_type="auto" if self.classes else "continuous", random_state=0),
         )
 
     def steps(self, frame):
