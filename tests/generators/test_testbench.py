@@ -204,6 +204,7 @@ def test_matlab_driver_has_no_octave_syntax():
         code = re.sub(r"'[^'\n]*'|%.*", "", driver)
         assert not re.search(r'[#!"]|[-+*/]=|\+\+|\)\(', code)
         variables = {*re.findall(r"(\w+) = ", code), "y", "scores", "message", "forest_tb", "report_failure"}
+        variables |= {"info", "feature_count", "check_constant_", "is_right", "what"}
         matlab = """
             function end if elseif zeros for try catch fileread fullfile fileparts mfilename regexp strtrim numel strcmp
             transpose reshape all ismember hex2num typecast uint32 hex2dec feval sprintf isa fix num2hex
