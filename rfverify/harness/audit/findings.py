@@ -124,6 +124,8 @@ class Diagnosis:
         # Beside a larger, unknown fault, one of many settings can fit some samples by chance. A class easily does.
         finite = ~np.isnan(self.evidence.samples).any(axis=1)
         left_over = (finite & ~self.explained).sum() / self.fit.support[fault].sum()
+        if fault.is_rounding and left_over > 10:
+            return True
         has_setting = fault in {NO_BASE, *READ_AS_MISSING}.union(*self.models.proposed)
         if has_setting and left_over > (EXCEPTIONS if self.evidence.shows_only_class else 1):
             return True
