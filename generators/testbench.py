@@ -25,7 +25,7 @@ def render_testbench(
     inputs: Words,
     expected: Words,
     code: Mapping[str, str],
-    constants: Values | None = None,
+    constants: Values,
 ) -> dict[str, str]:
     """The driver and its vectors for these files of code, by file name.
 
@@ -62,7 +62,7 @@ def render_testbench(
         ],
         "passed": f"PASS: {shipped} gave the expected bits on all {len(rows)} samples",
         "damaged": f"FAIL: {vectors} is missing, cut short or damaged",
-        "checks": list(checks(language, name, constants or {})),
+        "checks": list(checks(language, name, constants)),
         "wrong": f"FAIL: in {shipped}, %s is not the model's",
         "target": language.name,
         "dialect": spec.options.dialect,

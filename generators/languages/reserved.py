@@ -29,7 +29,7 @@ MATLAB = _words("""
 MATLAB |= _words("""
     all any base2dec ceil cellfun cellstr close columns common_size false fileparts fileread filesep find fix
     fullfile fwrite get hex2dec horzcat isa iscell iscellstr ischar iscomplex isempty isfigure ishghandle
-    islogical ismember isnan isnumeric ispc isreal isrow isscalar issorted isspace issparse length lookup max
+    islogical ismember isnan isnumeric ispc isreal isrow isscalar issorted isspace issparse isvector length lookup max
     mfilename min nargin ndims num2cell ones prod regexp regexprep repelems repmat rindex rows sprintf strcat
     strchr strcmp strcmpi strfind strtrim sum tolower toupper transpose true undo_string_escapes
 """)

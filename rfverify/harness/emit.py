@@ -23,6 +23,7 @@ from rfverify.harness.fidelity.judge import Judge
 from rfverify.importers.loading import Model
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FloatFormat, NumberFormat
+from rfverify.oracle.constants import exported
 from rfverify.oracle.ports import nearest
 
 if TYPE_CHECKING:
@@ -70,7 +71,8 @@ def emit(
             inputs, expected, left_out = vectors_for(
                 program.forest, domain, code.layout, spec.language.has_subnormals
             )
-            files[spec] |= render_testbench(program.forest, spec, inputs, expected, files[spec])
+            constants = exported(program.forest, program.numbers, language.name)
+            files[spec] |= render_testbench(program.forest, spec, inputs, expected, files[spec], constants)
             if left_out:
                 notes.append(
                     f"the {language.title} testbench leaves out {left_out:,} of its samples, "

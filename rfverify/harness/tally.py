@@ -17,6 +17,7 @@ from rfverify.importers.loading import Model
 from rfverify.model.capacity import require_room
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import NumberFormat
+from rfverify.runners.base import WrongConstant
 
 
 class Tally:
@@ -61,6 +62,8 @@ class Tally:
         if outcome.refusal:
             result.refused += 1
             result.note = result.note or outcome.refusal
+        elif isinstance(outcome.error, WrongConstant):
+            result.mismatches += 1
         elif outcome.error:
             result.errors += 1
             result.note = str(outcome.error)
@@ -85,6 +88,7 @@ class Tally:
         )
 
     def save_failures(self, builds: BuildPool) -> None:
+        self.report.notes += builds.unread_constants()
         failures = sorted(self._failures.items(), key=lambda item: (item[0][0].label, *item[0][1:]))
         self.report.failures += builds.map(lambda item: self.save(builds, item[0][0], item[1]), failures)
 

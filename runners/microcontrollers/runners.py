@@ -9,6 +9,7 @@ from rfverify.runners.base import Build, Runner
 from rfverify.runners.c import language_options
 from rfverify.runners.microcontrollers import chips
 from rfverify.runners.microcontrollers.board import Board
+from rfverify.runners.microcontrollers.constants import show_constants
 from rfverify.runners.microcontrollers.firmware import Firmware, Subject
 from rfverify.runners.tools import Tool
 
@@ -44,6 +45,7 @@ class ChipRunner(Runner):
         firmware = Firmware(board, sources, subjects, build.word_bytes)
         results = firmware.run(inputs)
         build.footprint = firmware.footprint
+        show_constants(board)
         return results
 
 

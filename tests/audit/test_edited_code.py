@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from rfverify.generators.languages import LANGUAGES
-from rfverify.harness.audit.edited import changed_declarations, read_emitted
+from rfverify.harness.audit.edited import changed_decisions, read_emitted
 from rfverify.harness.stumps import stumps
 from tests.support import ONE_RUNNER_EACH, checked, grown, need, rfverify, saved
 
@@ -77,7 +77,7 @@ def test_a_cutoff_that_no_sample_lies_near_is_compared_as_text(target):
         file.write_text(edit(file.read_text()))
         code = read_emitted(file, target, None)
         file.unlink()
-        return changed_declarations(code, forest)
+        return changed_decisions(code, forest)
 
     assert not changed(forest, lambda text: text.replace("\n", " \r\n").replace("0.5", "0.50"))
     assert not changed(forest.replace(leaf_value=[0, 0.25, 1, 0, 0.125, -0.375]))
@@ -111,7 +111,7 @@ def test_swapped_labels_fail_and_replay():
     file = emitted(named.replace(class_labels=["faulty", "worn", "ok"]), "python")
     report = checked("audit", saved(named), "--generator", "rfverify", "--source", file)
     for each in (report, checked("replay", report["failures"][0]["case"])):
-        assert each["exit_code"] == 1
+        assert (each["exit_code"], each["results"][0]["status"]) == (1, "fail")
         assert "CLASS_LABELS" in each["failures"][0]["cause"]
 
 

@@ -104,7 +104,7 @@ def test_no_function_that_octave_needs_for_our_code_can_be_hidden():
     functions = execute(*OCTAVE, "--eval", "disp(char([__builtins__; __list_functions__]))").stdout
     names = accepted("matlab", functions)
     assert len(names) > 1000
-    traps = {f"{name}.m": TRAP.format(name) for name in names if name != "isvector"}
+    traps = {f"{name}.m": TRAP.format(name) for name in names}
     for file, text in traps.items():
         Path(file).write_text(text)
     for numbers in (FLOAT64, FLOAT32):

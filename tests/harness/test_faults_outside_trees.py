@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,12 +12,14 @@ import pytest
 import rfverify
 from rfverify.generators.languages import LANGUAGES
 from rfverify.generators.lowering import interface
+from rfverify.generators.lowering.program import Program
 from rfverify.harness.stumps import stumps
 from rfverify.harness.trials import Trial
 from rfverify.model.numbers import number_format
 from rfverify.oracle.constants import exported
 from rfverify.runners.base import WrongConstant
 from rfverify.runners.yosys import YOSYS
+from tests.generators.test_testbench import Bench, assert_fails, assert_passes
 from tests.support import ONE_RUNNER_EACH, checked, fitted_forest, need, need_tools, outcomes, saved
 
 INT16 = number_format("int16")
@@ -59,7 +62,7 @@ def test_the_constants_are_those_that_the_manual_lists():
     assert exported(NAMED, INT16, "sv") == scale | {"SAMPLING_TIME_NS": 5_000_000_000}
 
 
-@pytest.mark.parametrize(("target", "runner"), ONE_RUNNER_EACH)
+@pytest.mark.parametrize(("target", "runner"), [*ONE_RUNNER_EACH, ("c", "avr"), ("st", "matiec")])
 def test_each_wrong_constant_is_named_and_spares_the_rest_of_its_build(target, runner):
     trial, programs = Trial(NAMED, INT16, np.array([[0.0, 0], [1, 1]])), wrong_programs(target)
     right, *wrong = outcomes(
@@ -176,3 +179,82 @@ def test_mutants_of_the_cutoff_and_the_constants_are_killed():
     }
     assert report["exit_code"] == 0
     assert killed.items() >= (expected | {"cut-off moved up": 2, "cut-off moved down": 3}).items()
+
+
+@pytest.mark.parametrize("target", LANGUAGES)
+def test_a_testbench_checks_the_constants(target):
+    bench = Bench(target, ("sum", "int16", "int16", "per-tree"), NAMED)
+    assert_passes(bench.run())
+    name = "SAMPLING_TIME" if bench.language.is_hardware else r"FEATURE_NAMES\[0\]"
+    bench.plant(lambda _: wrong_programs(target)[name])
+    assert_fails(bench.run(), f"FAIL: .*{name}")
+
+
+def test_texts_that_a_chip_has_no_room_for_are_reported_as_unchecked():
+    need("avr")
+    forest = NAMED.replace(class_labels=["long" * 600, "worn"])
+    report = checked("verify", saved(forest), "--runner", "avr", "--numbers", "int16")
+    assert report["exit_code"] == 0
+    assert "avr did not show CLASS_LABELS, FEATURE_1_LABELS, FEATURE_NAMES," in report["output"]
+
+
+def test_a_majority_that_no_sample_can_fault_is_reported_and_compared_as_text():
+    need("gcc")
+    forest = stumps("vote", [(0, 1)] * 5)
+    rfverify.emit(forest, "c", ".", numbers="int16")
+    text, reports = Path("forest.c").read_text(), []
+    for votes in (4, 2):
+        Path("forest.c").write_text(text.replace("== 3U", f"== {votes}U"))
+        reports.append(checked("audit", saved(forest), "--generator", "rfverify", "--source", "forest.c"))
+    assert [report["exit_code"] for report in reports] == [0, 1]
+    assert "code that stops at 1 to 2 may pass" in reports[0]["output"]
+    assert "the majority is not the model's" in reports[1]["failures"][0]["cause"]
+
+
+def test_a_mutant_of_the_majority_is_killed():
+    need("gcc")
+    forest = stumps("vote", [(0, 1), (1, 0), (1, 0)])
+    report = checked("mutate", saved(forest), "--target", "c", "--numbers", "int16", "--mutants", 1)
+    counts = report["mutants"]["kinds"]["majority too small"]
+    assert report["exit_code"] == 0 and counts["killed"] == counts["planted"] >= 2
+
+
+def test_the_default_run_fails_a_generator_whose_majority_is_one_short(monkeypatch):
+    need("gcc")
+    monkeypatch.setattr(Program, "majority", property(lambda program: max(1, len(program.roots) // 2)))
+    monkeypatch.setattr("rfverify.harness.shrink._SECONDS", 0)
+    report = checked("run", "--target", "c", "--mode", "vote", "--examples", 4, "--seed", 1)
+    assert {one["numbers"]: one["status"] for one in report["results"]} == {
+        "float64": "pass",
+        "int16": "fail",
+    }
+
+
+def test_a_tolerance_accepts_no_wrong_constant():
+    forest = stumps("average", [(0.1, 0.7)] * 3 + [(1.1, 2.3)] * 4, sampling_time=0.5)
+    text = rfverify.emit(forest, "python")["forest.py"].replace(
+        "total / TREE_COUNT", "total * (1 / TREE_COUNT)"
+    )
+    causes = []
+    for seconds, tolerance in (("0.5", None), ("0.5", 1e-9), ("0.6", 1e-9)):
+        Path("forest.py").write_text(text.replace("TIME = 0.5", f"TIME = {seconds}"))
+        report = rfverify.audit(forest, "rfverify", source="forest.py", tolerance=tolerance)
+        causes.append([failure.cause for failure in report.failures])
+    assert causes[0] and causes[1:] == [[], ["the exported SAMPLING_TIME is 0.6, and the model's is 0.5"]]
+
+
+def test_the_board_testbench_checks_the_constants():
+    need("gcc")
+    rfverify.emit(NAMED, "c", ".", testbench=True)
+    Path("main.c").write_text(
+        '#include <stdio.h>\n#include "forest_tb_board.h"\n'
+        "static void say(const char *text) { fputs(text, stdout); }\n"
+        "int main(void) { return !forest_tb_run(say); }\n"
+    )
+    said = []
+    for label in ("worn", "warm"):
+        Path("forest.c").write_text(Path("forest.c").read_text().replace('"worn"', f'"{label}"'))
+        subprocess.run(["gcc", "forest.c", "forest_tb_board.c", "main.c", "-o", "board"], check=True)
+        said.append(subprocess.run(["./board"], capture_output=True, text=True).stdout)
+    assert said[0].startswith("PASS")
+    assert said[1] == "FAIL: in forest.c, CLASS_LABELS[1] is not the model's\n"

@@ -54,7 +54,7 @@ def constant_kinds(target):
     """A core exports no texts, and it and a PLC's block no counts."""
     if target in ("vhdl", "verilog", "sv"):
         return set()
-    return {"wrong name or label"} | ({"wrong exported count"} if target not in ("st", "matlab") else set())
+    return {"wrong name or label"} | ({"wrong exported count"} if target != "st" else set())
 
 
 @pytest.mark.parametrize(("index", "cell"), list(enumerate(ONE_RUNNER_EACH)), ids=str)

@@ -26,7 +26,8 @@ METHODS = {
         "The model was emitted as source code, which was built and run with the commands above. "
         "It ran on those of your samples, if any, that its number format can carry, and on samples derived "
         "from the model: on and beside each threshold, "
-        f"at each leaf, and with missing values where the format has them. {_REFERENCE}",
+        f"at each leaf, in close races between the classes, and with missing values where the format has them. "
+        f"The constants that it exports were compared with the model's. {_REFERENCE}",
         f"{_EVERY_BIT} The samples must cover every split and leaf that can change an output, "
         "or the findings must name it as masked. Where the findings count the estimator's own predictions, "
         "they too must agree with the reference, as stated there. None of your samples may get another answer than "

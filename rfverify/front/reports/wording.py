@@ -95,10 +95,37 @@ def _coverage(coverage: Mapping[str, Any]) -> Iterator[str]:
                 named = f": {_some(rows, _ROWS_NAMED)}" if rows else ""
                 amount = f"{count:,} {one if count == 1 else kind}"
                 yield f"  Rounding masked {amount} on every input tried, so a small fault there may pass{named}."
+        yield from (f"  {line}" for line in _closest_races(counts.get("closest_races", {})))
         if rows := counts.get("unreachable_rows"):
             yield f"  No input can reach {counted(len(rows), 'row')}: {_some(rows, _ROWS_NAMED)}."
         if rows := counts.get("unreachable_by_format"):
             yield f"  Of those, binary64 inputs reach {len(rows):,}: {_some(rows, _ROWS_NAMED)}."
+
+
+def _closest_races(races: Mapping[str, Any]) -> Iterator[str]:
+    """What may pass because no sample was found that could show it."""
+
+    def gap(name: str) -> str:
+        return "none" if races[name] is None else f"{races[name]:.2g}"
+
+    if "above_cutoff" in races:
+        yield (
+            f"The nearest scores were {gap('below_cutoff')} below the cut-off and {gap('above_cutoff')} above it, "
+            "so a cut-off that is off by less may pass."
+        )
+    elif races:
+        earlier, later = races["earlier_class_wins_by"], races["later_class_wins_by"]
+        if "majority" not in races or (earlier, later) != (0, 1):
+            yield (
+                f"The narrowest wins were {gap('earlier_class_wins_by')} for an earlier class and "
+                f"{gap('later_class_wins_by')} for a later one, so a fault in a closer race may pass."
+            )
+    if "majority" in races and (votes := races["votes_of_early_loser"]) < races["majority"] - 1:
+        found = (
+            f"A class that led with {counted(votes, 'vote')} still" if votes else "No class that led at first"
+        )
+        counts = " to ".join(dict.fromkeys(map(str, (votes + 1, races["majority"] - 1))))
+        yield f"{found} lost. A majority is {races['majority']}, so code that stops at {counts} may pass."
 
 
 def _other_checks(sections: Mapping[str, Any]) -> Iterator[str]:

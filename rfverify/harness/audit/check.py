@@ -13,7 +13,7 @@ from rfverify.harness.audit import constants, inputs, saving
 from rfverify.harness.audit.arithmetic import rounded
 from rfverify.harness.audit.calling import Caller, calling, chip_of
 from rfverify.harness.audit.changed import judge_changes
-from rfverify.harness.audit.edited import GENERATOR, changed_declarations, is_stale, spec_of
+from rfverify.harness.audit.edited import GENERATOR, changed_decisions, is_stale, spec_of
 from rfverify.harness.audit.evidence import AuditJob, Evidence, is_xgboost
 from rfverify.harness.audit.findings import Diagnosis, Finding
 from rfverify.harness.audit.references import choose_reference, floored, references
@@ -33,6 +33,7 @@ from rfverify.oracle.coverage import measure
 from rfverify.oracle.readings import as_compared
 from rfverify.oracle.regions import Domain
 from rfverify.oracle.steering import champions, steer
+from rfverify.runners.base import WrongConstant
 from rfverify.runners.foreign.base import Code
 from rfverify.runners.foreign.registry import ADAPTERS
 from rfverify.runners.process import ToolError
@@ -176,6 +177,7 @@ def _run(
     try:
         with BuildPool(settings) as builds, calling(job, builds, report) as call:
             got = call(job.samples)
+            report.notes += builds.unread_constants()
             # Like the class, a probability near 0 or 1 hides what one tree adds.
             hidden = job.forest.meaning.gives_class and 1 not in call.columns
             if steered and hidden and len(more := steered()):
@@ -186,14 +188,19 @@ def _run(
             evidence = diagnosis.evidence
             if steered and result.mismatches:
                 job = _shrunk(job, diagnosis, findings)
+            if builds.wrong_constant and not report.failures:
+                raise builds.wrong_constant
     except MissingTool as error:
         result.note = str(error)
+    except WrongConstant as error:
+        result.count(None, mismatches=1)
+        report.failures.append(result.failure(str(error), log=error.log))
     except ToolError as error:
         result.status, result.errors, result.note = "error", 1, str(error)
         report.failures.append(result.failure(str(error), log=error.log))
-    if job.code.generator == GENERATOR and (changed := changed_declarations(job.code, job.forest)):
+    if job.code.generator == GENERATOR and (changed := changed_decisions(job.code, job.forest)):
         result.status = "error" if result.errors else "fail"
-        cause = f"the names, labels, sampling time or scale are not the model's: look at {changed[0]!r}"
+        cause = f"the cut-off or the majority is not the model's: look at {changed[0]!r}"
         report.failures.append(result.failure(cause))
     if job.code.generator == GENERATOR and report.failures and is_stale(job.code, job.forest):
         first = report.failures[0]

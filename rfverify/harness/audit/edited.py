@@ -106,7 +106,7 @@ def edits(code: Code, forest: Forest) -> tuple[list[str], list[str]]:
     return list(theirs - ours), notes
 
 
-def changed_declarations(code: Code, forest: Forest) -> list[str]:
+def changed_decisions(code: Code, forest: Forest) -> list[str]:
     """The lines that hold another cut-off or a smaller majority than rfverify emits.
 
     No sample may lie near enough to show such an edit. To find the lines, the code is emitted again with each
