@@ -16,6 +16,7 @@ READING_OPTIONS = (
     "input_type",
     "rounds",
     "missing_value",
+    "categories",
     "trust_pickle",
     "encoding",
     "as_base_class",

@@ -51,7 +51,8 @@ def _warn(notes: Sequence[str]) -> None:
 def load(model: object, **reading: Any) -> Forest:
     """The model as a checked forest.
 
-    `reading`: mode, class_count, scaler, input_type, rounds, missing_value, as_base_class, trust_pickle, encoding.
+    `reading`: mode, class_count, scaler, input_type, rounds, missing_value, categories, as_base_class,
+    trust_pickle, encoding.
     """
     loaded = Arguments(reading).model(model)
     _warn(loaded.notes)
@@ -74,7 +75,7 @@ def predict(model: object, samples: object, *, numbers: str = "float64", **optio
     from rfverify.oracle.reference import evaluate
 
     given = Arguments(options | {"numbers": numbers}, NUMBERS, COLUMNS)
-    chosen, loaded = number_format(",".join(given.numbers)), given.model(model)
+    chosen, loaded = number_format(",".join(given.numbers)), given.model(model, samples)
     return evaluate(loaded.forest, given.samples(samples, loaded).values, chosen)
 
 
@@ -101,7 +102,7 @@ def emit(
         raise InputError("emit needs a target")
     if check and out is None:
         raise InputError("check=True needs the folder to check")
-    loaded = given.model(model)
+    loaded = given.model(model, samples)
     emitted, notes = emit(
         loaded,
         targets,
@@ -137,7 +138,7 @@ def verify(
     if options.get("expected") is not None and samples is None:
         raise InputError("expected answers need their samples")
     given = Arguments(options, NUMBERS, CODE, COLUMNS, CHECK, FIDELITY, ["expected"])
-    settings, loaded = given.settings(targets), given.model(model)
+    settings, loaded = given.settings(targets), given.model(model, samples)
     own = None if samples is None else given.samples(samples, loaded)
     folder = None if shipped is None else Path(shipped)
     return given.report(lambda: verify(loaded, settings, samples=own, shipped=folder))
@@ -153,7 +154,7 @@ def mutate(
     if mutants < 1:
         raise InputError(f"mutants must be 1 or more, not {mutants}")
     given = Arguments(options, NUMBERS, CODE, COLUMNS, CHECK)
-    settings, loaded = given.settings(targets), given.model(model)
+    settings, loaded = given.settings(targets), given.model(model, samples)
     own = given.inputs(samples, loaded)
     return given.report(lambda: mutate(loaded, settings, count=mutants, samples=own))
 
@@ -188,7 +189,7 @@ def audit(
     from rfverify.harness.audit.check import audit
 
     given = Arguments(options, ("numbers",), COLUMNS, CHECK, FIDELITY)
-    settings, loaded = given.settings(target), given.model(model)
+    settings, loaded = given.settings(target), given.model(model, samples)
     own = given.inputs(samples, loaded)
     return given.report(
         lambda: audit(

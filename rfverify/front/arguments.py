@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 Names = str | Sequence[str]
 PathLike = str | os.PathLike[str]
 
-READING = (*READING_OPTIONS, "categories")
 COLUMNS = ("columns", "drop_columns", "table")
 NUMBERS = ("numbers", "leaf_bits")
 CODE = {"name": "name", "vote_layout": "layout", "shape": "shape", "dialect": "dialect", "package": "package"}
@@ -41,7 +40,7 @@ def listed_names(names: Names) -> list[str]:
 class Arguments:
     def __init__(self, given: Mapping[str, Any], *groups: Collection[str]) -> None:
         """Accept the keywords on reading a model, and those of the given groups."""
-        if unknown := given.keys() - {*READING, *(name for group in groups for name in group)}:
+        if unknown := given.keys() - {*READING_OPTIONS, *(name for group in groups for name in group)}:
             advice = (
                 "; it is `targets` in verify and `target` in emit"
                 if min(unknown).startswith("target")
@@ -55,10 +54,14 @@ class Arguments:
     def _only(self, names: Collection[str]) -> dict[str, Any]:
         return {name: value for name, value in self.given.items() if name in names}
 
-    def model(self, source: object) -> "Model":
+    def model(self, source: object, samples: Any = None) -> "Model":
+        """Samples in a data frame tell which columns are categories, where the model has lost that."""
         from rfverify.importers.loading import load_model
 
-        model = load_model(source, **self._only(READING))
+        reading = self._only(READING_OPTIONS)
+        if hasattr(samples, "select_dtypes") and samples.select_dtypes("category").shape[1]:
+            reading.setdefault("categories", samples)
+        model = load_model(source, **reading)
         if model.library:  # A forest file needs no such check, and is spared the import.
             from rfverify.harness.importer_check import require_faithful_import
             from rfverify.harness.saturation import require_unsaturated

@@ -53,6 +53,8 @@ _TRUSTED_MODULES = (
     "sklearn.model_selection._search_successive_halving",
     "sklearn.model_selection._split",
 )
+# save_model would leave out a pipeline's steps, and XGBoost's missing=.
+_PICKLE = "save it with joblib.dump and pass --trust-pickle"
 _OWN_FILE = "give the file that the model's own save_model writes"
 # Modules that scikit-learn has since renamed or dropped.
 _OLD_MODULES = r"sklearn\.(externals\.joblib|ensemble\._gb_losses|(tree|ensemble|preprocessing)\.[a-z])"
@@ -130,12 +132,12 @@ def _is_trusted(name: str) -> bool:
 def _why_not_trusted(names: list[str], path: Path) -> str:
     for name in names:
         if name.startswith(("xgboost.", "lightgbm.")):
-            return f"it holds a {name}, which is not trusted in a .skops file; {_OWN_FILE}, or a pickle"
+            return f"it holds a {name}, which is not trusted in a .skops file; {_PICKLE}"
         if re.match(_OLD_MODULES, module := name.rpartition(".")[0]):
             return _too_old(module)
     ways = ["give the fitted model itself to rfverify's Python functions"]
     if not any(name.startswith("__main__.") for name in names):  # A pickle only names a script's own code.
-        ways.insert(0, "save it with joblib.dump and pass --trust-pickle")
+        ways.insert(0, _PICKLE)
     with zipfile.ZipFile(path) as file:
         if b'"best_estimator_"' in file.read("schema.json"):
             ways.insert(0, "save only the search's best_estimator_")

@@ -128,7 +128,7 @@ def test_dumps_and_other_formats_are_refused_by_name(models, tmp_path):
     causes = {
         "dump.json": "XGBoost's dump",
         "dump.txt": "XGBoost's dump",
-        "m.skops": "xgboost.* save_model",
+        "m.skops": "xgboost.* joblib.dump and pass --trust-pickle",
         "settings.json": "XGBoost's settings",
         "lightgbm.json": "LightGBM's dump_model",
         "m.onnx": "an ONNX file",

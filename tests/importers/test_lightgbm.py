@@ -7,10 +7,12 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from lightgbm import LGBMClassifier, LGBMRegressor
 
 import rfverify
 from rfverify.common.errors import InputError
+from rfverify.front.cli.main import cli
 from rfverify.importers import lightgbm_trees
 from tests.importers.drawn_models import code_answers
 from tests.importers.ensembles import (
@@ -110,6 +112,10 @@ def test_categories_are_placed_for_sure_or_asked_for(columns, named):
             rfverify.load(model, categories=unhelpful)
     for categories in ("kind", ["kind"], frame):
         assert code_answers(model, frame, categories=categories) == model.predict(frame).tolist()
+    assert rfverify.predict(model, frame).y.tolist() == model.predict(frame).tolist()
+    model.booster_.save_model("m.txt")
+    assert CliRunner().invoke(cli, ["convert", "m.txt", "m.json", "--categories", "kind"]).exit_code == 0
+    assert rfverify.load("m.json") == rfverify.load(model, categories="kind")
 
 
 @pytest.mark.filterwarnings("ignore:.*eval_set")  # In 4.7, eval_y takes no text.

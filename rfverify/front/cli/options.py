@@ -83,6 +83,11 @@ model_options = group(
         help="XGBoost's `missing=`, which its files leave out; 0 if it was fitted on a sparse matrix.",
     ),
     click.option(
+        "--categories",
+        metavar="NAMES|FILE.json",
+        help="The columns that had pandas' type category, or a file of their categories, if the model lost them.",
+    ),
+    click.option(
         "--as-base-class",
         is_flag=True,
         help="Read a subclass that overrides prediction as the class under it.",
