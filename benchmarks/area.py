@@ -13,11 +13,11 @@ from sklearn import datasets, ensemble
 
 from rfverify import load
 from rfverify.generators.languages import Language
-from rfverify.harness.backends import choose_backends
-from rfverify.harness.build_pool import BuildPool
+from rfverify.harness.engine.backends import choose_backends
+from rfverify.harness.engine.build_pool import BuildPool
+from rfverify.harness.engine.trials import Trial
 from rfverify.harness.proof.synthesis import synthesis_build
 from rfverify.harness.settings import Settings
-from rfverify.harness.trials import Trial
 from rfverify.model.numbers import Q16_16
 from rfverify.runners.fpga import ICE40
 from rfverify.runners.fpga import measure as measured

@@ -21,11 +21,11 @@ from rfverify import load
 from rfverify.common.options import CodeOptions
 from rfverify.generators.hardware.streams import read_timing
 from rfverify.generators.languages import LANGUAGES
-from rfverify.harness.backends import find_tools
-from rfverify.harness.build_pool import BuildPool
+from rfverify.harness.engine.backends import find_tools
+from rfverify.harness.engine.build_pool import BuildPool
+from rfverify.harness.engine.trials import Trial
 from rfverify.harness.proof.synthesis import synthesis_build
 from rfverify.harness.settings import Settings
-from rfverify.harness.trials import Trial
 from rfverify.model.numbers import Q16_16
 from rfverify.runners.fpga import ECP5, PARTS, described, measure
 from rfverify.runners.ghdl import GHDL

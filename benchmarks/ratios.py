@@ -15,14 +15,14 @@ import rfverify
 from benchmarks import models, peers, speed
 from benchmarks.measure import best_of, cli, command
 from rfverify.common.options import CodeOptions
-from rfverify.harness.backends import choose_backends
-from rfverify.harness.build_pool import BuildPool
+from rfverify.harness.engine.backends import choose_backends
+from rfverify.harness.engine.build_pool import BuildPool
+from rfverify.harness.engine.trials import Trial
 from rfverify.harness.settings import Settings, available_cores
-from rfverify.harness.trials import Trial
 from rfverify.model.numbers import FLOAT64
 from rfverify.oracle.reference import evaluate
-from rfverify.oracle.regions import Domain
-from rfverify.oracle.samples import plan_samples
+from rfverify.oracle.witnesses.plan import plan_samples
+from rfverify.oracle.witnesses.regions import Domain
 
 HEADER = ("Work", "rfverify", "Peer", "Ratio", "Goal")
 ONE_RUNNER_EACH = "python,octave,javac,rustc,gcc,g++,ghdl,icarus,st"

@@ -19,9 +19,9 @@ from rfverify.common.options import CodeOptions
 from rfverify.front.cli import options as shared
 from rfverify.front.cli.checks import parse_shard
 from rfverify.front.cli.main import Commands, main
+from rfverify.harness.commands.run import FULL_TURN, run
 from rfverify.harness.mutation.mutate import mutate
 from rfverify.harness.report import Failure, Report, Result
-from rfverify.harness.run import FULL_TURN, run
 from rfverify.harness.settings import Settings
 from rfverify.importers.loading import load_model
 from rfverify.model.numbers import IntegerFormat, number_format

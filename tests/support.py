@@ -13,14 +13,14 @@ from click.testing import CliRunner
 from rfverify import load
 from rfverify.common.errors import MissingTool
 from rfverify.front.cli.main import cli
-from rfverify.harness.backends import choose_backends
-from rfverify.harness.build_pool import BuildPool
+from rfverify.harness.engine.backends import choose_backends
+from rfverify.harness.engine.build_pool import BuildPool
+from rfverify.harness.engine.trials import Trial
 from rfverify.harness.settings import Settings
-from rfverify.harness.trials import Trial
 from rfverify.model.forest import Forest
 from rfverify.model.forest_file import dump_forest
-from rfverify.oracle.regions import Domain
-from rfverify.oracle.samples import plan_samples
+from rfverify.oracle.witnesses.plan import plan_samples
+from rfverify.oracle.witnesses.regions import Domain
 from rfverify.runners.registry import all_runners
 from rfverify.runners.tools import Tool
 

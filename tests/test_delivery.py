@@ -19,7 +19,7 @@ from packaging.requirements import Requirement
 from ci import nightly
 from rfverify.common.options import MODES, SHAPES
 from rfverify.generators.languages import LANGUAGES
-from rfverify.harness.run import FULL_TURN
+from rfverify.harness.commands.run import FULL_TURN
 from rfverify.runners.registry import all_runners
 from rfverify.runners.tools import Tool
 from tests.support import HOST_RUNNERS, ROOT, grown, need, need_tools, rfverify, saved

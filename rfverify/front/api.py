@@ -95,7 +95,7 @@ def emit(
     With `check`, nothing is written, and `StaleCode` is raised unless `out` already holds that code.
     With `samples`, a number format is refused if it changes more of their answers than `max_changed`.
     """
-    from rfverify.harness.emit import emit, write_or_check
+    from rfverify.harness.commands.emit import emit, write_or_check
 
     given = Arguments(options, NUMBERS, CODE, COLUMNS, FIDELITY)
     if not (targets := listed_names(target)):
@@ -133,7 +133,7 @@ def verify(
 
     The report is true only if it passed. With `shipped`, that folder must also hold the very code that is checked.
     """
-    from rfverify.harness.verify import verify
+    from rfverify.harness.commands.verify import verify
 
     if options.get("expected") is not None and samples is None:
         raise InputError("expected answers need their samples")

@@ -63,8 +63,8 @@ class Arguments:
             reading.setdefault("categories", samples)
         model = load_model(source, **reading)
         if model.library:  # A forest file needs no such check, and is spared the import.
-            from rfverify.harness.importer_check import require_faithful_import
-            from rfverify.harness.saturation import require_unsaturated
+            from rfverify.harness.fidelity.importer_check import require_faithful_import
+            from rfverify.harness.fidelity.saturation import require_unsaturated
 
             require_unsaturated(model)
             require_faithful_import(model)
@@ -73,8 +73,8 @@ class Arguments:
 
     def samples(self, source: object, model: "Model") -> "Samples":
         """Samples to answer for, so they are refused if the model itself would answer otherwise."""
-        from rfverify.harness.sample_types import require_same_answers
-        from rfverify.harness.saturation import require_unsaturated
+        from rfverify.harness.fidelity.sample_types import require_same_answers
+        from rfverify.harness.fidelity.saturation import require_unsaturated
 
         samples = self._read_samples(source, model)
         require_unsaturated(model, samples.values)

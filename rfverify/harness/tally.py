@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from rfverify.common.errors import CannotHold
-from rfverify.harness.backends import Backend, by_format
-from rfverify.harness.build_pool import BuildPool
-from rfverify.harness.cases import save_failure
+from rfverify.harness.engine.backends import Backend, by_format
+from rfverify.harness.engine.build_pool import BuildPool
+from rfverify.harness.engine.trials import Outcome, Trial
+from rfverify.harness.failures.cases import save_failure
+from rfverify.harness.failures.shrink import shrink
 from rfverify.harness.provenance import without_own_folders
 from rfverify.harness.report import Failure, Report
-from rfverify.harness.shrink import shrink
-from rfverify.harness.trials import Outcome, Trial
 from rfverify.importers.loading import Model
 from rfverify.model.capacity import require_room
 from rfverify.model.forest import Forest

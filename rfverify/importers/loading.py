@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 from rfverify.common.errors import InputError
 from rfverify.common.options import INPUT_TYPES, MODES
 from rfverify.common.reading import reading
+from rfverify.importers.files.saved_objects import Saved, holds_object, load_object
 from rfverify.importers.folding import fold_input_cast
 from rfverify.importers.imported import Imported, Parts
-from rfverify.importers.library_files import read_library_file
+from rfverify.importers.libraries.library_files import read_library_file
+from rfverify.importers.libraries.tuiml_models import without_envelope
 from rfverify.importers.library_names import library_and_release
 from rfverify.importers.own_answers import OwnAnswers
 from rfverify.importers.readings import with_readings
-from rfverify.importers.saved_objects import Saved, holds_object, load_object
 from rfverify.importers.stated import Stated, checked
-from rfverify.importers.tuiml_models import without_envelope
 from rfverify.model.forest import FIELDS, Forest
 from rfverify.model.forest_file import read_fields
 
@@ -96,7 +96,7 @@ def load_model(
         content = without_envelope(saved.content)
         parts = Parts(content)
         if not isinstance(content, Imported | Forest | Mapping):
-            from rfverify.importers.sklearn_parts import take_apart
+            from rfverify.importers.libraries.sklearn_parts import take_apart
 
             content = copy.deepcopy(content) if stated.changes_predictions else content
             parts = take_apart(content, as_base_class=as_base_class)
@@ -191,7 +191,7 @@ def _path(source: object) -> Path | None:
 
 
 def _load_scalers(source: object, trust_pickle: bool) -> tuple[list[Any], dict[str, str]]:
-    from rfverify.importers.sklearn_parts import steps_of
+    from rfverify.importers.libraries.sklearn_parts import steps_of
 
     if (path := _path(source)) is None:
         return steps_of(source), {}
@@ -214,7 +214,7 @@ def _read_table(
         notes = (f"ignored the fields {', '.join(map(repr, unknown))}",) if unknown else ()
         return Imported(_from_fields(fields, mode, class_count), notes=notes)
     if path.suffix.lower() in _TABLE_SUFFIXES:
-        from rfverify.importers.node_table import read_node_table
+        from rfverify.importers.files.node_table import read_node_table
 
         return read_node_table(path, mode, class_count, encoding)
     raise InputError(
@@ -241,7 +241,7 @@ def _import(saved: Saved, mode: str | None, class_count: int | None, stated: Sta
                 f"or a mapping with the fields {', '.join(FIELDS)}"
             )
         return Imported(_from_fields(content, mode, class_count))
-    from rfverify.importers.registry import import_estimator
+    from rfverify.importers.libraries.registry import import_estimator
 
     return import_estimator(content, saved.versions, stated)
 

@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 
 from rfverify.oracle.reference import Walker, evaluate
-from rfverify.oracle.regions import Domain
-from rfverify.oracle.samples import plan_samples
-from rfverify.oracle.witnesses import ABOVE, AT, NAN
+from rfverify.oracle.witnesses.plan import plan_samples
+from rfverify.oracle.witnesses.regions import Domain
+from rfverify.oracle.witnesses.search import ABOVE, AT, NAN
 
 KINDS = ("less_than", "threshold_up", "nan_direction", "wrong_feature", "swapped_children", "wrong_leaf")
 

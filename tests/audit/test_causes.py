@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from rfverify.harness.stumps import stumps
+from rfverify.harness.engine.stumps import stumps
 from tests.audit.causes import tally, with_sibling_leaves_swapped
 from tests.audit.programs import audited, causes
 from tests.support import fitted_forest, grown

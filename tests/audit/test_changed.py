@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rfverify as api
-from rfverify.harness.stumps import stumps
+from rfverify.harness.engine.stumps import stumps
 from tests.audit import programs
 from tests.audit.whole_model import COMMAND
 from tests.support import checked, fitted, saved

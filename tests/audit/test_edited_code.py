@@ -8,7 +8,7 @@ import pytest
 
 from rfverify.generators.languages import LANGUAGES
 from rfverify.harness.audit.edited import changed_decisions, read_emitted
-from rfverify.harness.stumps import stumps
+from rfverify.harness.engine.stumps import stumps
 from tests.support import ONE_RUNNER_EACH, checked, grown, need, rfverify, saved
 
 FOREST = grown("soft_vote", trees=3, splits=3)

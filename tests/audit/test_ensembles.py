@@ -14,8 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import rfverify as api
-from rfverify.oracle.seeded_draws import drawer
-from rfverify.oracle.strategies import forests
+from rfverify.oracle.drawing.seeded_draws import drawer
+from rfverify.oracle.drawing.strategies import forests
 from tests.audit.programs import causes
 from tests.audit.test_exporters import CAST, NAN, audited, tool
 from tests.support import checked, grown, rfverify, saved

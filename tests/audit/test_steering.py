@@ -3,7 +3,7 @@
 import pytest
 
 from rfverify.model.forest import Forest
-from rfverify.oracle.steering import steer
+from rfverify.oracle.witnesses.steering import steer
 from tests.audit.planting import KINDS, found_by_class, plans_for
 from tests.support import fitted, fitted_forest
 

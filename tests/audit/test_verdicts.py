@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from rfverify.harness.audit.fitting import Fit
-from rfverify.harness.stumps import stumps
-from rfverify.oracle.seeded_draws import drawer
-from rfverify.oracle.strategies import forests
+from rfverify.harness.engine.stumps import stumps
+from rfverify.oracle.drawing.seeded_draws import drawer
+from rfverify.oracle.drawing.strategies import forests
 from tests.audit import whole_model
 from tests.audit.programs import COMMAND, audited, causes, write_program
 from tests.support import checked, fitted, fitted_forest, grown, rfverify, saved

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import rfverify
-from rfverify.harness.stumps import stumps
+from rfverify.harness.engine.stumps import stumps
 from tests.support import checked, fitted, need, saved
 from tests.support import rfverify as command
 
@@ -270,7 +270,7 @@ def test_large_values_do_not_hide_that_small_ones_are_lost(forest, numbers):
     target = "sv" if numbers == "q16.16" else "c"
     with pytest.raises(rfverify.CannotHold, match="differences between the leaves"):
         rfverify.emit(forest, target, numbers=numbers)
-    with pytest.raises(rfverify.CannotHold, match="changes [34] of your 4 samples"):
+    with pytest.raises(rfverify.CannotHold, match=r"changes [34] of your 4 samples"):
         rfverify.emit(forest, target, numbers=numbers, samples=[0, 1, 2, 3])
 
 

@@ -13,7 +13,7 @@ from xgboost import XGBRegressor
 
 import rfverify
 from rfverify.generators.lowering.program import lower
-from rfverify.harness.stumps import stumps
+from rfverify.harness.engine.stumps import stumps
 from rfverify.model.forest_file import dump_forest, parse_forest
 from rfverify.model.numbers import Q16_16, number_format
 from tests.support import need

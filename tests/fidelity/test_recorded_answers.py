@@ -11,7 +11,7 @@ from sklearn import datasets
 from sklearn.ensemble import RandomForestRegressor
 
 import rfverify
-from rfverify.harness.stumps import stumps
+from rfverify.harness.engine.stumps import stumps
 from tests.support import checked, saved
 from tests.support import rfverify as command
 

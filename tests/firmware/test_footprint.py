@@ -9,8 +9,8 @@ import pytest
 from rfverify.common.errors import CannotHold
 from rfverify.common.options import CodeOptions
 from rfverify.generators.languages import LANGUAGES
-from rfverify.harness.stumps import BOTH_SIDES, stumps
-from rfverify.harness.trials import Trial
+from rfverify.harness.engine.stumps import BOTH_SIDES, stumps
+from rfverify.harness.engine.trials import Trial
 from rfverify.model.numbers import FLOAT32
 from rfverify.runners.footprint import Footprint
 from rfverify.runners.microcontrollers.chips import AVRS

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from rfverify.harness.stumps import stumps
-from rfverify.harness.trials import Trial
+from rfverify.harness.engine.stumps import stumps
+from rfverify.harness.engine.trials import Trial
 from rfverify.model.numbers import number_format
 from tests.support import assert_agree, outcomes
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import rfverify
 from rfverify import strategies
-from rfverify.harness.stumps import stumps
+from rfverify.harness.engine.stumps import stumps
 from tests import support
 
 

@@ -13,7 +13,7 @@ import pytest
 
 from rfverify.front import api
 from rfverify.generators.languages import LANGUAGES
-from rfverify.harness.stumps import stumps
+from rfverify.harness.engine.stumps import stumps
 from rfverify.importers import loading
 from tests.support import HOST_RUNNERS, ONE_RUNNER_EACH, ROOT, checked, fitted, grown, need, rfverify, saved
 
@@ -73,7 +73,9 @@ def test_a_wrong_import_is_caught_by_the_estimators_own_predictions(monkeypatch)
     monkeypatch.setattr(loading, "load_model", without_nan_direction)
     with pytest.raises(ValueError, match=r"cannot be imported exactly.*the estimator gives"):
         api.load(fitted("diabetes", 3, 3)[0])
-    monkeypatch.setattr("rfverify.harness.importer_check.require_faithful_import", lambda model: None)
+    monkeypatch.setattr(
+        "rfverify.harness.fidelity.importer_check.require_faithful_import", lambda model: None
+    )
     report = api.verify(fitted("diabetes", 3, 3)[0], "python")
     assert report.exit_code == 1
     assert "the estimator gives" in report.failures[0].cause
@@ -95,7 +97,7 @@ def test_the_seed_names_the_forests_and_shards_split_them():
 
 
 def test_a_malformed_table_that_is_accepted_fails_the_run(monkeypatch):
-    monkeypatch.setattr("rfverify.harness.run.Forest", dict)
+    monkeypatch.setattr("rfverify.harness.commands.run.Forest", dict)
     report = checked(*PYTHON_RUN)
     assert (report["exit_code"], report["malformed"]["refused"]) == (1, 0)
 

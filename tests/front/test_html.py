@@ -22,11 +22,11 @@ from rfverify.front.cli.main import cli
 from rfverify.front.reports.cost_plot import error_bars
 from rfverify.front.reports.html import html_text
 from rfverify.front.reports.path_drawing import draw_paths
+from rfverify.harness.commands.verify import verify
+from rfverify.harness.engine.trials import Trial
 from rfverify.harness.provenance import without_own_folders
 from rfverify.harness.report import Cost, Divergence, Failure, Report, Result, describe_model
 from rfverify.harness.settings import Settings
-from rfverify.harness.trials import Trial
-from rfverify.harness.verify import verify
 from rfverify.importers.loading import load_model
 from rfverify.oracle.reference import path
 from rfverify.runners.footprint import Footprint
@@ -133,7 +133,7 @@ def test_a_real_mismatch_is_drawn_with_both_paths(monkeypatch):
     forest = support.grown("average")
     threshold = float(forest.threshold[1])
     code = rfverify.emit(forest, "python")["forest.py"].replace(repr(threshold), repr(threshold - 1))
-    monkeypatch.setattr("rfverify.harness.verify.Trial", partial(Trial, sources={"forest.py": code}))
+    monkeypatch.setattr("rfverify.harness.commands.verify.Trial", partial(Trial, sources={"forest.py": code}))
     report = verify(load_model(forest), Settings(targets=["python"]))
     page = Page(html_text(report))
     assert page.classes("p") == ["verdict fail"]

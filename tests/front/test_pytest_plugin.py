@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-import rfverify.harness.verify  # noqa: F401  pytester unloads what a run imports, and numpy cannot load twice.
+import rfverify.harness.commands.verify  # noqa: F401  pytester unloads what a run imports, and numpy cannot load twice.
 from rfverify.front import pytest_plugin
 from rfverify.generators.languages import LANGUAGES
 from rfverify.runners.python import PythonRunner

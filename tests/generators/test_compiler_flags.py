@@ -11,8 +11,8 @@ import pytest
 
 import rfverify
 from rfverify.common.options import MODES, VOTE_LAYOUTS
-from rfverify.harness.stumps import stumps
-from rfverify.harness.trials import Trial
+from rfverify.harness.engine.stumps import stumps
+from rfverify.harness.engine.trials import Trial
 from rfverify.model.numbers import FLOAT32, FLOAT64
 from rfverify.runners.tools import Tool
 from tests.support import assert_agree, checked, grown, need, need_tools, outcomes, saved, witnessed

@@ -17,9 +17,9 @@ import tree_sitter_iec61131_3_st
 import rfverify
 from rfverify.common.options import MODES, VOTE_LAYOUTS
 from rfverify.generators.languages import LANGUAGES
-from rfverify.harness.stumps import BOTH_SIDES, stumps
-from rfverify.harness.trials import Trial
-from rfverify.oracle.seeded_draws import drawer
+from rfverify.harness.engine.stumps import BOTH_SIDES, stumps
+from rfverify.harness.engine.trials import Trial
+from rfverify.oracle.drawing.seeded_draws import drawer
 from rfverify.runners.plc import compile_source
 from rfverify.runners.tools import Tool
 from tests.support import ONE_RUNNER_EACH, assert_agree, grown, need, outcomes

@@ -8,8 +8,8 @@ import pytest
 
 import rfverify
 from rfverify.generators.languages import LANGUAGES
-from rfverify.harness.stumps import BOTH_SIDES, stumps
-from rfverify.harness.trials import Trial
+from rfverify.harness.engine.stumps import BOTH_SIDES, stumps
+from rfverify.harness.engine.trials import Trial
 from rfverify.model.numbers import FLOAT64
 from tests.support import HOST_CELLS, ONE_RUNNER_EACH, assert_agree, grown, outcomes, witnessed
 

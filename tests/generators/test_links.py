@@ -16,7 +16,7 @@ import rfverify
 from rfverify.generators.languages import LANGUAGES
 from rfverify.generators.lowering.program import lower
 from rfverify.generators.software.links import link_code
-from rfverify.harness.trials import Trial
+from rfverify.harness.engine.trials import Trial
 from rfverify.model.numbers import FLOAT32, FLOAT64
 from rfverify.oracle.ports import from_bits
 from tests.support import ONE_RUNNER_EACH, assert_agree, grown, need, outcomes, stand_in

@@ -13,7 +13,7 @@ from rfverify.generators.languages.spec import CodeSpec
 from rfverify.generators.lowering.program import lower
 from rfverify.generators.render import render
 from rfverify.model.numbers import number_format
-from rfverify.oracle.seeded_draws import drawer
+from rfverify.oracle.drawing.seeded_draws import drawer
 from tests.support import grown
 
 # Each of these has "C/C++ Code Generation" in MathWorks' reference.

@@ -10,11 +10,11 @@ import rfverify
 from rfverify.common.options import MODES, CodeOptions
 from rfverify.generators.languages import LANGUAGES
 from rfverify.generators.languages.choices import check_options
-from rfverify.harness.backends import choose_backends
-from rfverify.harness.build_pool import BuildPool
+from rfverify.harness.engine.backends import choose_backends
+from rfverify.harness.engine.build_pool import BuildPool
+from rfverify.harness.engine.stumps import BOTH_SIDES
+from rfverify.harness.engine.trials import Trial
 from rfverify.harness.settings import Settings
-from rfverify.harness.stumps import BOTH_SIDES
-from rfverify.harness.trials import Trial
 from rfverify.model.numbers import FLOAT32, FLOAT64
 from tests.support import ONE_RUNNER_EACH, ROOT, assert_agree, grown, need, outcomes
 

@@ -18,8 +18,8 @@ from rfverify.generators.lowering.program import Comparison, lower
 from rfverify.generators.lowering.pruning import pruned
 from rfverify.generators.lowering.remarks import Remarks
 from rfverify.generators.software.tables import compact_table, fast_table
-from rfverify.harness.stumps import BOTH_SIDES, stumps
-from rfverify.harness.trials import Trial
+from rfverify.harness.engine.stumps import BOTH_SIDES, stumps
+from rfverify.harness.engine.trials import Trial
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT32, FLOAT64, number_format
 from tests import support

@@ -12,8 +12,8 @@ import pytest
 import rfverify
 from rfverify.common.options import SHAPES, CodeOptions
 from rfverify.generators.languages import LANGUAGES
-from rfverify.harness.stumps import stumps
-from rfverify.harness.trials import Trial
+from rfverify.harness.engine.stumps import stumps
+from rfverify.harness.engine.trials import Trial
 from rfverify.model.numbers import FLOAT32, FLOAT64
 from tests.support import ONE_RUNNER_EACH, assert_agree, need, outcomes
 

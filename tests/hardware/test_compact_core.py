@@ -9,11 +9,11 @@ import pytest
 from rfverify.common.options import CodeOptions
 from rfverify.generators.hardware.streams import read_timing
 from rfverify.generators.languages import LANGUAGES
-from rfverify.harness.build_pool import BuildPool
+from rfverify.harness.engine.build_pool import BuildPool
+from rfverify.harness.engine.stumps import stumps
+from rfverify.harness.engine.trials import Trial
 from rfverify.harness.proof.synthesis import synthesis_build
 from rfverify.harness.settings import Settings
-from rfverify.harness.stumps import stumps
-from rfverify.harness.trials import Trial
 from rfverify.model.numbers import number_format
 from rfverify.runners.fpga import ICE40, measure
 from rfverify.runners.ghdl import GHDL

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from rfverify.generators.languages import LANGUAGES
-from rfverify.harness.stumps import BOTH_SIDES, stump, stumps
-from rfverify.harness.trials import Trial
+from rfverify.harness.engine.stumps import BOTH_SIDES, stump, stumps
+from rfverify.harness.engine.trials import Trial
 from rfverify.model.numbers import FLOAT32, FLOAT64, Q16_16
 from rfverify.oracle.class_changes import ClassChange
 from tests.support import assert_agree, checked, grown, need, outcomes, saved, stand_in
@@ -109,7 +109,9 @@ def test_a_driver_does_not_round_to_float32_for_the_code(target, runner, old, ne
 
 
 def test_a_class_change_that_is_no_near_tie_fails_though_the_bits_agree(monkeypatch):
-    monkeypatch.setattr("rfverify.harness.trials.class_changes", lambda *_: [ClassChange(0, 0, 1, None)])
+    monkeypatch.setattr(
+        "rfverify.harness.engine.trials.class_changes", lambda *_: [ClassChange(0, 0, 1, None)]
+    )
     need("icarus")
     report = checked("verify", saved(stumps("vote", [(0, 1)])), "--target", "verilog", "--runner", "icarus")
     assert report["exit_code"] == 1

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from rfverify.harness.stumps import stumps
+from rfverify.harness.engine.stumps import stumps
 from tests.support import ROOT, checked, fitted_forest, grown, need, rfverify, saved, stand_in
 
 

@@ -13,11 +13,11 @@ from rfverify.generators.languages import LANGUAGES
 from rfverify.generators.lowering.plain_trees import plain_trees
 from rfverify.generators.lowering.program import lower
 from rfverify.generators.lowering.pruning import pruned
-from rfverify.harness.planning import for_emitted_code
-from rfverify.harness.trials import Trial
+from rfverify.harness.engine.planning import for_emitted_code
+from rfverify.harness.engine.trials import Trial
 from rfverify.model.numbers import FLOAT64
-from rfverify.oracle.regions import Domain
-from rfverify.oracle.samples import plan_samples
+from rfverify.oracle.witnesses.plan import plan_samples
+from rfverify.oracle.witnesses.regions import Domain
 from tests.oracle.test_witnesses import built, small_forest
 from tests.support import checked, rfverify, saved
 

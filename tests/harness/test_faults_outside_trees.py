@@ -13,8 +13,8 @@ import rfverify
 from rfverify.generators.languages import LANGUAGES
 from rfverify.generators.lowering import interface
 from rfverify.generators.lowering.program import Program
-from rfverify.harness.stumps import stumps
-from rfverify.harness.trials import Trial
+from rfverify.harness.engine.stumps import stumps
+from rfverify.harness.engine.trials import Trial
 from rfverify.model.numbers import number_format
 from rfverify.oracle.constants import exported
 from rfverify.runners.base import WrongConstant
@@ -222,7 +222,7 @@ def test_a_mutant_of_the_majority_is_killed():
 def test_the_default_run_fails_a_generator_whose_majority_is_one_short(monkeypatch):
     need("gcc")
     monkeypatch.setattr(Program, "majority", property(lambda program: max(1, len(program.roots) // 2)))
-    monkeypatch.setattr("rfverify.harness.shrink._SECONDS", 0)
+    monkeypatch.setattr("rfverify.harness.failures.shrink._SECONDS", 0)
     report = checked("run", "--target", "c", "--mode", "vote", "--examples", 4, "--seed", 1)
     assert {one["numbers"]: one["status"] for one in report["results"]} == {
         "float64": "pass",

@@ -8,10 +8,10 @@ import pytest
 
 from rfverify.common.options import MODES, VOTE_LAYOUTS, CodeOptions
 from rfverify.generators.lowering.program import Comparison
+from rfverify.harness.engine.stumps import stumps
+from rfverify.harness.engine.trials import Trial
 from rfverify.harness.mutation import mutate
 from rfverify.harness.mutation.mutant import set_fields
-from rfverify.harness.stumps import stumps
-from rfverify.harness.trials import Trial
 from rfverify.model.numbers import FLOAT64, Q16_16
 from rfverify.oracle.ports import from_bits
 from tests.support import (

@@ -11,15 +11,15 @@ import pytest
 
 from rfverify.common.errors import MissingTool
 from rfverify.common.options import CodeOptions
-from rfverify.harness.explain import explain
+from rfverify.harness.engine.trials import Outcome, Trial
+from rfverify.harness.failures.explain import explain
+from rfverify.harness.failures.shrink import shrink
 from rfverify.harness.report import Result
-from rfverify.harness.shrink import shrink
-from rfverify.harness.trials import Outcome, Trial
 from rfverify.model.numbers import number_format
-from rfverify.oracle.regions import Domain
-from rfverify.oracle.samples import plan_samples
-from rfverify.oracle.seeded_draws import drawer
-from rfverify.oracle.strategies import forests
+from rfverify.oracle.drawing.seeded_draws import drawer
+from rfverify.oracle.drawing.strategies import forests
+from rfverify.oracle.witnesses.plan import plan_samples
+from rfverify.oracle.witnesses.regions import Domain
 from rfverify.runners.tools import Tool
 from tests.audit.programs import COMMAND, audited, causes, write_program
 from tests.petri.nets import TWO_TREES

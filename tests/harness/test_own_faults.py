@@ -10,13 +10,14 @@ from types import ModuleType
 import pytest
 
 from rfverify.generators.languages import LANGUAGES
-from rfverify.harness import build_pool, run
-from rfverify.harness.backends import choose_backends
+from rfverify.harness.commands import run
+from rfverify.harness.engine import build_pool
+from rfverify.harness.engine.backends import choose_backends
+from rfverify.harness.engine.stumps import BOTH_SIDES, stumps
+from rfverify.harness.engine.trials import Trial
 from rfverify.harness.report import Report
 from rfverify.harness.settings import Settings
-from rfverify.harness.stumps import BOTH_SIDES, stumps
 from rfverify.harness.tally import Tally
-from rfverify.harness.trials import Trial
 from rfverify.model.numbers import FLOAT64
 from tests.support import ROOT, checked, need, rfverify, saved, stand_in
 

@@ -6,8 +6,8 @@ from itertools import product
 import pytest
 
 from rfverify.common.options import MODES, SHAPES
-from rfverify.harness.build_pool import BuildPool
-from rfverify.harness.trials import Outcome
+from rfverify.harness.engine.build_pool import BuildPool
+from rfverify.harness.engine.trials import Outcome
 from rfverify.runners.icarus import IcarusRunner
 from rfverify.runners.tools import Tool
 from tests.support import checked, need

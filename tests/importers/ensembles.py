@@ -5,11 +5,11 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from rfverify.harness.importer_check import compare
+from rfverify.harness.fidelity.importer_check import compare
 from rfverify.importers.loading import load_model
 from rfverify.oracle.reference import evaluate
-from rfverify.oracle.regions import Domain
-from rfverify.oracle.samples import plan_samples
+from rfverify.oracle.witnesses.plan import plan_samples
+from rfverify.oracle.witnesses.regions import Domain
 
 RANDOM = np.random.default_rng(0)
 COUNT = 300

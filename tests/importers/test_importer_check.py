@@ -12,9 +12,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
 
 import rfverify
-from rfverify.harness.importer_check import check_importer, compare
+from rfverify.harness.fidelity.importer_check import check_importer, compare
 from rfverify.harness.report import Report
-from rfverify.importers import xgboost_models
+from rfverify.importers.libraries import xgboost_models
 from rfverify.importers.loading import load_model
 from rfverify.oracle.reference import evaluate
 from tests.importers.ensembles import FRAME, POSITIVE, TARGET, TARGETS, X, assert_agrees, inputs_of

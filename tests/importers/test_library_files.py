@@ -15,7 +15,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import rfverify
 from rfverify.common.errors import InputError
-from rfverify.harness.importer_check import compare
+from rfverify.harness.fidelity.importer_check import compare
 from rfverify.importers.loading import load_model
 from tests.importers.ensembles import FRAME, HOLED, TARGET, TARGETS, X
 

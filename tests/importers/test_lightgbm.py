@@ -13,7 +13,7 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 import rfverify
 from rfverify.common.errors import InputError
 from rfverify.front.cli.main import cli
-from rfverify.importers import lightgbm_trees
+from rfverify.importers.libraries import lightgbm_trees
 from tests.importers.drawn_models import code_answers
 from tests.importers.ensembles import (
     FRAME,

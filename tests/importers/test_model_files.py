@@ -10,7 +10,7 @@ import pytest
 
 from rfverify.common import reading
 from rfverify.common.errors import InputError, MalformedForest
-from rfverify.importers import node_table
+from rfverify.importers.files import node_table
 from rfverify.importers.loading import load_model
 from rfverify.model import forest_file
 from rfverify.model.forest import Forest

@@ -18,7 +18,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import rfverify
 from rfverify.front.cli.main import cli
-from rfverify.harness.stumps import stumps
+from rfverify.harness.engine.stumps import stumps
 from rfverify.samples.loading import load_samples
 
 # 103 lies on the threshold, and the scaler's rounding decides its side.

@@ -41,8 +41,8 @@ from sklearn.tree import DecisionTreeRegressor
 
 import rfverify
 from rfverify.common.errors import InputError
+from rfverify.harness.commands.verify import verify
 from rfverify.harness.settings import Settings
-from rfverify.harness.verify import verify
 from rfverify.importers.loading import load_model
 from rfverify.oracle.reference import evaluate
 from tests.importers.pipeline_support import (

@@ -12,8 +12,8 @@ from tuiml.utils.serialization import save_model
 import rfverify
 from rfverify import InputError, MalformedForest
 from rfverify.importers.loading import load_model
-from rfverify.oracle.regions import Domain
-from rfverify.oracle.samples import plan_samples
+from rfverify.oracle.witnesses.plan import plan_samples
+from rfverify.oracle.witnesses.regions import Domain
 
 X = np.random.default_rng(0).normal(size=(60, 3)) * [1, 1e-3, 250] + [0, 0.1, 1e4]
 TARGET = X[:, 0] + X[:, 1] * 1e3 + X[:, 2] / 250

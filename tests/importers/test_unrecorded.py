@@ -17,9 +17,9 @@ from xgboost import XGBClassifier, XGBRegressor
 
 import rfverify
 from rfverify import InputError
-from rfverify.harness.importer_check import check_importer
+from rfverify.harness.fidelity.importer_check import check_importer
 from rfverify.harness.report import Report
-from rfverify.importers import xgboost_models
+from rfverify.importers.libraries import xgboost_models
 from rfverify.importers.loading import load_model
 from rfverify.samples.loading import load_samples
 from tests.importers.drawn_models import code_answers

@@ -11,7 +11,7 @@ from xgboost import XGBClassifier, XGBRegressor, XGBRFClassifier, XGBRFRegressor
 
 import rfverify
 from rfverify.common.errors import InputError
-from rfverify.importers import xgboost_models, xgboost_trees
+from rfverify.importers.libraries import xgboost_models, xgboost_trees
 from rfverify.importers.loading import load_model
 from tests.importers.ensembles import (
     FRAME,

@@ -9,7 +9,7 @@ from hypothesis import given
 
 from rfverify import Forest, InputError, MalformedForest, strategies
 from rfverify.common.errors import CannotHold
-from rfverify.harness.stumps import stumps
+from rfverify.harness.engine.stumps import stumps
 from rfverify.model.capacity import require_room
 from rfverify.model.forest_file import dump_forest, parse_forest
 from rfverify.model.numbers import FLOAT32, Q16_16, number_format

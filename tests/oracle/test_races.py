@@ -5,12 +5,12 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from rfverify.harness.planning import plan_for_model
-from rfverify.harness.stumps import stumps
+from rfverify.harness.engine.planning import plan_for_model
+from rfverify.harness.engine.stumps import stumps
 from rfverify.model.numbers import number_format
-from rfverify.oracle.coverage import measure
 from rfverify.oracle.reference import as_model_values, evaluate, path
-from rfverify.oracle.regions import Domain
+from rfverify.oracle.witnesses.coverage import measure
+from rfverify.oracle.witnesses.regions import Domain
 from tests.support import fitted_forest, grown
 
 

@@ -7,14 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rfverify import Forest, InputError, load, strategies
-from rfverify.harness.stumps import stumps
+from rfverify.harness.engine.stumps import stumps
 from rfverify.model.numbers import FLOAT32, FLOAT64, Q16_16, FixedFormat, number_format
 from rfverify.oracle.class_changes import class_changes
 from rfverify.oracle.hold import held_samples
 from rfverify.oracle.ports import carried, from_bits, nearest, to_bits
 from rfverify.oracle.reference import evaluate
-from rfverify.oracle.regions import Domain
-from rfverify.oracle.samples import plan_samples
+from rfverify.oracle.witnesses.plan import plan_samples
+from rfverify.oracle.witnesses.regions import Domain
 from tests.support import fitted, specified
 
 FORMATS = [FLOAT64, FLOAT32, Q16_16, number_format("q4.3"), number_format("q24.24")]

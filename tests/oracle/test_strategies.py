@@ -15,13 +15,13 @@ from rfverify.generators.lowering.plain_trees import depth as depth_of
 from rfverify.generators.lowering.plain_trees import plain_trees
 from rfverify.generators.lowering.program import lower
 from rfverify.generators.lowering.pruning import pruned
-from rfverify.harness import run
+from rfverify.harness.commands import run
 from rfverify.model.capacity import require_room
 from rfverify.model.numbers import FLOAT64, Q16_16, number_format
+from rfverify.oracle.drawing.seeded_draws import drawer
 from rfverify.oracle.reference import Walker, evaluate
-from rfverify.oracle.regions import Domain, Regions
-from rfverify.oracle.samples import plan_samples
-from rfverify.oracle.seeded_draws import drawer
+from rfverify.oracle.witnesses.plan import plan_samples
+from rfverify.oracle.witnesses.regions import Domain, Regions
 
 
 @cache
@@ -178,7 +178,7 @@ def test_every_field_fault_that_a_small_forest_can_show_is_provoked():
 
 def test_a_key_gives_the_same_forest_in_another_process_with_other_modules():
     script = (
-        "from rfverify.oracle.seeded_draws import drawer; from rfverify.strategies import forests;"
+        "from rfverify.oracle.drawing.seeded_draws import drawer; from rfverify.strategies import forests;"
         "print(drawer(forests('vote'))('7').digest)"
     )
     elsewhere = subprocess.run(

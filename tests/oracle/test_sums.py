@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import rfverify
 from rfverify import CannotHold, Forest, strategies
 from rfverify.generators.lowering.program import lower
-from rfverify.harness.stumps import stumps
+from rfverify.harness.engine.stumps import stumps
 from rfverify.model.forest_file import dump_forest
 from rfverify.model.numbers import number_format
 from rfverify.oracle.class_changes import class_changes

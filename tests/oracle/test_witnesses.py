@@ -9,15 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rfverify import Forest, strategies
-from rfverify.harness.stumps import stumps
+from rfverify.harness.engine.stumps import stumps
 from rfverify.model.numbers import FLOAT32, FLOAT64, Q16_16, FixedFormat, number_format
-from rfverify.oracle import bulk
-from rfverify.oracle.coverage import measure
 from rfverify.oracle.ports import nearest
 from rfverify.oracle.reference import combine, evaluate
-from rfverify.oracle.regions import Domain
-from rfverify.oracle.samples import plan_samples
-from rfverify.oracle.steering import steer
+from rfverify.oracle.witnesses import bulk
+from rfverify.oracle.witnesses.coverage import measure
+from rfverify.oracle.witnesses.plan import plan_samples
+from rfverify.oracle.witnesses.regions import Domain
+from rfverify.oracle.witnesses.steering import steer
 from tests.support import checked, fitted_forest, grown, rfverify, saved
 
 UINT8 = number_format("uint8")

@@ -4,10 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rfverify.model.forest import Forest
+from rfverify.oracle.drawing.strategies import forests, samples
 from rfverify.oracle.petri.game import Game, Marking, Unplayable
 from rfverify.oracle.petri.net import build_net
 from rfverify.oracle.reference import evaluate
-from rfverify.oracle.strategies import forests, samples
 from tests.petri.nets import EDGES, THREE_TREES, bits, chain, edge_inputs, edited
 
 

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from rfverify.common.errors import CannotHold
 from rfverify.model.meaning import Meaning
+from rfverify.oracle.drawing.strategies import forests
 from rfverify.oracle.petri.guards import ANYTHING, Span, at_most, more_than, narrowed
 from rfverify.oracle.petri.invariants import merged, never_enabled, violations
 from rfverify.oracle.petri.net import Net, Transition, build_net
-from rfverify.oracle.strategies import forests
 from tests.petri.nets import EDGES, THREE_TREES, chain, edge_inputs, edited, holds
 from tests.support import grown
 

@@ -19,7 +19,7 @@ def plant(monkeypatch, fault):
         return edited(net, 0, *fault(net.transitions[0]))
 
     # In this order, or the harness could import the fault and keep it.
-    monkeypatch.setattr("rfverify.harness.net.build_net", faulty)
+    monkeypatch.setattr("rfverify.harness.commands.net.build_net", faulty)
     monkeypatch.setattr("rfverify.oracle.petri.net.build_net", faulty)
 
 

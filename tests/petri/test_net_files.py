@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 from rfverify.front.net.cpn import cpn_file
 from rfverify.front.net.ml import real
+from rfverify.oracle.drawing.strategies import forests, samples
 from rfverify.oracle.petri.net import build_net
 from rfverify.oracle.reference import evaluate
-from rfverify.oracle.strategies import forests, samples
 from tests.petri.nets import EDGES, THREE_TREES, bits, chain, edge_inputs
 from tests.support import rfverify, saved
 

@@ -14,10 +14,10 @@ from hypothesis import strategies as st
 import rfverify
 from rfverify.common.options import MODES, CodeOptions
 from rfverify.generators.languages import LANGUAGES, plc
-from rfverify.harness.stumps import BOTH_SIDES, stumps
-from rfverify.harness.trials import Trial
+from rfverify.harness.engine.stumps import BOTH_SIDES, stumps
+from rfverify.harness.engine.trials import Trial
 from rfverify.model.numbers import FLOAT32, FLOAT64, number_format
-from rfverify.oracle.seeded_draws import drawer
+from rfverify.oracle.drawing.seeded_draws import drawer
 from rfverify.runners.plc import StError, compile_source, plain_text
 from tests import support
 from tests.plc.sources import block

@@ -6,8 +6,8 @@ from typing import get_args
 import pytest
 
 from rfverify.generators.languages import LANGUAGES
-from rfverify.harness.stumps import BOTH_SIDES, stumps
-from rfverify.harness.trials import Trial
+from rfverify.harness.engine.stumps import BOTH_SIDES, stumps
+from rfverify.harness.engine.trials import Trial
 from rfverify.model.numbers import FLOAT64
 from rfverify.runners.plc import compile_source
 from rfverify.runners.plc.portability import Pitfall, message
@@ -59,6 +59,6 @@ def test_emitted_code_must_be_portable_and_a_users_own_need_not_be(monkeypatch):
     text = trial.files(LANGUAGES["st"])["forest.st"]
     looped = {"forest.st": text.replace("  y := 0;", "  FOR class_index := 1 TO 1 DO y := 0; END_FOR;")}
     assert_agree(outcomes("st", "st", [replace(trial, sources=looped)]))
-    monkeypatch.setattr("rfverify.harness.trials.render", lambda *_: looped)
+    monkeypatch.setattr("rfverify.harness.engine.trials.render", lambda *_: looped)
     (outcome,) = outcomes("st", "st", [trial])
     assert message("single_pass") in outcome.error.log

@@ -6,14 +6,14 @@ from itertools import product
 import numpy as np
 import pytest
 
-from rfverify.harness.backends import choose_backends
-from rfverify.harness.build_pool import BuildPool
+from rfverify.harness.engine.backends import choose_backends
+from rfverify.harness.engine.build_pool import BuildPool
+from rfverify.harness.engine.trials import Trial
 from rfverify.harness.proof.circuit import Circuit
 from rfverify.harness.proof.errors import Deadline
 from rfverify.harness.proof.sets import EVERYTHING, NOTHING, Sets
 from rfverify.harness.proof.synthesis import synthesis_build
 from rfverify.harness.settings import Settings
-from rfverify.harness.trials import Trial
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FixedFormat
 from tests.proof.cores import netlist_of

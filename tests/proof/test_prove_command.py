@@ -10,11 +10,11 @@ import pytest
 
 from rfverify.common.options import CodeOptions
 from rfverify.generators.languages import LANGUAGES
-from rfverify.harness.backends import choose_backends
-from rfverify.harness.build_pool import BuildPool
+from rfverify.harness.engine.backends import choose_backends
+from rfverify.harness.engine.build_pool import BuildPool
+from rfverify.harness.engine.trials import Trial
 from rfverify.harness.proof import core
 from rfverify.harness.settings import Settings
-from rfverify.harness.trials import Trial
 from rfverify.model.numbers import Q16_16, FixedFormat
 from rfverify.runners.fpga import ICE40
 from rfverify.runners.ghdl import GhdlRunner

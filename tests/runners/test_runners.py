@@ -11,11 +11,11 @@ from rfverify import Forest
 from rfverify.common.errors import MissingTool
 from rfverify.common.options import MODES, VOTE_LAYOUTS, CodeOptions
 from rfverify.generators.languages import LANGUAGES
-from rfverify.harness.stumps import BOTH_SIDES, stumps
-from rfverify.harness.trials import Trial
+from rfverify.harness.engine.stumps import BOTH_SIDES, stumps
+from rfverify.harness.engine.trials import Trial
 from rfverify.model.numbers import FLOAT32, FLOAT64, number_format
+from rfverify.oracle.drawing.seeded_draws import drawer
 from rfverify.oracle.ports import from_bits
-from rfverify.oracle.seeded_draws import drawer
 from rfverify.runners.registry import all_runners
 from rfverify.runners.tools import Tool
 from rfverify.strategies import forests

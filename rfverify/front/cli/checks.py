@@ -63,7 +63,7 @@ def parse_shard(context: click.Context, parameter: click.Parameter, value: str) 
 @shared.verdict_options
 def run(modes: list[str], shapes: list[str], examples: int, shard: tuple[int, int], **options: Any) -> None:
     """Check the targets on forests drawn at random."""
-    from rfverify.harness.run import run
+    from rfverify.harness.commands.run import run
 
     modes, shapes = _chosen("mode", modes, MODES), _chosen("shape", shapes, SHAPES)
     if options["seed"] is None:
@@ -91,7 +91,7 @@ def run(modes: list[str], shapes: list[str], examples: int, shard: tuple[int, in
 )
 def verify(shipped: Path | None, **options: Any) -> None:
     """Check the code for one model, on every split and on your samples."""
-    from rfverify.harness.verify import verify
+    from rfverify.harness.commands.verify import verify
 
     if options["expected"] is not None and not options["samples"]:
         raise click.UsageError("--expected names columns of --samples")
@@ -132,8 +132,8 @@ def mutate(mutants: int, **options: Any) -> None:
 @shared.verdict_options
 def replay(case: Path, saved_sources: bool, command: str | None, **options: Any) -> None:
     """Run a saved failure again."""
-    from rfverify.harness.cases import load_case
-    from rfverify.harness.replay import replay
+    from rfverify.harness.commands.replay import replay
+    from rfverify.harness.failures.cases import load_case
 
     shared.conclude(
         lambda settings: replay(load_case(case), settings, saved_sources=saved_sources, command=command),
@@ -147,7 +147,7 @@ def replay(case: Path, saved_sources: bool, command: str | None, **options: Any)
 @shared.verdict_options
 def doctor(**options: Any) -> None:
     """List the runners, and try each that is installed."""
-    from rfverify.harness.doctor import doctor
+    from rfverify.harness.commands.doctor import doctor
 
     shared.conclude(doctor, options)
 

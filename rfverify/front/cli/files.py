@@ -27,7 +27,7 @@ from rfverify.front.cli import options as shared
 @click.option("--check", is_flag=True, help="Write nothing, and exit with 1 if the folder holds other code.")
 def emit(testbench: bool, check: bool, **options: Any) -> None:
     """Write the code to ship."""
-    from rfverify.harness.emit import emit, write_or_check
+    from rfverify.harness.commands.emit import emit, write_or_check
 
     if not options["targets"]:
         raise click.UsageError("emit needs --target")

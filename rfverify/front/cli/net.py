@@ -37,7 +37,7 @@ def net(net_file: Path | None, traces: int, **options: Any) -> None:
     """Prove the invariants of a model's Petri net; trace, export or draw it."""
     from rfverify.common.writing import write_files
     from rfverify.front.net.files import exporter
-    from rfverify.harness.net import check_net
+    from rfverify.harness.commands.net import check_net
     from rfverify.oracle.petri.net import build_net
 
     reports = [options[f"{kind}_file"] for kind in ("json", "html", "junit")]

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 from rfverify.common.arrays import Floats
 from rfverify.front.net.xml import add, document
-from rfverify.harness.net import trace
+from rfverify.harness.commands.net import trace
 from rfverify.model.forest import Forest
 from rfverify.oracle.petri.game import Game
 from rfverify.oracle.petri.guards import can_hold

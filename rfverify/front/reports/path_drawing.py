@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rfverify.common.text import counted
+from rfverify.harness.failures.turns import condition
 from rfverify.harness.report import Failure
-from rfverify.harness.turns import condition
 from rfverify.model.forest import Forest
 from rfverify.oracle.petri.text import leaf_text
 

@@ -12,12 +12,12 @@ from rfverify.common.errors import CannotHold, InputError, MissingTool
 from rfverify.generators.languages import LANGUAGES
 from rfverify.harness.audit.edited import GENERATOR, spec_of
 from rfverify.harness.audit.evidence import AuditJob
-from rfverify.harness.backends import first_installed
-from rfverify.harness.build_pool import BuildPool
+from rfverify.harness.engine.backends import first_installed
+from rfverify.harness.engine.build_pool import BuildPool
+from rfverify.harness.engine.trials import Trial
 from rfverify.harness.provenance import without_own_folders
 from rfverify.harness.report import Report
 from rfverify.harness.settings import Settings
-from rfverify.harness.trials import Trial
 from rfverify.model.meaning import Meaning
 from rfverify.model.numbers import FLOAT32, FLOAT64, FixedFormat
 from rfverify.oracle.links import linked

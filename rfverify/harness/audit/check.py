@@ -20,19 +20,19 @@ from rfverify.harness.audit.references import choose_reference, floored, referen
 from rfverify.harness.audit.reporting import report_diagnosis, report_steering
 from rfverify.harness.audit.subjects import COMMAND, Subject, find_subject
 from rfverify.harness.audit.verdict import verdict
-from rfverify.harness.build_pool import BuildPool
-from rfverify.harness.cases import Case
-from rfverify.harness.planning import for_emitted_code
+from rfverify.harness.engine.build_pool import BuildPool
+from rfverify.harness.engine.planning import for_emitted_code
+from rfverify.harness.failures.cases import Case
 from rfverify.harness.report import Failure, Report, Result, describe_model
 from rfverify.harness.settings import Settings
 from rfverify.importers.loading import Model
 from rfverify.model.capacity import require_room
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT32, FLOAT64, FixedFormat
-from rfverify.oracle.coverage import measure
 from rfverify.oracle.readings import as_compared
-from rfverify.oracle.regions import Domain
-from rfverify.oracle.steering import champions, steer
+from rfverify.oracle.witnesses.coverage import measure
+from rfverify.oracle.witnesses.regions import Domain
+from rfverify.oracle.witnesses.steering import champions, steer
 from rfverify.runners.base import WrongConstant
 from rfverify.runners.foreign.base import Code
 from rfverify.runners.foreign.registry import ADAPTERS

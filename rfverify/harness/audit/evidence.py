@@ -11,7 +11,7 @@ from rfverify.common.arrays import Flags, Floats
 from rfverify.harness.audit.edited import GENERATOR
 from rfverify.harness.audit.inputs import INTERIOR
 from rfverify.harness.audit.subjects import COMMAND
-from rfverify.harness.trials import differing
+from rfverify.harness.engine.trials import differing
 from rfverify.importers.folding import fold_float32_cast
 from rfverify.model.forest import Forest
 from rfverify.model.meaning import Link
@@ -19,7 +19,7 @@ from rfverify.model.numbers import FLOAT32, FLOAT64, FixedFormat, NumberFormat
 from rfverify.oracle.links import Reals, linked
 from rfverify.oracle.ports import nearest
 from rfverify.oracle.reference import as_model_values, evaluate
-from rfverify.oracle.steering import Contributions
+from rfverify.oracle.witnesses.steering import Contributions
 from rfverify.runners.foreign.base import Code
 
 # No error of more than this share of the sum is rounding. Leaves of three bits err by half as much.

@@ -41,7 +41,7 @@ from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT32, FLOAT64
 from rfverify.oracle.ports import nearest
 from rfverify.oracle.reference import Walker, combine
-from rfverify.oracle.regions import Domain
+from rfverify.oracle.witnesses.regions import Domain
 from rfverify.runners.foreign.registry import ADAPTERS
 
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from rfverify.common.arrays import Floats
 from rfverify.harness.audit.constants import SourceConstant
-from rfverify.harness.planning import RANDOM_SAMPLES
+from rfverify.harness.engine.planning import RANDOM_SAMPLES
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT64, FixedFormat, NumberFormat
-from rfverify.oracle.effects import Effects
 from rfverify.oracle.ports import carried, nearest
-from rfverify.oracle.regions import Domain
-from rfverify.oracle.samples import SamplePlan, plan_samples
+from rfverify.oracle.witnesses.effects import Effects
+from rfverify.oracle.witnesses.plan import SamplePlan, plan_samples
+from rfverify.oracle.witnesses.regions import Domain
 
 INTERIOR = 64
 _MOST_CONSTANT_SAMPLES = 8_000

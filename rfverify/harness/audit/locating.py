@@ -11,13 +11,13 @@ import numpy as np
 from rfverify.common.arrays import Flags, Floats, Indices
 from rfverify.common.text import counted
 from rfverify.harness.audit.evidence import Evidence
+from rfverify.harness.failures.turns import condition, wrong_turn
 from rfverify.harness.report import Divergence
-from rfverify.harness.turns import condition, wrong_turn
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT32, FixedFormat
 from rfverify.oracle.reference import Walker, path
-from rfverify.oracle.regions import Domain
-from rfverify.oracle.steering import decides
+from rfverify.oracle.witnesses.regions import Domain
+from rfverify.oracle.witnesses.steering import decides
 
 _EXAMINED, _SUSPECTS = 200, 2_000
 # The narrower the fault, the earlier: a tie goes to the first.

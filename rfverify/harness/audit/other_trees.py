@@ -21,7 +21,7 @@ from rfverify.harness.audit.causes import ANOTHER_FIT, MORE_TREES, Fault, FaultS
 from rfverify.harness.audit.fault_models import FaultModels
 from rfverify.harness.audit.inputs import INTERIOR
 from rfverify.oracle.ports import nearest
-from rfverify.oracle.regions import Domain
+from rfverify.oracle.witnesses.regions import Domain
 
 _PAIRS, _FEWEST_PAIRS, _FEWEST_IN_A_TREE = 1_500, 12, 8
 _SAME_JUMP = 2e-3

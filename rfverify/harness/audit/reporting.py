@@ -8,11 +8,11 @@ import numpy as np
 from rfverify.common.arrays import Flags
 from rfverify.harness.audit.evidence import Evidence
 from rfverify.harness.audit.findings import KINDS, Diagnosis, Finding
-from rfverify.harness.explain import differences
+from rfverify.harness.failures.explain import differences
 from rfverify.harness.report import Failure, Report
 from rfverify.model.numbers import FLOAT64
 from rfverify.oracle.reference import as_model_values
-from rfverify.oracle.steering import Steering
+from rfverify.oracle.witnesses.steering import Steering
 
 
 def report_diagnosis(report: Report, diagnosis: Diagnosis, findings: list[Finding]) -> None:

@@ -13,7 +13,7 @@ from rfverify.harness.audit.locating import RowFaults
 from rfverify.importers.folding import fold_float32_cast
 from rfverify.model.numbers import FLOAT32, FLOAT64
 from rfverify.oracle.ports import nearest
-from rfverify.oracle.regions import Domain
+from rfverify.oracle.witnesses.regions import Domain
 
 # A fault is blamed on the whole forest only if it shows in more rows than this, which typing errors could explain.
 FEW_ROWS = 3

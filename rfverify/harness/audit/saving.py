@@ -10,10 +10,10 @@ from rfverify.harness.audit.edited import GENERATOR
 from rfverify.harness.audit.evidence import AuditJob
 from rfverify.harness.audit.inputs import INTERIOR
 from rfverify.harness.audit.subjects import COMMAND
-from rfverify.harness.cases import Case, read_sources, reading_case, save_case
+from rfverify.harness.engine.trials import Trial
+from rfverify.harness.failures.cases import Case, read_sources, reading_case, save_case
 from rfverify.harness.report import Report, to_plain
 from rfverify.harness.settings import Settings
-from rfverify.harness.trials import Trial
 from rfverify.model.numbers import FLOAT64, number_format
 from rfverify.runners.foreign.base import Code
 from rfverify.runners.foreign.feature_types import as_integer_type, feature_type

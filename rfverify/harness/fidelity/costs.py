@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from rfverify.common.arrays import Floats
+from rfverify.harness.fidelity.importer_check import compare, model_answers
 from rfverify.harness.fidelity.judge import Judge
-from rfverify.harness.importer_check import compare, model_answers
 from rfverify.harness.report import Cost, Report
 from rfverify.model.numbers import FLOAT64, NumberFormat
 from rfverify.oracle.reference import as_model_values

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from rfverify.harness.fidelity.importer_check import link_tolerance
 from rfverify.harness.fidelity.judge import Judge, label
-from rfverify.harness.importer_check import link_tolerance
 from rfverify.harness.report import Failure, Report
 from rfverify.samples.recorded import Recorded
 

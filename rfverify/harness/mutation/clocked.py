@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from rfverify.common.options import CodeOptions
 from rfverify.generators.languages import Language
+from rfverify.harness.engine.trials import Trial
 from rfverify.harness.mutation.tables import small_forest
-from rfverify.harness.trials import Trial
 from rfverify.model.numbers import NumberFormat
-from rfverify.oracle.regions import Domain
-from rfverify.oracle.samples import plan_samples
+from rfverify.oracle.witnesses.plan import plan_samples
+from rfverify.oracle.witnesses.regions import Domain
 
 MISSING_STAGE, BROKEN_HANDSHAKE = "missing register stage", "broken handshake"
 

@@ -12,16 +12,16 @@ from rfverify.common.options import CodeOptions
 from rfverify.generators.hardware.datapath import Mean, datapath
 from rfverify.generators.lowering.cascades import Limits, cascades
 from rfverify.generators.lowering.program import Program, lower
+from rfverify.harness.engine.stumps import BOTH_SIDES, stumps
+from rfverify.harness.engine.trials import Trial
 from rfverify.harness.mutation.mutant import HARDWARE, Edit, Mutant, set_fields
-from rfverify.harness.stumps import BOTH_SIDES, stumps
-from rfverify.harness.trials import Trial
 from rfverify.model.capacity import require_room
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT32, FLOAT64, FixedFormat, IntegerFormat, NumberFormat
-from rfverify.oracle.effects import Effects
 from rfverify.oracle.ports import carried, nearest
-from rfverify.oracle.races import Race
 from rfverify.oracle.reference import Walker, evaluate
+from rfverify.oracle.witnesses.effects import Effects
+from rfverify.oracle.witnesses.races import Race
 
 TIE, RECIPROCAL, NARROW = "tie to the highest class", "multiply by 1/T", "narrow accumulator or counter"
 CUTOFF, SUM_TYPE, LINK, LINK_DIVISOR = (

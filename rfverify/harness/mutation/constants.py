@@ -6,9 +6,9 @@ import numpy as np
 
 from rfverify.common.options import CodeOptions
 from rfverify.generators.languages import LANGUAGES
+from rfverify.harness.engine.stumps import stumps
+from rfverify.harness.engine.trials import Trial
 from rfverify.harness.mutation.mutant import Edit, Mutant, set_fields
-from rfverify.harness.stumps import stumps
-from rfverify.harness.trials import Trial
 from rfverify.model.numbers import NumberFormat
 from rfverify.oracle.constants import exported
 

@@ -12,25 +12,25 @@ import numpy as np
 
 from rfverify.common.arrays import Floats, Indices
 from rfverify.common.errors import CannotHold
-from rfverify.harness.backends import Backend, choose_backends
-from rfverify.harness.build_pool import BuildPool
+from rfverify.harness.engine.backends import Backend, choose_backends
+from rfverify.harness.engine.build_pool import BuildPool
+from rfverify.harness.engine.planning import plan_for_model
+from rfverify.harness.engine.trials import Outcome, Trial
 from rfverify.harness.mutation.clocked import CLOCKED_FAULTS, ClockedFault, clocked_trial
 from rfverify.harness.mutation.combining import exposed_mutants, exposing_trials, kinds_for
 from rfverify.harness.mutation.constants import constant_mutants
 from rfverify.harness.mutation.mutant import HARDWARE, Mutant
 from rfverify.harness.mutation.nodes import node_mutants
 from rfverify.harness.mutation.tables import table_mutants
-from rfverify.harness.planning import plan_for_model
 from rfverify.harness.report import Failure, Report, describe_model
 from rfverify.harness.settings import Settings
 from rfverify.harness.tally import Tally
-from rfverify.harness.trials import Outcome, Trial
 from rfverify.importers.loading import Model
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import NumberFormat
 from rfverify.oracle.ports import carried, nearest
 from rfverify.oracle.reference import Walker
-from rfverify.oracle.regions import Domain
+from rfverify.oracle.witnesses.regions import Domain
 from rfverify.runners.base import WrongConstant
 from rfverify.runners.streams import BrokenStream
 

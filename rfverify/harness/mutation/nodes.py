@@ -25,8 +25,8 @@ from rfverify.generators.lowering.program import (
 )
 from rfverify.harness.mutation.mutant import Mutant, set_cells, set_fields
 from rfverify.model.numbers import FixedFormat
-from rfverify.oracle.ranges import Box, Range, between, exactly, meet
-from rfverify.oracle.regions import ABOVE, AT, BELOW, NAN, WELL_ABOVE, Regions
+from rfverify.oracle.witnesses.ranges import Box, Range, between, exactly, meet
+from rfverify.oracle.witnesses.regions import ABOVE, AT, BELOW, NAN, WELL_ABOVE, Regions
 
 _OPERATORS = {
     "<": operator.lt,

@@ -10,12 +10,12 @@ import numpy as np
 
 from rfverify.common.options import CodeOptions
 from rfverify.generators.lowering.program import Constant
+from rfverify.harness.engine.trials import Trial
 from rfverify.harness.mutation.mutant import SOFTWARE, Mutant, set_fields
-from rfverify.harness.trials import Trial
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import NumberFormat
-from rfverify.oracle.regions import Domain
-from rfverify.oracle.samples import plan_samples
+from rfverify.oracle.witnesses.plan import plan_samples
+from rfverify.oracle.witnesses.regions import Domain
 
 NARROW_INDEX, LOST_END = "table index one bit too narrow", "table's last value lost"
 

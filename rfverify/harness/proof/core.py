@@ -8,14 +8,14 @@ import numpy as np
 
 from rfverify.common.text import counted
 from rfverify.generators.hardware.streams import Timing, is_clocked, read_timing
-from rfverify.harness.backends import Backend
-from rfverify.harness.build_pool import BuildPool
+from rfverify.harness.engine.backends import Backend
+from rfverify.harness.engine.build_pool import BuildPool
+from rfverify.harness.engine.trials import Outcome, Trial
 from rfverify.harness.proof.admission.design import admit
 from rfverify.harness.proof.equivalence import Equivalence
 from rfverify.harness.proof.errors import Deadline, NotProved, WrongPorts
 from rfverify.harness.proof.netlist import Netlist
 from rfverify.harness.proof.synthesis import synthesis_build
-from rfverify.harness.trials import Outcome, Trial
 from rfverify.model.numbers import FixedFormat
 from rfverify.oracle.constants import exported
 from rfverify.runners.base import Build, WrongConstant

@@ -9,20 +9,20 @@ from rfverify.common.errors import InputError, MissingTool
 from rfverify.generators.languages import LANGUAGES, Language
 from rfverify.generators.languages.choices import chosen_languages
 from rfverify.generators.languages.spec import read_spec
-from rfverify.harness.backends import Backend, find_tools, first_installed
-from rfverify.harness.build_pool import BuildPool
-from rfverify.harness.explain import explain
-from rfverify.harness.planning import plan_for_model
+from rfverify.harness.engine.backends import Backend, find_tools, first_installed
+from rfverify.harness.engine.build_pool import BuildPool
+from rfverify.harness.engine.planning import plan_for_model
+from rfverify.harness.engine.trials import Trial
+from rfverify.harness.failures.explain import explain
+from rfverify.harness.failures.shrink import shrink
 from rfverify.harness.proof.core import ProofResult, Prover
 from rfverify.harness.provenance import without_own_folders
 from rfverify.harness.report import Failure, Report, Result, describe_model
 from rfverify.harness.settings import Settings
-from rfverify.harness.shrink import shrink
 from rfverify.harness.tally import Tally
-from rfverify.harness.trials import Trial
 from rfverify.importers.loading import Model
 from rfverify.model.capacity import require_room
-from rfverify.oracle.regions import Domain
+from rfverify.oracle.witnesses.regions import Domain
 from rfverify.runners.fpga import PARTS, described
 from rfverify.runners.process import ToolError
 from rfverify.runners.tools import Found

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from rfverify.generators.languages import Language
-from rfverify.harness.build_pool import BuildPool
-from rfverify.harness.trials import Trial
+from rfverify.harness.engine.build_pool import BuildPool
+from rfverify.harness.engine.trials import Trial
 from rfverify.runners.base import Build, Unit
 from rfverify.runners.tools import Found
 

@@ -16,6 +16,7 @@ from rfverify.common.arrays import Flags, Floats
 from rfverify.common.errors import InputError
 from rfverify.common.reading import one_line
 from rfverify.importers.imported import Imported, transformed
+from rfverify.importers.libraries.sklearn_parts import name_of
 from rfverify.importers.pipelines import scalers
 from rfverify.importers.pipelines.tables import (
     UNSEEN,
@@ -26,7 +27,6 @@ from rfverify.importers.pipelines.tables import (
     unchecked,
 )
 from rfverify.importers.pipelines.tracing import Column, Trace
-from rfverify.importers.sklearn_parts import name_of
 from rfverify.model.forest import Forest
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
 from rfverify.common.errors import InputError
-from rfverify.importers.sklearn_parts import class_path, is_plain, name_of, require_fitted
+from rfverify.importers.libraries.sklearn_parts import class_path, is_plain, name_of, require_fitted
 
 # A scaler's fitted values, one for each column, and whether they are factors.
 _SKLEARN = {"scale_": True, "mean_": False, "center_": False, "min_": False}

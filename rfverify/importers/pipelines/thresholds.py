@@ -11,8 +11,8 @@ from rfverify.common.arrays import Floats
 from rfverify.common.errors import InputError
 from rfverify.importers.folding import fold_transform
 from rfverify.importers.imported import Imported, Parts
+from rfverify.importers.libraries.sklearn_parts import name_of
 from rfverify.importers.pipelines.front import running_steps
-from rfverify.importers.sklearn_parts import name_of
 from rfverify.model.forest import Forest
 
 

@@ -29,9 +29,9 @@ from sklearn.utils import _safe_indexing, get_tags
 from rfverify.common.arrays import Flags, Floats
 from rfverify.common.errors import InputError
 from rfverify.importers.folding import fold_float32_cast
+from rfverify.importers.libraries.sklearn_parts import is_plain, name_of, require_fitted, steps_of
 from rfverify.importers.pipelines import scalers
 from rfverify.importers.pipelines.tables import UNSEEN, RawColumn, dense, is_missing, label_indices
-from rfverify.importers.sklearn_parts import is_plain, name_of, require_fitted, steps_of
 from rfverify.importers.split_sets import require_plain_category
 
 Feed = Callable[[Floats], Any]

@@ -1,0 +1,1 @@
+"""The commands that take one file each. `audit`, `mutate` and `prove` have folders of their own."""

@@ -1,0 +1,218 @@
+"""`rfverify run`: random forests, well-formed and malformed, through the targets."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, pairwise
+
+from rfverify.common.errors import InputError, MalformedForest
+from rfverify.common.options import MODES, SHAPES
+from rfverify.harness.commands.net import hold_against_net
+from rfverify.harness.engine.backends import Backend, by_format, choose_backends
+from rfverify.harness.engine.build_pool import BuildPool
+from rfverify.harness.engine.planning import for_emitted_code
+from rfverify.harness.engine.trials import Trial
+from rfverify.harness.failures.cases import saved_cases
+from rfverify.harness.report import Failure, Report
+from rfverify.harness.settings import Settings
+from rfverify.harness.tally import Tally
+from rfverify.model.forest import Forest
+from rfverify.model.numbers import FLOAT64, IntegerFormat, NumberFormat, number_format
+from rfverify.model.rules import RULES
+from rfverify.oracle.drawing.malformed import malformed_tables
+from rfverify.oracle.drawing.seeded_draws import drawer
+from rfverify.oracle.drawing.strategies import Extreme, extreme_forests, forests
+from rfverify.oracle.witnesses.coverage import measure
+from rfverify.oracle.witnesses.plan import plan_samples
+from rfverify.oracle.witnesses.regions import Domain
+
+# The per-class layout has a copy of each tree for each class, so it goes to the forests where that is cheap.
+_PER_CLASS_NODES = 400
+_EXAMPLES_PER_ROUND = 400
+# The default shape has the most turns: most users ship it, and a clocked core takes five times as long to simulate.
+_TURNS = (*SHAPES, *[SHAPES[0]] * 4)
+# So many forests, from the first, meet each shape, and the default one in both layouts.
+FULL_TURN = len(SHAPES) + 1
+_SECOND_SIMULATOR_ONE_IN = 20
+_INTEGERS, _INTEGERS_ONE_IN = number_format("int16"), 6
+# Left to chance, most runs would lack some extreme in some shape. So these rounds of `_TURNS` open with one in each
+# shape. They are slow to simulate, so each goes only to the modes whose code it strains.
+_EXTREMES: dict[tuple[str, int], Extreme] = {
+    ("vote", 2): "trees",
+    ("vote", 4): "classes",
+    ("soft_vote", 4): "classes",
+    ("average", 2): "trees",
+    ("average", 4): "depth",
+}
+
+
+def run(
+    settings: Settings,
+    *,
+    examples: int,
+    modes: Sequence[str] = MODES,
+    shapes: Sequence[str] = SHAPES,
+    shard: tuple[int, int] = (1, 1),
+) -> Report:
+    """A forest is named by the seed, its mode, its number format and its index, and by nothing else."""
+    indices = range(shard[0] - 1, examples, shard[1])
+    if not indices:
+        raise InputError(f"shard {shard[0]}/{shard[1]} has none of the {examples} examples")
+    # Any language has the default shape. With one other shape, `all` means the languages that have it.
+    first_shape = min(shapes, key=SHAPES.index)
+    backends = choose_backends(replace(settings, code=replace(settings.code, shape=first_shape)))
+    present = [backend for backend in backends if not backend.missing]
+    second_simulators = _second_simulators(settings, present)
+    in_integers = [] if settings.numbers else _in_integers(present, second_simulators)
+    backends, present = backends + in_integers, present + in_integers
+    report = Report("run", settings.seed)
+    saved = _saved_failures(settings, present, modes)
+    share = indices[: max(FULL_TURN, len(indices) // _SECOND_SIMULATOR_ONE_IN)]
+    given = {backend: share if backend in second_simulators else indices for backend in present}
+    whole = indices[: max(FULL_TURN, len(indices) // _INTEGERS_ONE_IN)]
+    given |= dict.fromkeys(in_integers, whole)
+    total = len(modes) * sum(map(len, given.values())) + sum(len(some) for _, some in saved)
+    tally, coverage = Tally(report, backends, modes, total=total), Counter[str]()
+
+    def work(
+        drawn: dict[NumberFormat, list[tuple[int, Forest]]],
+    ) -> Iterator[tuple[Trial, Sequence[Backend]] | None]:
+        for numbers, takers in by_format(backends).items():
+            for index, forest in drawn[numbers]:
+                trial = _random_trial(forest, numbers, settings, index, coverage)
+                if numbers == FLOAT64:
+                    hold_against_net(report, trial, settings)
+                yield from _in_shapes(trial, [one for one in takers if index in given[one]], shapes, index)
+            yield None
+
+    # Hypothesis looks into other modules as it draws, and would meet one that a worker has half imported.
+    # So it draws only between calls of `check`, when no worker is busy.
+    with BuildPool(settings) as builds:
+        for start in range(0, len(indices), _EXAMPLES_PER_ROUND):
+            some = indices[start : start + _EXAMPLES_PER_ROUND]
+            drawn = {
+                numbers: _draw(
+                    settings.seed, modes, numbers, [one for one in some if one in given[takers[0]]]
+                )
+                for numbers, takers in by_format(backends).items()
+            }
+            tally.check(builds, chain(saved if start == 0 else (), [None], work(drawn)))
+        _check_malformed(report, settings.seed, range(shard[0] - 1, max(2 * examples, len(RULES)), shard[1]))
+        tally.save_failures(builds)
+    if any(result.samples for result in report.results):
+        report.sections["coverage"] = dict(coverage)
+    if share != indices:
+        report.notes += (
+            f"{name}, a second simulator, ran the first {len(share):,} of each mode's {len(indices):,} forests; "
+            f"--runner {name} gives it all."
+            for name in dict.fromkeys(backend.runner.name for backend in second_simulators)
+        )
+    if saved:
+        report.sections["saved_failures"] = {"tried": len(saved)}
+    if shard != (1, 1):
+        report.sections["shard"] = f"{shard[0]}/{shard[1]}"
+    return report
+
+
+def _second_simulators(settings: Settings, present: Sequence[Backend]) -> list[Backend]:
+    """Those whose target has an earlier one, unless the user asked for them by name or with flags."""
+    return [
+        backend
+        for earlier, backend in pairwise(present)
+        if backend.language is earlier.language
+        and backend.language.is_hardware
+        and backend.runner.name.lower() not in map(str.lower, settings.runners)
+        and not backend.flags
+    ]
+
+
+def _in_integers(present: Sequence[Backend], second_simulators: Sequence[Backend]) -> list[Backend]:
+    """Integer code is written otherwise, so it gets forests too. A plugin's own driver may take no integers."""
+    return [
+        replace(backend, numbers=_INTEGERS)
+        for backend in present
+        if backend not in second_simulators and type(backend.runner).__module__.startswith("rfverify.")
+    ]
+
+
+def _saved_failures(
+    settings: Settings, backends: Sequence[Backend], modes: Sequence[str]
+) -> list[tuple[Trial, list[Backend]]]:
+    work = []
+    for number, case in enumerate(saved_cases(settings.out)):
+        trial = case.trial.renamed(f"saved_{number}")
+        takers = [
+            backend
+            for backend in backends
+            if (backend.language.name, backend.numbers) == (case.target, trial.numbers)
+        ]
+        # Someone else's code says nothing about ours, so only `replay` runs it.
+        if takers and trial.sources is None and trial.forest.aggregation in modes:
+            work.append((trial, takers))
+    return work
+
+
+def _draw(
+    seed: int, modes: Sequence[str], numbers: NumberFormat, indices: Sequence[int]
+) -> list[tuple[int, Forest]]:
+    usual = {mode: drawer(forests(mode, numbers=numbers, version=3)) for mode in modes}
+
+    def draw(mode: str, index: int) -> Forest:
+        round_number, turn = divmod(index, len(_TURNS))
+        extreme = _EXTREMES.get((mode, round_number)) if turn < len(SHAPES) else None
+        if (mode, index) == ("vote", 0) and isinstance(numbers, IntegerFormat):
+            extreme = (
+                "race"  # Integer C stops at a majority, and by chance one run in ten would not test that.
+            )
+        by_key = drawer(extreme_forests(mode, numbers, extreme)) if extreme else usual[mode]
+        return by_key(f"{seed}/{mode}/{numbers.name}/{index}")
+
+    return [(index, draw(mode, index)) for mode in modes for index in indices]
+
+
+def _random_trial(
+    forest: Forest, numbers: NumberFormat, settings: Settings, index: int, totals: Counter[str]
+) -> Trial:
+    mode = forest.aggregation
+    per_class = index % 2 and forest.row_count * forest.meaning.sum_count <= _PER_CLASS_NODES
+    code = replace(
+        settings.code, name=f"drawn_{mode}_{index}", layout="per-class" if per_class else "per-tree"
+    )
+    plan = for_emitted_code(plan_samples(forest, Domain(numbers), seed=index), code.layout, index)
+    coverage = measure(plan.regions, plan.witnesses, plan.samples)
+    if not coverage.is_complete:
+        raise AssertionError(
+            f"the samples do not cover {mode} forest {index} of seed {settings.seed} in {numbers.name}"
+        )
+    totals.update(coverage.counts())
+    return Trial(forest, numbers, plan.samples, code)
+
+
+def _in_shapes(
+    trial: Trial, backends: Sequence[Backend], shapes: Sequence[str], index: int
+) -> Iterator[tuple[Trial, Sequence[Backend]]]:
+    """Every target gets every forest: in the shape whose turn it is, or in its first if it lacks that one."""
+    turns = [shape for shape in _TURNS if shape in shapes]
+    turn = turns[index % len(turns)]
+    takers: dict[str, list[Backend]] = {}
+    for backend in backends:
+        own = [shape for shape in backend.language.shapes if shape in shapes]
+        takers.setdefault(turn if turn in own else own[0], []).append(backend)
+    for shape, some in takers.items():
+        yield trial.with_code(replace(trial.code, shape=shape)), some
+
+
+def _check_malformed(report: Report, seed: int, indices: range) -> None:
+    draws = [drawer(malformed_tables(rule)) for rule in RULES]
+    refused = 0
+    for index in indices:
+        rule, fields = draws[index % len(RULES)](f"{seed}/malformed/{index}")
+        try:
+            Forest(**fields)
+            verdict = "was accepted"
+        except MalformedForest as error:
+            verdict = f"was refused as: {error}" if error.rule != rule else ""
+        if verdict:
+            report.failures.append(Failure(f"malformed table {index} breaks the rule {rule} and {verdict}"))
+        refused += not verdict
+    report.sections["malformed"] = {"tried": len(indices), "refused": refused}

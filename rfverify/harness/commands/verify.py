@@ -1,0 +1,178 @@
+"""`rfverify verify`: one model through the targets, on its witnesses and the user's samples."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rfverify.common.errors import CannotHold, InputError
+from rfverify.common.options import CodeOptions
+from rfverify.generators.languages import LANGUAGES
+from rfverify.generators.languages.spec import CodeSpec
+from rfverify.generators.lowering.program import lower
+from rfverify.generators.render import render, render_task
+from rfverify.harness.commands.drift import drift
+from rfverify.harness.engine.backends import Backend, by_format, choose_backends
+from rfverify.harness.engine.build_pool import BuildPool
+from rfverify.harness.engine.planning import plan_for_model
+from rfverify.harness.engine.trials import Trial
+from rfverify.harness.fidelity.costs import report_costs
+from rfverify.harness.fidelity.importer_check import check_importer
+from rfverify.harness.fidelity.judge import Judge
+from rfverify.harness.fidelity.recorded import check_recorded
+from rfverify.harness.report import Failure, Report, describe_model
+from rfverify.harness.settings import Settings
+from rfverify.harness.tally import Tally
+from rfverify.importers.loading import Model
+from rfverify.model.numbers import FLOAT64, NumberFormat, number_format
+from rfverify.oracle.ports import carried, nearest
+from rfverify.oracle.witnesses.coverage import Coverage, measure
+from rfverify.oracle.witnesses.plan import SamplePlan
+from rfverify.oracle.witnesses.regions import Domain, Regions
+from rfverify.samples.loading import Samples
+
+
+def verify(
+    model: Model,
+    settings: Settings,
+    *,
+    samples: Samples | None = None,
+    shipped: Path | None = None,
+) -> Report:
+    """`shipped` is a folder that must hold the code. It names the targets if the settings do not."""
+    if shipped and not (settings.targets or settings.runners):
+        settings = replace(settings, targets=_shipped_targets(shipped, settings.code))
+    backends = choose_backends(settings)
+    present = [backend for backend in backends if not backend.missing]
+    report = Report("verify", settings.seed, describe_model(model.forest), notes=list(model.notes))
+    if shipped:
+        specs = {CodeSpec(backend.language, backend.numbers, settings.code): None for backend in backends}
+        emitted = {
+            spec: render(lower(model.forest, spec.numbers), spec) | render_task(model.forest, spec)
+            for spec in specs
+        }
+        report.failures += (Failure(cause) for cause in drift(shipped, model.forest, emitted))
+        if report.failures:
+            return report
+        names = ", ".join(name for files in emitted.values() for name in files)
+        report.findings.append(f"These files in {shipped} are the code that is emitted today: {names}.")
+    if model.library and not model.own_answers:
+        report.findings.append(
+            "The estimator's own predictions were not compared: its library is missing, or is another release."
+        )
+    tally = Tally(report, backends, [model.forest.aggregation], total=len(present))
+    own_samples = np.zeros((0, model.forest.feature_count)) if samples is None else samples.values
+    by_scores = bool(samples and samples.recorded and samples.recorded.kind == "probability")
+    judge = Judge(
+        model, None if samples is None else samples.values, settings.max_changed, by_scores=by_scores
+    )
+    named = set(map(number_format, settings.numbers))
+    forest, planned, measured = model.forest, list[tuple[SamplePlan, Trial]](), list[NumberFormat]()
+
+    def work() -> Iterator[tuple[Trial, Sequence[Backend]] | None]:
+        for numbers, candidates in by_format(backends).items():
+            if fitting := [one for one in candidates if _has_fit(tally, judge, one, numbers in named)]:
+                measured.append(numbers)
+            if not (
+                takers := [one for one in fitting if _keeps_answers(tally, judge, one, numbers in named)]
+            ):
+                continue
+            slowly = any(backend.runner.is_slow for backend in takers)
+            plan = plan_for_model(
+                forest, Domain(numbers), settings.code.layout, settings.seed, runs_slowly=slowly
+            )
+            fits = carried(own_samples, numbers)
+            everything = np.concatenate([own_samples[fits], plan.samples]) if fits.any() else plan.samples
+            trial = Trial(forest, numbers, everything, settings.code)
+            planned.append((plan, trial))
+            yield trial, takers
+            yield None
+        if measured and samples:
+            report_costs(report, judge, samples, measured)
+        if planned and model.own_answers:
+            plan, trial = planned[-1]
+            check_importer(report, model, nearest(plan.samples, trial.numbers), samples)
+        if samples and samples.recorded:
+            check_recorded(report, judge, samples.recorded)
+
+    with BuildPool(settings) as builds:
+        tally.check(builds, work())
+        tally.save_failures(builds)
+    _report_coverage(report, planned[::-1])
+    if not samples and (narrow := [numbers.name for numbers in measured if numbers != FLOAT64]):
+        report.findings.append(
+            f"Without --samples, what {' and '.join(narrow)} would change in your data is not known."
+        )
+    return report
+
+
+def _has_fit(tally: Tally, judge: Judge, backend: Backend, is_named: bool) -> bool:
+    """Whether the backend's format holds the model. If not, it is marked refused."""
+    try:
+        judge.require_fit(backend.numbers, hardware=backend.language.is_hardware)
+    except CannotHold as refusal:
+        tally.refuse(backend, judge.model.forest, str(refusal))
+        tally.results[backend, judge.model.forest.aggregation].required |= is_named
+        return False
+    return True
+
+
+def _keeps_answers(tally: Tally, judge: Judge, backend: Backend, is_named: bool) -> bool:
+    """Count the samples that the backend's format changes, and say whether its code is still to be checked.
+
+    With too many, a backend fails if it or its format `is_named`, and one that merely is installed is refused.
+    """
+    forest, numbers = judge.model.forest, backend.numbers
+    objection = judge.objection(numbers, hardware=backend.language.is_hardware)
+    if objection and not (backend.required or is_named):
+        tally.refuse(backend, forest, objection)
+        return False
+    result = tally.results[backend, forest.aggregation]
+    if judge.may_change(numbers):
+        changes = judge.changes(numbers)
+        result.changed, result.max_changed = len(changes.changed), judge.allowed
+        result.near_ties, result.left_out = len(changes.near_ties), int((~changes.fits).sum())
+    if objection:
+        result.note = objection
+        if Failure(objection) not in tally.report.failures:
+            tally.report.failures.append(Failure(objection))
+    return True
+
+
+def _shipped_targets(folder: Path, code: CodeOptions) -> list[str]:
+    targets = [
+        name
+        for name, language in LANGUAGES.items()
+        if (folder / language.in_dialect(code.dialect).file_names(code.name)[-1]).exists()
+    ]
+    if not targets:
+        raise InputError(
+            f"{folder} holds no code named {code.name!r}; give its --name and any --dialect, or emit it first"
+        )
+    return targets
+
+
+def _report_coverage(report: Report, planned: Sequence[tuple[SamplePlan, Trial]]) -> None:
+    formats: dict[str, dict[str, Any]] = {}
+    for plan, trial in planned:
+        ran = any(result.samples for result in report.results if result.numbers == trial.numbers.name)
+        coverage = measure(plan.regions, plan.witnesses, trial.samples if ran else trial.samples[:0])
+        formats[trial.numbers.name] = (
+            coverage.counts()
+            | coverage.rows()
+            | {"unreachable_by_format": _unreachable_by_format(trial, coverage), "witnesses": plan.packed}
+        )
+        if ran and not coverage.is_complete:
+            report.failures.append(Failure(f"the samples do not cover the model in {trial.numbers.name}"))
+    if formats:
+        report.sections["coverage"] = next(iter(formats.values())) | {"formats": formats}
+
+
+def _unreachable_by_format(trial: Trial, coverage: Coverage) -> list[int]:
+    """Rows that only the number format puts out of reach."""
+    if not coverage.unreachable or trial.numbers == FLOAT64:
+        return []
+    in_binary64 = {row for row, _ in Regions(trial.forest, Domain()).reachable()}
+    return [row for row in coverage.unreachable if row in in_binary64]

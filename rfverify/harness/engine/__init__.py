@@ -1,0 +1,1 @@
+"""Choose toolchains, make trials, and build and run them."""

@@ -1,0 +1,267 @@
+"""Build and run trials: many to a build, builds side by side, and each failure traced to its own forest."""
+
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Self, TypeVar
+
+import numpy as np
+
+from rfverify.common.errors import CannotHold
+from rfverify.common.text import as_bytes
+from rfverify.generators.constants import exports
+from rfverify.generators.languages import Language
+from rfverify.harness.engine.backends import Backend
+from rfverify.harness.engine.stumps import stump
+from rfverify.harness.engine.trials import Outcome, Trial
+from rfverify.harness.settings import Settings
+from rfverify.model.numbers import NumberFormat
+from rfverify.oracle.constants import Value, exported, wrong_constants
+from rfverify.runners.base import Build, Runner, Unit, WrongConstant
+from rfverify.runners.process import Stopped, ToolError
+from rfverify.runners.tools import Found
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+_BASE_TIMEOUT = 120.0
+_MOST_UNITS = 400
+
+
+class BuildPool:
+    """A context manager. Leaving it, by Ctrl-C too, ends every process and removes every folder."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.stop = threading.Event()
+        self._pool = ThreadPoolExecutor(settings.jobs)
+        self._broken: dict[Backend, ToolError | None] = {}
+        self.wrong_constant: WrongConstant | None = None
+        """The last one that a wrong result hid. An audit may accept that result, within its tolerance."""
+        self._unread: dict[str, set[str]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop.set()
+        self._pool.shutdown(cancel_futures=True)
+
+    def map(self, work: Callable[[T], U], items: Iterable[T]) -> list[U]:
+        return list(self._pool.map(work, items))
+
+    def stream(
+        self, work: Iterable[tuple[Trial, Sequence[Backend]] | None]
+    ) -> Iterator[tuple[Backend, Outcome]]:
+        """Run trials in batches while later ones are still being made. An item of None flushes the batches."""
+        gathered: dict[Backend, list[Trial]] = {}
+        weights: dict[Backend, int] = {}
+        running: dict[Future[list[Outcome]], Backend] = {}
+
+        def start(backends: Iterable[Backend]) -> None:
+            # Long jobs should go first. Runners with the largest batches are the slowest to start.
+            for backend in sorted(backends, key=lambda one: (not one.runner.is_slow, -one.runner.batch_rows)):
+                running[self._pool.submit(self.attempt, backend, gathered.pop(backend))] = backend
+                del weights[backend]
+
+        def collect(down_to: int) -> Iterator[tuple[Backend, Outcome]]:
+            while done := wait(running, None if len(running) > down_to else 0, FIRST_COMPLETED).done:
+                for future in done:
+                    backend = running.pop(future)
+                    yield from ((backend, outcome) for outcome in future.result())
+
+        for item in work:
+            if item is None:
+                start(gathered)
+                continue
+            trial, backends = item
+            for backend in backends:
+                gathered.setdefault(backend, []).append(trial)
+                weights[backend] = weights.get(backend, 0) + trial.weight
+            start(
+                backend
+                for backend in backends
+                if self._is_full(backend, len(gathered[backend]), weights[backend])
+            )
+            yield from collect(down_to=8 * self.settings.jobs)  # Waiting here bounds the memory.
+        start(gathered)
+        yield from collect(down_to=0)
+
+    def _is_full(self, backend: Backend, count: int, weight: int) -> bool:
+        if self.settings.batch_size:
+            return count >= self.settings.batch_size
+        return weight >= backend.runner.batch_rows or count >= _MOST_UNITS
+
+    def attempt(self, backend: Backend, trials: Sequence[Trial], *, culprits: int = 3) -> list[Outcome]:
+        """The trials' outcomes, in order. A failed build is bisected to find up to `culprits` failing forests."""
+        if error := backend.broken or self._broken.get(backend):
+            emitted = [self._emit(backend, trial) for trial in trials]
+            return [one if one.refusal else replace(one, error=error, blamed=False) for one in emitted]
+        outcomes = self.build(backend, trials)
+        failed = [one for one in outcomes if one.error and not isinstance(one.error, WrongConstant)]
+        if failed and (culprits <= 0 or self._is_broken(backend)):
+            return [replace(outcome, blamed=False) for outcome in outcomes]
+        too_big_together = any(outcome.refusal and outcome.commands for outcome in outcomes)
+        if len(trials) == 1 or not (failed or too_big_together):
+            return outcomes
+        halves: list[Outcome] = []
+        for half in (trials[: len(trials) // 2], trials[len(trials) // 2 :]):
+            blamed = sum(1 for outcome in halves if outcome.error and outcome.blamed)
+            halves += self.attempt(backend, half, culprits=culprits - blamed)
+        if failed and not any(one.error and not isinstance(one.error, WrongConstant) for one in halves):
+            # It failed once and then did not. That is still not a pass.
+            return [replace(outcome, blamed=False) for outcome in outcomes]
+        return halves
+
+    def _is_broken(self, backend: Backend) -> bool:
+        """Whether even a stump fails, in which case no forest is to blame and no more builds are worth trying."""
+        if backend not in self._broken:
+            error = self.build(backend, [stump(backend.numbers)])[0].error
+            self._broken[backend] = None if isinstance(error, WrongConstant) else error
+        return self._broken[backend] is not None
+
+    def build(self, backend: Backend, trials: Sequence[Trial]) -> list[Outcome]:
+        """One build in a fresh folder. If it fails, every trial in it has the error."""
+        outcomes = {trial: self._emit(backend, trial) for trial in trials}
+        language = backend.language
+        constants = {
+            trial: exported(trial.forest, trial.numbers, language.name) if backend.reads_constants else {}
+            for trial, outcome in outcomes.items()
+            if not outcome.refusal
+        }
+        units = {
+            trial: Unit(
+                trial.name,
+                outcomes[trial].files,
+                trial.inputs,
+                trial.outputs,
+                trial.code,
+                exports(language, trial.name, values),
+            )
+            for trial, values in constants.items()
+        }
+        if units:
+            files = [file for unit in units.values() for file in unit.files.items()]
+            seconds = sum(map(_seconds_allowed, units))
+            with self.open(files, language, backend.numbers, backend.tools, seconds, backend.flags) as build:
+                build.units, build.strict = list(units.values()), all(one.sources is None for one in units)
+                outcomes |= zip(units, self._run(backend.runner, build, constants), strict=True)
+        return [outcomes[trial] for trial in trials]
+
+    @contextmanager
+    def open(
+        self,
+        files: Iterable[tuple[str, str | bytes]],
+        language: Language,
+        numbers: NumberFormat,
+        tools: Mapping[str, Found],
+        extra_seconds: float,
+        flags: Sequence[str] = (),
+    ) -> Iterator[Build]:
+        """A build with no units yet, in a fresh folder that holds the files."""
+        with tempfile.TemporaryDirectory(prefix="rfverify-") as folder:
+            for name, data in files:
+                with Path(folder, name).open("xb") as file:
+                    file.write(as_bytes(data))
+            timeout = self.timeout(extra_seconds)
+            yield Build(
+                Path(folder), language, numbers, [], tools, timeout, flags, strict=False, stop=self.stop
+            )
+
+    def unread_constants(self) -> list[str]:
+        """A note for each runner that has not shown some exported constants."""
+        return [
+            f"{runner} did not show {', '.join(sorted(names))}, so check the constants with another runner"
+            for runner, names in sorted(self._unread.items())
+        ]
+
+    def timeout(self, extra_seconds: float) -> float:
+        return self.settings.timeout or _BASE_TIMEOUT + extra_seconds
+
+    def _emit(self, backend: Backend, trial: Trial) -> Outcome:
+        """An outcome so far: the files, or why there can be none."""
+        if self.stop.is_set():
+            raise Stopped
+        try:
+            return Outcome(trial, files=trial.files(backend.language))
+        except CannotHold as refusal:
+            return Outcome(trial, refusal=str(refusal))
+
+    def _run(
+        self, runner: Runner, build: Build, constants: Mapping[Trial, Mapping[str, Value]]
+    ) -> list[Outcome]:
+        folder = build.folder
+        try:
+            results = runner.run(build)
+            _require_shapes(build, results)
+            shown = build.shown_constants()
+            outcomes = [
+                self._with_constants(Outcome(trial, got), runner, constants[trial], shown[trial.name])
+                for trial, got in zip(constants, results, strict=True)
+            ]
+        except Stopped:
+            raise
+        except CannotHold as refusal:
+            outcomes = [Outcome(trial, refusal=str(refusal)) for trial in constants]
+        except Exception as error:
+            if _is_our_bug(error, runner):
+                raise
+            failure = error if isinstance(error, ToolError) else ToolError(f"the runner raised {error!r}")
+            outcomes = [Outcome(trial, error=failure) for trial in constants]
+        keep = len(outcomes) == 1 and outcomes[0].failed
+        drivers = {
+            name: (folder / name).read_bytes() for name in build.written if keep and (folder / name).exists()
+        }
+        commands = tuple(command.replace(str(folder), ".") for command in build.commands)
+        return [
+            replace(
+                outcome,
+                files=unit.files,
+                commands=commands,
+                drivers=drivers,
+                footprint=build.footprint,
+            )
+            for outcome, unit in zip(outcomes, build.units, strict=True)
+        ]
+
+    def _with_constants(
+        self, outcome: Outcome, runner: Runner, expected: Mapping[str, Value], shown: Mapping[str, list[str]]
+    ) -> Outcome:
+        """A wrong result says more than a wrong constant, so it is reported first."""
+        if unread := expected.keys() - shown.keys():
+            self._unread.setdefault(runner.name, set()).update(unread)
+        if not (wrong := list(wrong_constants(expected, shown))):
+            return outcome
+        error = WrongConstant(f"the exported {wrong[0]}", "\n".join(wrong[1:]))
+        if not outcome.failed:
+            return Outcome(outcome.trial, error=error)
+        self.wrong_constant = error
+        return outcome
+
+
+def _is_our_bug(error: Exception, runner: Runner) -> bool:
+    """A plugin's bug is its backend's error, and the other backends go on. So is a file that a tool left out."""
+    return type(runner).__module__.startswith("rfverify.") and not isinstance(error, ToolError | OSError)
+
+
+def _seconds_allowed(trial: Trial) -> float:
+    """Many times what the slowest tool needs, since a time-out is a verdict."""
+    forest = trial.forest
+    # A compact core takes clock cycles for every split on a sample's way, and no way has more than all the rows.
+    steps = forest.row_count if trial.code.shape == "compact" else forest.tree_count
+    return (
+        trial.weight / 100 + len(trial.samples) * (steps + forest.feature_count + forest.class_count) / 1_000
+    )
+
+
+def _require_shapes(build: Build, results: Sequence[object]) -> None:
+    """numpy would broadcast a short result over the expected one, and could call it equal."""
+    shapes = [
+        got.shape if isinstance(got, np.ndarray) and got.dtype == np.uint64 else None for got in results
+    ]
+    if shapes != [(unit.samples, unit.outputs) for unit in build.units]:
+        raise ToolError("the runner did not return one uint64 array of samples by outputs for each forest")

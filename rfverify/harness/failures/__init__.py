@@ -1,0 +1,1 @@
+"""Reduce a failure, explain it, and save it."""

@@ -1,0 +1,1 @@
+"""Files that hold models: pickles, skops files, node tables and UBJSON."""

@@ -1,0 +1,1 @@
+"""Each library's models, turned into forests."""

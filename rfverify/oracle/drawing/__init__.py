@@ -1,0 +1,1 @@
+"""Random forests, well-formed and malformed."""

@@ -1,0 +1,1 @@
+"""The samples that expose faults in a forest's code."""

@@ -1,0 +1,255 @@
+"""Witnesses for large trees, found and packed a whole tree at a time.
+
+This is a shortcut for the usual split, which has twins and whose probes all find clearly different leaves within
+a few tries. It decides nothing about the other rows: those are left to the exhaustive search.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rfverify.common.arrays import Flags, Floats, Indices
+from rfverify.model.numbers import FixedFormat
+from rfverify.oracle.witnesses.bounds import SIGNS, Bounds, filled, free_bounds, has_value
+from rfverify.oracle.witnesses.regions import ABOVE, AT, BELOW, NAN, PROBES, WELL_ABOVE, Regions
+
+# Below these counts of splits, the exhaustive search is quick enough and makes about half the samples.
+_LEAST_IN_FOREST, _LEAST_IN_TREE = 10_000, 128
+_LEAST_FOR_SLOW_RUNNERS = 100_000
+_MOST_FEATURES, _MOST_CELLS = 1_000, 10_000_000
+_DESCENTS, _OPEN_BINS_PER_SPLIT = 6, 10
+# The bins that a box tries, counted from the nearest, in rounds of growing size: 0, then -1, then 1 and -2...
+_OFFSETS = np.split(np.array(sorted(range(-64, 64), key=abs)), [1, 2, 4, 8, 16, 32, 64])
+
+
+class Bulk:
+    def __init__(
+        self, regions: Regions, random: np.random.Generator, wanted: Flags, *, runs_slowly: bool = False
+    ) -> None:
+        self._regions, self._random, forest = regions, random, regions.forest
+        self.reachable: Flags = np.zeros(forest.row_count, dtype=np.bool_)
+        """In the trees that were taken, the rows that some input reaches."""
+        self.settled: Flags = ~wanted
+        """Rows that need no other witness."""
+        self.finished: Flags = self.reachable.copy()
+        """Rows that are settled, as are all those under them."""
+        self.contrasts: Flags = np.zeros((forest.row_count, len(PROBES)), dtype=np.bool_)
+        """For each settled split, the probes that can reach it. Each has a sample with a clear difference."""
+        self.samples: Floats = np.zeros((0, forest.feature_count))
+        self.meant_for: dict[int, Indices] = {}
+        """By root, the samples that hold the tree's witnesses."""
+        least = _LEAST_FOR_SLOW_RUNNERS if runs_slowly else _LEAST_IN_FOREST
+        if roots := _large_trees(regions, forest.splits[wanted[forest.splits]], least):
+            self._take(roots)
+
+    def _take(self, roots: list[int]) -> None:
+        regions = self._regions
+        self._at, self._above = (np.clip(edge, -2, regions.top + 2) for edge in (regions.at, regions.above))
+        nan_left = regions.forest.missing_left
+        self._to_left = _ranges(0, self._at[: len(nan_left)], nan_left)
+        self._to_right = _ranges(self._above[: len(nan_left)], regions.top, ~nan_left)
+        self._nearest_leaf = np.array(regions.nearest_leaf)
+        self._place = np.zeros(regions.forest.row_count)
+        """A number that puts a tree's leaves in order from left to right."""
+        bins = _Bins(regions, self._random)
+        homes = {root: self._tree(root, bins) for root in roots}
+        self.samples, spans = filled(regions, bins.bounds[: bins.count], self._random)
+        self.meant_for = {root: np.unique(spans[:, some]) for root, some in homes.items()}
+
+    def _tree(self, root: int, bins: "_Bins") -> Indices:
+        """Settle what can be settled, and return the bins that were used."""
+        forest, effects = self._regions.forest, self._regions.effects
+        levels, rows, boxes = self._reach(root)
+        bins.sort_by(root, len(rows), self._place)
+        settled, homes = self._above[rows] == self._at[rows] + 2, []
+        contrasts = np.zeros((len(rows), len(PROBES)), dtype=np.bool_)
+        for probes, pin in self._pins(rows):
+            pinned = boxes.copy()
+            is_possible = _narrow(pinned, np.arange(len(rows)), forest.feature_index[rows], pin)
+            settled &= is_possible | (AT not in probes)
+            which = np.flatnonzero(is_possible & settled)
+            found, leaves, used = self._pack(rows[which], pinned[which], bins, are_twins=AT in probes)
+            settled[which[~found]], contrasts[which[found, None], probes] = False, True
+            homes.append(used)
+            if AT in probes:  # Twins end in both leaves.
+                self.settled[leaves] = ~effects.is_faint[leaves]
+        self.settled[rows[settled]], self.contrasts[rows[settled]] = True, contrasts[settled]
+        for level in levels[::-1]:
+            below = [child[level] for child in (forest.left_child, forest.right_child)]
+            done = [(one < 0) | self.finished[one] | ~self.reachable[one] for one in below]
+            self.finished[level] = self.settled[level] & done[0] & done[1]
+        return np.concatenate(homes)
+
+    def _pack(
+        self, rows: Indices, boxes: Bounds, bins: "_Bins", *, are_twins: bool
+    ) -> tuple[Flags, Indices, Indices]:
+        """Put a contrast within each box in a bin. Returns which boxes have one, and for those the leaves and bins."""
+        # The leaves are chosen after the bin, since any pair will do and most bins have room for only a few.
+        homes = bins.fitting(
+            boxes, self._regions.forest.feature_index[rows], self._place[rows], are_twins=are_twins
+        )
+        shared = np.flatnonzero(homes >= 0)
+        found, leaves = np.zeros(len(rows), dtype=np.bool_), np.zeros((2, len(rows)), dtype=np.intp)
+        met = np.maximum(bins.bounds[homes[shared]], boxes[shared])
+        found[shared], leaves[:, shared] = self._contrasts(rows[shared], met)
+        bins.narrow(homes[found], met[found[shared]])
+
+        alone = np.flatnonzero(~found)
+        found[alone], leaves[:, alone] = self._contrasts(rows[alone], own := boxes[alone])
+        homes[alone[found[alone]]] = bins.open(own[found[alone]], self._place[leaves[0, alone[found[alone]]]])
+        return found, leaves[:, found], homes[found]
+
+    def _sides(self, rows: Indices) -> tuple[Bounds, Bounds]:
+        return self._to_left.take(rows, axis=0), self._to_right.take(rows, axis=0)
+
+    def _reach(self, root: int) -> tuple[list[Indices], Indices, Bounds]:
+        """The rows that some input reaches, level by level; then the splits among them, and their boxes."""
+        forest, rows, boxes = self._regions.forest, np.array([root]), free_bounds(self._regions, 1)
+        levels, splits, split_boxes = [], [], []
+        while len(rows):
+            levels.append(rows)
+            self.reachable[rows], inner = True, forest.left_child[rows] >= 0
+            splits.append(rows := rows[inner])
+            split_boxes.append(boxes := boxes[inner])
+            children = np.concatenate([forest.left_child[rows], forest.right_child[rows]])
+            step = 0.5 ** len(levels)
+            self._place[children] = np.concatenate([self._place[rows] - step, self._place[rows] + step])
+            boxes, features = np.concatenate([boxes, boxes]), np.tile(forest.feature_index[rows], 2)
+            reached = _narrow(boxes, np.arange(len(boxes)), features, np.concatenate(self._sides(rows)))
+            rows, boxes = children[reached], boxes[reached]
+        return levels, np.concatenate(splits), np.concatenate(split_boxes)
+
+    def _pins(self, rows: Indices) -> list[tuple[list[int], Bounds]]:
+        """What each split's own feature must be in each of its witnesses, and the probes that this brings."""
+        regions, at, above = self._regions, self._at[rows], self._above[rows]
+        pins = [([AT, ABOVE], _ranges(at + 1, at + 1, False))]
+        if isinstance(regions.domain.numbers, FixedFormat):
+            pins.append(
+                (
+                    [],
+                    _ranges(
+                        *np.array([regions.other_sign(row)[:3] for row in rows.tolist()]).reshape(-1, 3).T
+                    ),
+                )
+            )
+        else:
+            pins.append(([NAN], _ranges(np.full(len(rows), regions.top + 2), -2, True)))
+        far = (
+            _ranges(0, at - 2, False),
+            _ranges(above + 2, regions.top, False),
+        )
+        return [*pins, ([BELOW], far[0]), ([WELL_ABOVE], far[1])]
+
+    def _contrasts(self, rows: Indices, boxes: Bounds) -> tuple[Flags, Indices]:
+        """Narrow each box to two clearly different leaves under its split. Returns which have two, and those."""
+        forest, leaves = self._regions.forest, np.zeros((2, len(rows)), dtype=np.intp)
+        found, todo = np.zeros(len(rows), dtype=np.bool_), np.arange(len(rows))
+        for attempt in range(_DESCENTS):
+            if not len(todo):
+                break
+            tried = boxes[todo]
+            left, right = (
+                self._descend(child[rows[todo]], tried, straying=attempt / (2 * _DESCENTS))
+                for child in (forest.left_child, forest.right_child)
+            )
+            good = (left >= 0) & (right >= 0) & self._regions.effects.is_clear(left, right)
+            done, todo = todo[good], todo[~good]
+            found[done], boxes[done], leaves[:, done] = True, tried[good], (left[good], right[good])
+        return found, leaves
+
+    def _descend(self, rows: Indices, boxes: Bounds, straying: float) -> Indices:
+        """Narrow each box to a leaf under its row, mostly the nearest. -1 stands for a box that fits neither side."""
+        forest, walking = self._regions.forest, np.arange(len(rows))
+        while len(walking := walking[(rows[walking] >= 0) & (forest.left_child[rows[walking]] >= 0)]):
+            here = rows[walking]
+            left, right, features = (
+                forest.left_child[here],
+                forest.right_child[here],
+                forest.feature_index[here],
+            )
+            to_left, to_right = (np.maximum(boxes[walking, :, features], side) for side in self._sides(here))
+            is_nearer = self._nearest_leaf[left] <= self._nearest_leaf[right]
+            prefers_left = is_nearer != (self._random.random(len(here)) < straying)
+            may_left, may_right = has_value(to_left.T), has_value(to_right.T)
+            goes_left = may_left & (prefers_left | ~may_right)
+            boxes[walking, :, features] = np.where(goes_left[:, None], to_left, to_right)
+            rows[walking] = np.where(goes_left, left, np.where(may_right, right, -1))
+        return rows
+
+
+def _large_trees(regions: Regions, wanted: Indices, least: int) -> list[int]:
+    forest = regions.forest
+    if len(wanted) < least or forest.feature_count > _MOST_FEATURES:
+        return []
+    trees = regions.effects.trees
+    splits, own = (np.bincount(trees[rows], minlength=forest.tree_count) for rows in (forest.splits, wanted))
+    taken = (own >= _LEAST_IN_TREE) & (splits * forest.feature_count <= _MOST_CELLS)
+    taken[trees[list(forest.set_splits)]] = False
+    return list(forest.tree_roots[taken].tolist())
+
+
+def _ranges(*first_last_nan: ArrayLike) -> Bounds:
+    return np.asarray(np.column_stack(np.broadcast_arrays(*first_last_nan)) * SIGNS.T, dtype=np.int32)
+
+
+def _narrow(boxes: Bounds, which: Indices, features: Indices, ranges: Bounds) -> Flags:
+    """Returns where a value is left."""
+    boxes[which, :, features] = met = np.maximum(boxes[which, :, features], ranges)
+    return has_value(met.T)
+
+
+class _Bins:
+    """A tree is its own index: a box tries the bins that have an input which ends near the box's leaves."""
+
+    def __init__(self, regions: Regions, random: np.random.Generator) -> None:
+        self._regions, self._random, self.count = regions, random, 0
+        self.bounds = free_bounds(regions, 0)
+        self._inputs = np.zeros((0, regions.forest.feature_count))
+        self._values = np.append(regions.points, np.nan)
+        self._open, self._places = np.zeros(0, dtype=np.intp), np.zeros(0)
+
+    def sort_by(self, root: int, splits: int, place: Floats) -> None:
+        """Take up another tree. Only the latest bins are tried, which keeps the time linear."""
+        self._open = np.arange(max(0, self.count - _OPEN_BINS_PER_SPLIT * splits), self.count)
+        starts = np.full(len(self._open), root)
+        self._places = place[self._regions.effects.walker.descend(self._inputs, self._open, starts)]
+
+    def fitting(self, boxes: Bounds, features: Indices, places: Floats, *, are_twins: bool) -> Indices:
+        """For each box a bin of its own that it overlaps, or -1. `features` are those of the boxes' splits."""
+        order = np.argsort(self._places, kind="stable")
+        self._open, self._places = self._open[order], self._places[order]
+        homes, near = np.full(len(boxes), -1), self._places.searchsorted(places)
+        pins, is_taken = boxes[np.arange(len(boxes)), :, features], np.zeros(self.count, dtype=np.bool_)
+        for offsets in _OFFSETS if len(order) else ():
+            todo = np.flatnonzero(homes < 0)
+            which, bins = (
+                todo.repeat(len(offsets)),
+                self._open[(near[todo, None] + offsets).ravel() % len(order)],
+            )
+            # The split's own feature rules out most bins.
+            kept = (
+                has_value(np.maximum(self.bounds[bins, :, features[which]], pins[which]).T) & ~is_taken[bins]
+            )
+            which, bins = which[kept], bins[kept]
+            met = np.maximum(self.bounds.take(bins, axis=0), boxes.take(which, axis=0))
+            fits = np.flatnonzero(has_value(met.swapaxes(0, 1)).all(axis=1))
+            if are_twins:  # At most two features may straddle one gap.
+                fits = fits[(met[fits, 0] == pins[which[fits], :1]).sum(axis=1) <= 2]
+            for partner in (which, bins):
+                fits = fits[np.unique(partner[fits], return_index=True)[1]]
+            homes[which[fits]], is_taken[bins[fits]] = bins[fits], True
+        return homes
+
+    def narrow(self, bins: Indices, boxes: Bounds) -> None:
+        self.bounds[bins], first, last = boxes, boxes[:, 0], -boxes[:, 1]
+        points = first + (last - first) * self._random.random(first.shape, dtype=np.float32)
+        self._inputs[bins] = self._values[np.where(first <= last, points.astype(np.intp) // 2, -1)]
+
+    def open(self, boxes: Bounds, places: Floats) -> Indices:
+        bins = np.arange(self.count, self.count + len(boxes))
+        self.count += len(boxes)
+        if self.count > len(self.bounds):
+            self.bounds = np.resize(self.bounds, (2 * self.count, *self.bounds.shape[1:]))
+            self._inputs = np.resize(self._inputs, (2 * self.count, self._inputs.shape[1]))
+        self.narrow(bins, boxes)
+        self._open, self._places = np.append(self._open, bins), np.append(self._places, places)
+        return bins

@@ -1,0 +1,156 @@
+"""What a set of samples has tested, counted by walking them. It does not take the packing's word."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rfverify.common.arrays import Flags, Floats, Indices
+from rfverify.oracle.ports import nearest
+from rfverify.oracle.reference import Walker
+from rfverify.oracle.witnesses.races import Closeness, closeness, samples_at_once
+from rfverify.oracle.witnesses.regions import PROBES, Regions
+from rfverify.oracle.witnesses.search import Witnesses
+
+_VISITS_AT_ONCE = 200_000
+
+
+@dataclass(frozen=True)
+class Coverage:
+    splits: int
+    """Splits that some input reaches."""
+    splits_tested: int
+    """Those whose turn changed the output on every probe on which their two sides can end in different leaves."""
+    leaves: int
+    leaves_reached: int
+    unreachable: tuple[int, ...]
+    """Rows in a tree that no input reaches, because the splits above them contradict each other."""
+    masked_splits: tuple[int, ...]
+    """Splits with a witness that rounding hid on every input that was tried. They do not count as tested."""
+    masked_leaves: tuple[int, ...]
+    is_complete: bool
+    """The samples did all that the search showed to be possible."""
+    closest_races: Closeness
+
+    def counts(self) -> dict[str, int]:
+        names = ("splits", "splits_tested", "leaves", "leaves_reached")
+        masked = {"splits_masked": len(self.masked_splits), "leaves_masked": len(self.masked_leaves)}
+        return {name: getattr(self, name) for name in names} | masked
+
+    def rows(self) -> dict[str, Any]:
+        """What a report on one model names, under its JSON names."""
+        return {
+            "unreachable_rows": list(self.unreachable),
+            "masked_splits": list(self.masked_splits),
+            "masked_leaves": list(self.masked_leaves),
+        } | ({"closest_races": self.closest_races} if self.closest_races else {})
+
+
+def measure(regions: Regions, witnesses: Witnesses, samples: Floats) -> Coverage:
+    forest, is_split, masked = regions.forest, regions.effects.walker.is_split, witnesses.masked
+    samples = nearest(samples, regions.domain.numbers)
+    samples = samples[regions.domain.holds(samples)]
+    # A large tree is first walked by the samples that are meant for it. Only if those fall short must all be.
+    guided = [_GuidedWalker(witnesses, samples)] if len(witnesses.bulk.samples) and len(samples) else []
+    for walker in (*guided, regions.effects.walker):
+        walk = Walk(regions, samples, walker, thorough=~masked)
+        if (done := _done(walk, witnesses))[witnesses.reachable].all():
+            break
+    splits, leaves = witnesses.reachable & is_split, witnesses.reachable & ~is_split
+    races: Closeness = {}
+    if witnesses.races is not None and len(samples):
+        races = closeness(
+            regions.effects, np.concatenate([witnesses.races, samples[-samples_at_once(forest) :]])
+        )
+
+    def named(flags: Flags) -> tuple[int, ...]:
+        return tuple(np.flatnonzero(flags).tolist())
+
+    return Coverage(
+        splits=int(splits.sum()),
+        splits_tested=int((splits & done & ~masked).sum()),
+        leaves=int(leaves.sum()),
+        leaves_reached=int((leaves & walk.reached).sum()),
+        unreachable=named(forest.reached & ~witnesses.reachable),
+        masked_splits=named(splits & masked),
+        masked_leaves=named(leaves & masked),
+        is_complete=bool(done[witnesses.reachable].all()),
+        closest_races=races,
+    )
+
+
+def _done(walk: "Walk", witnesses: Witnesses) -> Flags:
+    """The rows at which the samples did all that is possible."""
+    row_of = witnesses.regions.row_of
+    # A sample that does what the search called impossible shows the search to be wrong.
+    if (walk.reached & ~witnesses.reachable).any() or (walk.contrasted & ~witnesses.contrasts).any():
+        raise AssertionError(f"the witness search missed an input of {witnesses.regions.forest!r}")
+    achieved = np.where(witnesses.masked[row_of, None], walk.contrasted, walk.shown)
+    done = walk.reached.copy()
+    done[row_of[(achieved < witnesses.contrasts).any(axis=1)]] = False
+    return done
+
+
+class _GuidedWalker(Walker):
+    """It takes a sample that was made in bulk only down the trees that it is meant for."""
+
+    def __init__(self, witnesses: Witnesses, samples: Floats) -> None:
+        super().__init__(witnesses.regions.forest)
+        self._meant_for, in_bulk = witnesses.bulk.meant_for, witnesses.bulk.samples
+        self._others = np.arange(len(in_bulk), witnesses.sample_count)
+        # Other samples may have been put before the witnesses.
+        self._first = int(((samples == in_bulk[0]) | np.isnan(in_bulk[0])).all(axis=1).argmax())
+
+    def blocks(self, count: int) -> Iterator[tuple[Indices, Indices]]:
+        for root in self.forest.tree_roots.tolist():
+            which = self._first + np.concatenate([self._meant_for.get(root, self._others[:0]), self._others])
+            yield which[which < count], np.full(np.count_nonzero(which < count), root)
+
+
+class Walk:
+    """What some samples do at each row.
+
+    Asking the reference about a faint difference is dear, so only in the `thorough` rows is every visit put to it.
+    """
+
+    def __init__(self, regions: Regions, samples: Floats, walker: Walker, *, thorough: Flags) -> None:
+        self._regions, self._samples, self._walker = regions, np.ascontiguousarray(samples), walker
+        forest = regions.forest
+        self.reached: Flags = np.zeros(forest.row_count, dtype=np.bool_)
+        self.reached[forest.tree_roots] = len(samples) > 0
+        self.contrasted: Flags = np.zeros((len(regions.row_of), len(PROBES)), dtype=np.bool_)
+        """For each site and probe, whether a sample brought that probe with different leaves on the two sides."""
+        self.shown: Flags = self.contrasted.copy()
+        """Whether one did so with different outputs."""
+        for which, goals in self._visits():
+            # One visit settles most goals, which spares following the others both ways.
+            chosen = np.full(goals.max() - goals.min() + 1, -1)
+            chosen[goals - goals.min()] = np.arange(len(goals))
+            chosen = chosen[chosen >= 0]
+            self._follow(which[chosen], goals[chosen], np.ones_like(thorough))
+            rest = ~self.shown.take(goals)
+            self._follow(which[rest], goals[rest], thorough)
+
+    def _visits(self) -> Iterator[tuple[Indices, Indices]]:
+        """Bunches of (samples, goals), where a goal is the flat index of a site and a probe."""
+        walker, bunch, size = self._walker, [], 0
+        for which, rows, values in walker.visits(self._samples):
+            self.reached[walker.child(rows, walker.goes_left(rows, values))] = True
+            sites, probes = self._regions.probes_of(rows, values)
+            bunch.append((which, sites * len(PROBES) + probes))
+            if (size := size + len(rows)) > _VISITS_AT_ONCE:
+                yield tuple(np.concatenate(bunch, axis=1))
+                bunch, size = [], 0
+        if bunch:
+            yield tuple(np.concatenate(bunch, axis=1))
+
+    def _follow(self, which: Indices, goals: Indices, evaluated: Flags) -> None:
+        effects, rows = self._regions.effects, self._regions.row_of.take(goals // len(PROBES))
+        taken, other = effects.both_ways(self._samples, which, rows)
+        self.contrasted.put(goals[effects.keys[taken] != effects.keys[other]], True)
+        self.shown.put(goals[effects.is_clear(taken, other)], True)
+        asked = np.flatnonzero(evaluated[rows] & ~self.shown.take(goals))
+        self.shown.put(
+            goals[asked[effects.shows(self._samples, which[asked], taken[asked], other[asked])]], True
+        )

@@ -1,0 +1,107 @@
+"""Seek inputs on which a faint witness changes the output, where the other trees' leaves have masked it."""
+
+from collections.abc import Sequence
+from itertools import chain, repeat
+
+import numpy as np
+
+from rfverify.common.arrays import Flags, Floats, Indices
+from rfverify.oracle.witnesses.effects import CELLS_AT_ONCE
+from rfverify.oracle.witnesses.ranges import Box
+from rfverify.oracle.witnesses.regions import Regions
+from rfverify.oracle.witnesses.search import Witness
+
+# Tries for each witness, round by round. The largest round is repeated while it shows a twentieth of the rest.
+_FIRST_TRIES, _MOST_TRIES = (4, 32), 512
+# A round's tries are cut to the size of the pool, or to this if it is larger.
+_LEAST_ROUND = 1_024
+
+
+def shown(regions: Regions, samples: Floats, which: Indices, rows: Indices) -> Flags:
+    """Whether `rows[i]`, which sample `which[i]` passes, makes a difference to that sample's output."""
+    return regions.effects.shows(samples, which, *regions.effects.both_ways(samples, which, rows))
+
+
+def unmask(
+    regions: Regions, hidden: Sequence[Witness], pool: Floats, random: np.random.Generator
+) -> tuple[Floats, list[Witness]]:
+    """Samples that show some of the witnesses, and the witnesses for which none was found.
+
+    Large leaves absorb a small difference, so each try starts from an input that avoids them. It borrows some
+    features from the pool, which also gives a fixed-point mean another remainder to round.
+    """
+    quiet = _into(regions.bounds([_quiet_box(regions)]), pool[:1])
+    found, budget = [pool[:0]], max(_LEAST_ROUND, len(pool))
+    for wanted in chain(_FIRST_TRIES, repeat(_MOST_TRIES)):
+        before = len(hidden)
+        tries = min(wanted, max(4, budget // before))
+        step = max(1, CELLS_AT_ONCE // (tries * pool.shape[1]))
+        parts, hidden = [hidden[first : first + step] for first in range(0, len(hidden), step)], []
+        # A sample that showed one witness is likely to show others, so half of the tries start from those.
+        shown_some = np.concatenate(found)
+        bases = np.concatenate([np.repeat(quiet, max(1, len(shown_some)), axis=0), shown_some])
+        for part in parts:
+            samples, solved = _attempt(
+                regions, part, _starts(regions, bases, pool, len(part) * tries, random)
+            )
+            found.append(samples)
+            hidden += [part[index] for index in np.flatnonzero(~solved).tolist()]
+        is_largest = tries < wanted or wanted == _MOST_TRIES
+        if not hidden or (is_largest and len(hidden) > 0.95 * before):
+            break
+    return np.unique(np.concatenate(found), axis=0), list(hidden)
+
+
+def _starts(regions: Regions, bases: Floats, pool: Floats, count: int, random: np.random.Generator) -> Floats:
+    """Mixtures of a base, the pool's samples and any points at all. A third are the base itself."""
+    donors = pool[random.integers(len(pool), size=count)]
+    points = np.append(regions.points, ([np.nan] if regions.domain.has_nan else []))
+    donors = np.where(random.random(donors.shape) < 0.25, random.choice(points, donors.shape), donors)
+    is_lent = random.random(donors.shape) < random.uniform(-0.5, 1, (count, 1))
+    return np.where(is_lent, donors, bases[random.integers(len(bases), size=count)])
+
+
+def _attempt(regions: Regions, witnesses: Sequence[Witness], starts: Floats) -> tuple[Floats, Flags]:
+    """Give each witness an equal share of the starts. Returns the samples that show one, and which they show."""
+    index, tries = np.arange(len(starts)), len(starts) // len(witnesses)
+    owners = index // tries
+    rows = np.array([one.row for one in witnesses])[owners]
+    # Every other try may leave the box for the wider scope, and so meet leaves that differ by more.
+    boxes = [box for one in witnesses for box in (one.box, _scope(one))]
+    first = _into(regions.bounds(boxes)[:, 2 * owners + index % tries % 2], starts)
+    good = shown(regions, first, index, rows)
+    # A twin's first sample lies on the threshold, and its second a step above.
+    second, twins = (
+        first.copy(),
+        np.flatnonzero(good & np.array([one.twin is not None for one in witnesses])[owners]),
+    )
+    above = regions.domain.around(regions.forest.threshold[rows[twins]])[1]
+    second[twins, regions.forest.feature_index[rows[twins]]] = above
+    good[twins] = shown(regions, second, twins, rows[twins])
+    solved = np.asarray(good.reshape(-1, tries).any(axis=1))
+    best = (index[::tries] + good.reshape(-1, tries).argmax(axis=1))[solved]
+    return np.concatenate([first[best], second[np.intersect1d(best, twins)]]), solved
+
+
+def _scope(witness: Witness) -> Box:
+    gap = {} if witness.twin is None else {witness.twin: witness.box[witness.twin]}
+    return (witness.scope or {}) | gap
+
+
+def _into(bounds: Floats, samples: Floats) -> Floats:
+    """The nearest samples within the bounds. A NaN that is not allowed is taken for zero."""
+    lowest, highest, allows_nan = bounds
+    return np.asarray(np.clip(np.where(np.isnan(samples) & (allows_nan == 0), 0.0, samples), lowest, highest))
+
+
+def _quiet_box(regions: Regions) -> Box:
+    """Inputs that end in small leaves. Each tree takes its smallest that is left, those with the largest leaf first."""
+    forest = regions.forest
+    sizes, largest = regions.effects.sizes, regions.effects.largest_leaves
+    box: Box = {}
+    for root in forest.tree_roots[np.argsort(-largest, kind="stable")].tolist():
+        least = None
+        for row, narrowed in regions.reachable([root], within=box):
+            if regions.left[row] < 0 and (least is None or sizes[row] < least):
+                least, box = sizes[row], narrowed.copy()
+    return box

@@ -1,0 +1,109 @@
+"""Pack many witnesses into few samples: boxes that overlap share a bin."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rfverify.common.arrays import Floats, Indices
+from rfverify.oracle.witnesses.bounds import SIGNS, Bounds, filled, free_bounds, has_value
+from rfverify.oracle.witnesses.ranges import without_holes
+from rfverify.oracle.witnesses.regions import Regions
+from rfverify.oracle.witnesses.search import Witness
+
+# Only so many of the latest bins are tried, which keeps the time linear in the number of witnesses.
+_OPEN_BINS = 4_096
+_LARGE_BOX = 32
+
+
+def pack(
+    regions: Regions, witnesses: Sequence[Witness], random: np.random.Generator
+) -> tuple[Floats, Indices]:
+    """The samples, and the indices of each witness's first and last. Only twins have two."""
+    boxes = [one.box for one in witnesses]
+    sizes = np.array([len(box) for box in boxes])
+    features = np.fromiter(chain.from_iterable(boxes), np.intp)
+    allowed = chain.from_iterable(map(dict.values, boxes))
+    ranges = (
+        np.fromiter(chain.from_iterable(without_holes(one)[:3] for one in allowed), np.int32).reshape(-1, 3).T
+    )
+    owners = np.repeat(np.arange(len(boxes)), sizes)
+    awkwardness = np.bincount(owners, _clashes(features, ranges, regions.top), len(boxes))
+    is_twin, ends = np.array([one.twin is not None for one in witnesses]), [0, *sizes.cumsum().tolist()]
+    bounds = ranges * SIGNS
+
+    bins, homes = _Bins(regions), np.zeros(len(boxes), dtype=np.intp)
+    # Twins first, since a bin for them costs two samples. Then the awkward first: the rest fit in the gaps.
+    for index in np.lexsort((-awkwardness, ~is_twin)).tolist():
+        part = slice(ends[index], ends[index + 1])
+        feature = witnesses[index].twin
+        straddle = None if feature is None else (feature, boxes[index][feature][0])
+        homes[index] = bins.add(features[part], bounds[:, part], straddle)
+    samples, spans = filled(regions, bins.bounds[:, :, : bins.count].transpose(2, 0, 1), random)
+    return samples, np.stack([spans[0, homes], spans[is_twin.astype(np.intp), homes]])
+
+
+def _clashes(features: Indices, ranges: NDArray[np.int32], top: int) -> Floats:
+    """For each range, about how many of the others it cannot share a sample with."""
+    base = features * (top + 3) + 1  # Lays the features end to end, so that one sort serves them all.
+    low, high = (base + np.clip(bound, -1, top + 1) for bound in ranges[:2])
+    apart = np.sort(high).searchsorted(low) + len(low) - np.sort(low).searchsorted(high, side="right")
+    peers = np.bincount(features)[features]
+    apart = np.minimum(apart - (len(low) - peers), peers)
+    without_nan = np.bincount(features, 1 - ranges[2])[features] / peers
+    return np.asarray(apart * np.where(ranges[2], without_nan, 1))
+
+
+def _fitting(met: Bounds) -> Indices:
+    """The bins in which every feature has a value left."""
+    return np.flatnonzero(has_value(met).all(axis=0))
+
+
+class _Bins:
+    def __init__(self, regions: Regions) -> None:
+        self.count = 0
+        self.free = free_bounds(regions, 1).transpose(1, 2, 0)
+        self.bounds = np.tile(self.free, 32)
+        """By bound, feature and bin."""
+        self.gaps: dict[int, dict[int, list[int]]] = {}
+        """For each bin of twins, the features that straddle each gap."""
+
+    def add(self, features: Indices, wanted: Bounds, straddle: tuple[int, int] | None) -> int:
+        """Put a box in a bin, and return the bin."""
+        # The bin after the last is empty, so something always fits.
+        first, end = max(0, self.count - _OPEN_BINS), self.count + 1
+        bins: Sequence[int]
+        if len(features) <= _LARGE_BOX:
+            bins, open_bins = range(first, end), self.bounds[:, features, first:end]
+        else:  # The deepest ranges rule out most bins, which spares a long path all its others.
+            deepest = np.maximum(
+                self.bounds[:, features[-_LARGE_BOX:], first:end], wanted[:, -_LARGE_BOX:, None]
+            )
+            bins = (first + _fitting(deepest)[-2 * _LARGE_BOX :]).tolist()
+            open_bins = self.bounds[:, features[:, None], bins]
+        met = np.maximum(open_bins, wanted[:, :, None])
+        fitting = _fitting(met)
+        if len(fitting) > 2:  # Prefer the bin that gives up the least freedom.
+            changes = (met.take(fitting, axis=2) != open_bins.take(fitting, axis=2)).sum(axis=(0, 1))
+            fitting = fitting[changes.argsort(kind="stable")]
+        index = int(fitting[0])
+        if straddle:
+            index = next(i for i in fitting.tolist() if self._claim(bins[i], *straddle))
+        self.bounds[:, features, bins[index]] = met[:, :, index]
+        if bins[index] == self.count:
+            self._open()
+        return bins[index]
+
+    def _claim(self, index: int, feature: int, gap: int) -> bool:
+        """Two features can straddle one gap, in opposite directions. A third would mimic one of them."""
+        users = self.gaps.setdefault(index, {}).setdefault(gap, [])
+        if len(users) < 2 and feature not in users:
+            users.append(feature)
+        return feature in users
+
+    def _open(self) -> None:
+        self.count += 1
+        if self.count == self.bounds.shape[2]:
+            more = np.broadcast_to(self.free, (*self.bounds.shape[:2], self.count // 2))
+            self.bounds = np.concatenate([self.bounds, more], axis=2)

@@ -1,0 +1,171 @@
+"""The samples that a forest is checked on: witnesses, telling margins, random and special values, and repeats."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rfverify.common.arrays import Flags, Floats, Indices
+from rfverify.model.forest import Forest
+from rfverify.model.numbers import FixedFormat
+from rfverify.oracle.ports import carried
+from rfverify.oracle.witnesses.bulk import Bulk
+from rfverify.oracle.witnesses.coverage import Walk
+from rfverify.oracle.witnesses.margins import margin_samples
+from rfverify.oracle.witnesses.masking import shown, unmask
+from rfverify.oracle.witnesses.packing import pack
+from rfverify.oracle.witnesses.regions import Domain, Regions
+from rfverify.oracle.witnesses.search import Witness, Witnesses
+
+_REPEATS = 4
+_WORTH_PACKING = 32
+# Of a large forest's samples, only so many lend their values or are searched for duplicates.
+_LATEST = 4_096
+
+
+@dataclass(frozen=True)
+class SamplePlan:
+    regions: Regions
+    witnesses: Witnesses
+    samples: Floats
+
+    @property
+    def packed(self) -> int:
+        """How many of the samples, from the first, are the packed witnesses."""
+        return self.witnesses.sample_count
+
+
+def plan_samples(
+    forest: Forest,
+    domain: Domain,
+    *,
+    seed: int = 0,
+    random_count: int = 8,
+    runs_slowly: bool = False,
+    thorough: bool = False,
+) -> SamplePlan:
+    """If the code `runs_slowly`, a large forest gets a longer search for fewer samples.
+
+    A `thorough` plan searches longer for close races between the classes.
+    """
+    random = np.random.default_rng(seed)
+    regions = Regions(forest, domain)
+    witnesses = Witnesses(
+        regions, Bulk(regions, random, np.ones_like(forest.reached), runs_slowly=runs_slowly)
+    )
+    packed = _witness_samples(witnesses, random)
+    extras = np.concatenate([_special(forest, domain, random), _random(forest, domain, random_count, random)])
+    extras = extras[carried(extras, domain.numbers)]
+    # Code that keeps state shows it when a sample comes twice running, or again after others.
+    repeats = np.repeat(packed[random.permutation(len(packed))[:_REPEATS]], 2, axis=0)
+    latest = packed[-_LATEST:]
+    races = margin_samples(regions.effects, packed, random, thorough=thorough)
+    witnesses.races = races if thorough else None
+    more = np.concatenate([latest, races, extras])
+    return SamplePlan(regions, witnesses, np.concatenate([packed, _distinct(more, len(latest)), repeats]))
+
+
+def further_witnesses(
+    regions: Regions, rows: Flags, earlier: Floats, random: np.random.Generator
+) -> tuple[Floats, Flags]:
+    """Samples for those witnesses of the rows that are not among the earlier samples, and which rows are masked."""
+    witnesses = Witnesses(regions, Bulk(regions, random, rows), earlier)
+    wanted = witnesses.near() + witnesses.far(np.zeros_like(witnesses.contrasts)) + witnesses.open_ends()
+    samples, twins = _showing(witnesses, [], wanted, earlier, random)
+    last, _ = _showing(witnesses, [], witnesses.in_place_of(twins), earlier, random)
+    return np.concatenate([witnesses.bulk.samples, samples, last]), witnesses.masked
+
+
+def _witness_samples(witnesses: Witnesses, random: np.random.Generator) -> Floats:
+    regions, in_bulk = witnesses.regions, witnesses.bulk.samples
+    near, twins = _showing(witnesses, witnesses.near(), [], in_bulk, random)
+    met = Walk(regions, near, regions.effects.walker, thorough=np.zeros_like(witnesses.masked)).shown
+    counted = witnesses.far(met) + witnesses.in_place_of(twins)
+    rest, _ = _showing(witnesses, counted, witnesses.open_ends(near), near, random)
+    samples = np.concatenate([in_bulk, _distinct(np.concatenate([near, rest]))])
+    witnesses.sample_count = len(samples)
+    return samples
+
+
+def _distinct(samples: Floats, earlier: int = 0) -> Floats:
+    """In their order. So many of the first are left out, with all that equal them."""
+    first = {sample.tobytes(): index for index, sample in reversed(list(enumerate(samples)))}
+    return samples[sorted(index for index in first.values() if index >= earlier)]
+
+
+def _showing(
+    witnesses: Witnesses,
+    counted: list[Witness],
+    others: list[Witness],
+    earlier: Floats,
+    random: np.random.Generator,
+) -> tuple[Floats, list[Witness]]:
+    """Samples for the witnesses, and the faint twins that none shows. Other such witnesses make their rows masked.
+
+    Coverage counts the first kind even in a masked row, so their samples are kept though they show nothing.
+    """
+    regions, wanted = witnesses.regions, counted + others
+    if not wanted:
+        return earlier[:0], []
+    first, useful, hidden = _packed(regions, wanted, random, kept=len(counted))
+    parts = [first[useful]]
+    # Packed anew, a witness meets other leaves in the other trees. That is worth it while it shows many.
+    before = sum(one.scope is not None for one in wanted)
+    while _WORTH_PACKING < len(hidden) < 0.95 * before:
+        before = len(hidden)
+        samples, useful, hidden = _packed(regions, hidden, random)
+        parts.append(samples[useful])
+    if hidden:
+        samples, hidden = unmask(regions, hidden, np.concatenate([first, earlier[-_LATEST:]]), random)
+        parts.append(samples)
+    witnesses.masked[[one.row for one in hidden if one.twin is None]] = True
+    return np.concatenate(parts), [one for one in hidden if one.twin is not None]
+
+
+def _packed(
+    regions: Regions, wanted: list[Witness], random: np.random.Generator, kept: int = 0
+) -> tuple[Floats, Indices, list[Witness]]:
+    """Samples for the witnesses, the indices of the useful ones, and the faint witnesses that none shows.
+
+    A sample is useful if it shows a witness, or holds one of the first `kept`.
+    """
+    samples, homes = pack(regions, wanted, random)
+    seen = np.array([one.scope is None for one in wanted])
+    if len(faint := np.flatnonzero(~seen)):
+        rows = np.tile([wanted[index].row for index in faint], 2)
+        seen[faint] = shown(regions, samples, homes[:, faint].ravel(), rows).reshape(2, -1).all(axis=0)
+    useful = np.union1d(homes[:, seen], homes[:, :kept])
+    return samples, useful, [wanted[index] for index in np.flatnonzero(~seen)]
+
+
+def _special(forest: Forest, domain: Domain, random: np.random.Generator) -> Floats:
+    """Each special value in every feature at once, then two mixtures of them."""
+    values = [*domain.ends, 0.0, -0.0, *([np.nan] if domain.has_nan else [])]
+    if not isinstance(domain.numbers, FixedFormat):
+        limits = np.finfo(domain.numbers.name)
+        largest, smallest = min(float(limits.max), domain.largest), float(limits.smallest_subnormal)
+        values += [largest, -largest, smallest, -smallest]
+    alike = np.repeat(np.array(values)[:, None], forest.feature_count, axis=1)
+    return np.concatenate([alike, random.choice(values, (2, forest.feature_count))])
+
+
+def _random(forest: Forest, domain: Domain, count: int, random: np.random.Generator) -> Floats:
+    """Values between each feature's thresholds, and on them as the table gives them.
+
+    A narrower format must round these, which tests that rounding.
+    """
+    ends = [(row, end) for row, pairs in forest.set_splits.items() for pair in pairs for end in pair]
+    rows, cuts = np.concatenate(
+        [np.column_stack([forest.splits, forest.threshold[forest.splits]]), np.reshape(ends, (-1, 2))]
+    ).T
+    features, cuts = forest.feature_index[rows.astype(np.intp)][np.isfinite(cuts)], cuts[np.isfinite(cuts)]
+    order = np.argsort(features, kind="stable")
+    starts = np.searchsorted(features[order], np.arange(forest.feature_count + 1))
+    shape = (count, forest.feature_count)
+    picks = starts[:-1] + (random.random((2, *shape)) * np.diff(starts)).astype(np.intp)
+    first, second = np.append(cuts[order], 0.0)[picks]
+    share = np.where(random.random(shape) < 0.4, 1.0, random.random(shape))
+    with np.errstate(over="ignore"):
+        values = np.where(
+            np.diff(starts) > 0, first * share + second * (1 - share), random.normal(size=shape)
+        )
+    return np.asarray(np.clip(values, *domain.ends))

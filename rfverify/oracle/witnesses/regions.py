@@ -1,0 +1,347 @@
+"""A forest's splits as ranges of inputs, and the search for the inputs on which a split matters."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from rfverify.common.arrays import Flags, Floats, Indices
+from rfverify.model.forest import Forest
+from rfverify.model.numbers import FLOAT64, FixedFormat, NumberFormat
+from rfverify.oracle.readings import as_compared
+from rfverify.oracle.witnesses.effects import Effects
+from rfverify.oracle.witnesses.ranges import (
+    BEYOND,
+    ONLY_NAN,
+    Box,
+    Range,
+    between,
+    exactly,
+    meet,
+    union,
+    without_holes,
+)
+
+PROBES = AT, ABOVE, NAN, BELOW, WELL_ABOVE = range(5)
+"""What a split is tested on: the last value that goes left, the first that goes right, NaN, any value lower than
+the first of these, and any higher than the second. A comparison with either, by any operator, treats all the
+values of one probe alike.
+
+Probes belong to a *site*. Each row is a site. A split on a set has only NaN there, and one more site for each
+*stretch*, which is an interval or a gap: AT is its last value, ABOVE its first, and BELOW any between them.
+
+A split that only parts NaN from the numbers counts as one on a set. Code that cannot name infinity or test for NaN
+compares with zero there, so a stretch ends at zero."""
+FAR_PROBES = [BELOW, WELL_ABOVE]
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The inputs that some code can be given."""
+
+    numbers: NumberFormat = FLOAT64
+    nan: bool = True
+    largest: float = math.inf
+
+    @property
+    def has_nan(self) -> bool:
+        return self.nan and not isinstance(self.numbers, FixedFormat)
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        if isinstance(self.numbers, FixedFormat):
+            return max(self.numbers.lowest, -self.largest), min(self.numbers.highest, self.largest)
+        return -self.largest, self.largest
+
+    @property
+    def sign_change(self) -> float:
+        """The value at which the highest bit changes."""
+        lowest, highest = self.ends
+        return 0.0 if lowest else (highest + 1) / 2
+
+    def holds(self, samples: Floats) -> Flags:
+        lowest, highest = self.ends
+        inside = (samples >= lowest) & (samples <= highest) | np.isnan(samples) & self.has_nan
+        return np.asarray(inside.all(axis=1))
+
+    def around(self, thresholds: Floats) -> tuple[Floats, Floats]:
+        """The last value that goes left and the first that goes right; NaN where there is none."""
+        numbers, (lowest, highest) = self.numbers, self.ends
+        with np.errstate(over="ignore"):
+            if isinstance(numbers, FixedFormat):
+                at = np.floor(thresholds / numbers.quantum) * numbers.quantum
+                above = at + numbers.quantum
+            else:
+                close = thresholds.astype(numbers.name)
+                too_high = close > thresholds
+                at = np.where(too_high, np.nextafter(close, -np.inf), close).astype(np.float64)
+                above = np.where(too_high, close, np.nextafter(close, np.inf)).astype(np.float64)
+        return (
+            np.where(thresholds >= lowest, np.minimum(at, highest), np.nan),
+            np.where(thresholds < highest, np.maximum(above, lowest), np.nan),
+        )
+
+
+class Contrast(NamedTuple):
+    """Inputs that end in leaves of different value on the two sides of a split."""
+
+    box: Box
+    left_leaf: int
+    right_leaf: int
+    is_clear: bool
+    """The leaves differ by more than rounding can hide."""
+
+
+class _Stretches(NamedTuple):
+    """The intervals and gaps of all splits on sets that hold a value of the domain, in order."""
+
+    rows: Indices
+    first: Floats
+    last: Floats
+    is_left: Flags
+
+
+def _stretches(forest: Forest, domain: Domain) -> _Stretches:
+    floating = not isinstance(domain.numbers, FixedFormat)
+    endless = forest.splits[forest.threshold[forest.splits] == math.inf].tolist() if floating else []
+    sets = dict.fromkeys(endless, ((-math.inf, math.inf),)) | dict(forest.set_splits)
+    cells = [
+        (row, low, high, index % 2)
+        for row, pairs in sorted(sets.items())
+        for index, (low, high) in enumerate(pairwise([-math.inf, *chain.from_iterable(pairs), math.inf]))
+    ]
+    rows, low, high, inside = np.array(cells, dtype=np.float64).reshape(-1, 4).T
+    is_left: Flags = inside > 0
+    is_outermost: Flags = np.diff(rows, prepend=-1, append=-1) != 0
+    # An interval has both its ends, and a gap has only the number line's.
+    has_low, has_high = is_left | is_outermost[:-1], is_left | is_outermost[1:]
+    with np.errstate(over="ignore"):
+        first = domain.around(np.where(has_low, np.nextafter(low, -np.inf), low))[1]
+        last = domain.around(np.where(has_high, high, np.nextafter(high, -np.inf)))[0]
+    first[has_low & (low == -np.inf)] = domain.ends[0]
+    kept = (first <= last) & (has_high | (high > -np.inf))
+    stretches = _Stretches(rows[kept].astype(np.intp), first[kept], last[kept], is_left[kept])
+    return _cut_at_zero(stretches, domain) if floating and sets else stretches
+
+
+def _cut_at_zero(stretches: _Stretches, domain: Domain) -> _Stretches:
+    """Cut in two the stretch around zero, in each split that sends all numbers one way."""
+    rows, first, last, is_left = stretches
+    is_cut = ~np.isin(rows, np.intersect1d(rows[is_left], rows[~is_left])) & (first <= 0) & (last > 0)
+    copies = np.repeat(np.arange(len(rows)), 1 + is_cut)
+    cut = _Stretches(rows[copies], first[copies], last[copies], is_left[copies])
+    lower = np.flatnonzero(np.diff(copies) == 0)
+    cut.last[lower], cut.first[lower + 1] = domain.around(np.zeros(1))
+    return cut
+
+
+class Regions:
+    """A forest's splits as ranges of points."""
+
+    def __init__(self, forest: Forest, domain: Domain, score: int | None = None) -> None:
+        forest = as_compared(forest, domain.numbers)
+        self.forest, self.domain = forest, domain
+        self.left, self.right = forest.left_child.tolist(), forest.right_child.tolist()
+        self.feature: list[int] = forest.feature_index.tolist()
+
+        self.effects = Effects(forest, domain.numbers, score)
+
+        at, above = domain.around(forest.threshold)
+        stretches = _stretches(forest, domain)
+        sign_change = np.concatenate(domain.around(np.nextafter([domain.sign_change], -np.inf)))
+        values = np.concatenate([at[forest.splits], above[forest.splits], domain.ends, sign_change])
+        inside = domain.around(stretches.first)[1]
+        values = np.concatenate([values, stretches.first, inside, stretches.last])
+        self.points: Floats = np.unique(values[~np.isnan(values)])
+        self.top = 2 * len(self.points) - 2
+        self._sign_change = self.point_of(domain.sign_change)
+        self.anything: Range = (0, self.top, domain.has_nan, ())
+
+        self.row_of: Indices = np.concatenate([np.arange(forest.row_count), stretches.rows])
+        """Each site's row."""
+        at = np.concatenate([at, stretches.last])
+        above = np.concatenate([above, np.where(stretches.first < stretches.last, stretches.first, np.nan)])
+        self._edges = at, above
+        self.at: list[int] = np.where(np.isnan(at), -BEYOND, 2 * self.points.searchsorted(at)).tolist()
+        self.above: list[int] = np.where(
+            np.isnan(above), BEYOND, 2 * self.points.searchsorted(above)
+        ).tolist()
+        self.nan_left: list[bool] = forest.missing_left.tolist()
+
+        self.stretches: dict[int, list[int]] = {}
+        """For each split on a set, the sites of its stretches."""
+        for site, row in enumerate(stretches.rows.tolist(), forest.row_count):
+            self.stretches.setdefault(row, []).append(site)
+        self._stretch_keys = self._key(stretches.rows, stretches.first)
+        self._is_set = np.isin(np.arange(forest.row_count), stretches.rows)
+        self.goes_left: dict[int, bool] = dict(enumerate(stretches.is_left.tolist(), forest.row_count))
+        """For each stretch's site."""
+        self._set_sides = {row: self._sides_of_set(row) for row in self.stretches}
+
+        self._clear_pairs: dict[tuple[float, float], bool] = {}
+        keys = self.effects.keys.tolist()
+        self._least, self._most, self.nearest_leaf = keys, keys.copy(), [0] * forest.row_count
+        for row in forest.splits[::-1].tolist():
+            left, right = self.left[row], self.right[row]
+            self._least[row] = min(self._least[left], self._least[right])
+            self._most[row] = max(self._most[left], self._most[right])
+            self.nearest_leaf[row] = 1 + min(self.nearest_leaf[left], self.nearest_leaf[right])
+
+    def sides(self, row: int) -> tuple[Range, Range]:
+        """The values that a split sends left, and those that it sends right."""
+        if row in self._set_sides:
+            return self._set_sides[row]
+        nan_left = self.nan_left[row]
+        return (0, self.at[row], nan_left, ()), (self.above[row], self.top, not nan_left, ())
+
+    def _sides_of_set(self, row: int) -> tuple[Range, Range]:
+        left: list[int] = []
+        right: list[int] = []
+        for site in self.stretches[row]:
+            ends = left if self.goes_left[site] else right
+            first, last = self.stretch(site)[:2]
+            if ends and ends[-1] + 2 == first:  # The format has no value between two intervals.
+                ends[-1] = last
+            else:
+                ends += first, last
+        return union(left, self.nan_left[row]), union(right, not self.nan_left[row])
+
+    def stretch(self, site: int) -> Range:
+        return between(min(self.above[site], self.at[site]), self.at[site])
+
+    def probe_range(self, site: int, probe: int) -> Range:
+        at, above = self.at[site], self.above[site]
+        if probe == NAN:
+            return ONLY_NAN
+        if probe in (AT, ABOVE):
+            return exactly(at if probe == AT else above)
+        if site >= self.forest.row_count:
+            return between(above + 2 if probe == BELOW else BEYOND, at - 2)
+        return between(0, at - 2) if probe == BELOW else between(above + 2, self.top)
+
+    def probing(self, site: int, box: Box, probe: int) -> Box | None:
+        """The inputs within the box that bring the probe to the site."""
+        return self.narrowed(box, self.feature[self.row_of[site]], self.probe_range(site, probe))
+
+    def probes_of(self, rows: Indices, values: Floats) -> tuple[Indices, Indices]:
+        """Which site of its split each value comes to, and which probe it is there."""
+        sites, is_nan = rows, np.isnan(values)
+        if self.stretches:
+            sites, on_sets = rows.copy(), np.flatnonzero(self._is_set.take(rows) & ~is_nan)
+            found = self._stretch_keys.searchsorted(self._key(rows[on_sets], values[on_sets]), side="right")
+            sites[on_sets] = self.forest.row_count + found - 1
+        at, above = (edge.take(sites) for edge in self._edges)
+        probes = np.where(values < at, BELOW, WELL_ABOVE)
+        probes[values == at], probes[values == above], probes[is_nan] = AT, ABOVE, NAN
+        return sites, probes
+
+    def _key(self, rows: Indices, values: Floats) -> Indices:
+        """A number that sorts by row, and then by the point at or below the value."""
+        return rows * len(self.points) + np.maximum(self.points.searchsorted(values, side="right") - 1, 0)
+
+    def point_of(self, value: float) -> int:
+        """The first point at or above the value."""
+        return 2 * int(self.points.searchsorted(value))
+
+    def other_sign(self, row: int) -> Range:
+        """The values that a comparison of the wrong signedness would send the wrong way."""
+        change = self._sign_change
+        return between(0, change - 2) if self.at[row] >= change else between(change, self.top)
+
+    def narrowed(self, box: Box, feature: int, allowed: Range) -> Box | None:
+        both = meet(box.get(feature, self.anything), allowed)
+        return None if both is None else box | {feature: both}
+
+    def bounds(self, boxes: Sequence[Box]) -> Floats:
+        """By box and feature: the lowest value, the highest (both NaN if only NaN will do), and 1 if NaN is allowed.
+
+        A range with holes is narrowed to its first span.
+        """
+        bounds = np.empty((3, len(boxes), self.forest.feature_count))
+        bounds[0], bounds[1], bounds[2] = *self.domain.ends, self.domain.has_nan
+        cells = [
+            (index, one, *without_holes(allowed)[:3])
+            for index, box in enumerate(boxes)
+            for one, allowed in box.items()
+        ]
+        index, feature, first, last, nan = np.array(cells, dtype=np.intp).reshape(-1, 5).T
+        ends = np.where(first <= last, np.stack([first, last]) // 2, -1)
+        bounds[:, index, feature] = *np.append(self.points, np.nan)[ends], nan
+        return bounds
+
+    def reachable(
+        self, roots: list[int] | None = None, within: Box | None = None, *, without: Flags | None = None
+    ) -> Iterator[tuple[int, Box]]:
+        """Every row that some input reaches, with those inputs. The box is only lent: copy it to keep it.
+
+        The rows flagged in `without` are left out, with all under them.
+        """
+        skipped = None if without is None else without.tolist()
+        for root in roots or self.forest.tree_roots.tolist():
+            box = dict(within or {})
+            for row in self._explore(root, box, math.inf, -math.inf, skipped):
+                yield row, box
+
+    def contrast(self, row: int, box: Box | None, *, only_clear: bool = False) -> Contrast | None:
+        """Inputs within the box on which the way taken at `row` changes the leaf's value, if there are any.
+
+        A clear difference is the better witness, and is given if there is one.
+        """
+        if box is None:
+            return None
+        bound = self.effects.bound
+        if bound < math.inf and (clear := self._contrast(row, box, bound)):
+            return clear
+        return self._contrast(row, box, 0.0) if bound and not only_clear else None
+
+    def _contrast(self, row: int, box: Box, margin: float) -> Contrast | None:
+        """The first pair of leaves that differ by more than the margin, which is zero or the rounding bound."""
+        left, right, box, effects = self.left[row], self.right[row], box.copy(), self.effects
+        # Other keys say only whether leaves are equal, so each pair is measured when it is met.
+        slack = margin if effects.keys_are_amounts else 0.0
+        for first in self._explore(left, box, self._most[right] - slack, self._least[right] + slack):
+            if self.left[first] < 0:
+                key = self._least[first]
+                for second in self._explore(right, box, key - slack, key + slack):
+                    if self.left[second] < 0 and (slack == margin or self._is_clear(first, second)):
+                        return Contrast(box.copy(), first, second, is_clear=margin == effects.bound)
+        return None
+
+    def _is_clear(self, first: int, second: int) -> bool:
+        """Remembered by the leaves' keys, since a classifier's leaves are mostly the same few vectors."""
+        pair = self._least[first], self._least[second]
+        if pair not in self._clear_pairs:
+            self._clear_pairs[pair] = bool(self.effects.is_clear(first, second))
+        return self._clear_pairs[pair]
+
+    def _explore(
+        self, start: int, box: Box, skip_from: float, skip_to: float, skipped: list[bool] | None = None
+    ) -> Iterator[int]:
+        """Yield the rows under `start` that inputs in the box reach, with the box narrowed to each in turn.
+
+        Subtrees whose keys all lie from `skip_from` to `skip_to` are passed over. The nearest leaves come first.
+        """
+        least, most, nearest_leaf, anything = self._least, self._most, self.nearest_leaf, self.anything
+        todo: list[tuple[int, int, Range | None]] = [(start, -1, None)]
+        while todo:
+            row, feature, allowed = todo.pop()
+            if allowed:
+                box[feature] = allowed
+            elif feature >= 0:
+                box.pop(feature, None)
+            if row < 0 or (skip_from <= least[row] and most[row] <= skip_to) or (skipped and skipped[row]):
+                continue
+            yield row
+            if (left := self.left[row]) < 0:
+                continue
+            right, feature = self.right[row], self.feature[row]
+            before = box.get(feature)
+            todo.append((-1, feature, before))  # Puts the box back once both children are done.
+            to_left, to_right = self.sides(row)
+            ways = (right, to_right), (left, to_left)
+            for child, side in ways if nearest_leaf[left] <= nearest_leaf[right] else ways[::-1]:
+                if both := meet(before or anything, side):
+                    todo.append((child, feature, both))

@@ -1,0 +1,67 @@
+"""What earlier samples show at each row, so that no witness is asked for that one of them already is."""
+
+from bisect import bisect_left, bisect_right
+
+import numpy as np
+
+from rfverify.common.arrays import Flags, Floats
+from rfverify.oracle.witnesses.ranges import BEYOND, Range, holds, spans
+from rfverify.oracle.witnesses.regions import Regions
+
+# Every visit is followed both ways, so a large forest has only its first samples looked at. That costs only samples.
+_MOST_CELLS = 300_000
+
+
+class Seen:
+    """The samples whose output would change if a split turned the other way, or if a leaf were lost.
+
+    They must be values of the domain. Only the `wanted` rows are looked at.
+    """
+
+    def __init__(self, regions: Regions, samples: Floats, wanted: Flags) -> None:
+        forest, effects, walker = regions.forest, regions.effects, regions.effects.walker
+        self.leaves: set[int] = set()
+        self._visits: dict[int, tuple[list[int], list[int]]] = {}
+        """For a split, the points of its feature in order, and the sample that has each."""
+        samples = np.ascontiguousarray(samples[: _MOST_CELLS // (forest.tree_count + forest.feature_count)])
+        if not len(samples):
+            return
+        # A value between two points gets the odd number of their gap.
+        points = regions.points.searchsorted(samples) + regions.points.searchsorted(samples, side="right") - 1
+        points[np.isnan(samples)] = BEYOND
+        self._samples: list[list[int]] = points.tolist()
+
+        leaves = np.concatenate(list(walker.leaves_by_tree(samples)))
+        self.leaves.update(leaves[~effects.is_faint[leaves]].tolist())
+        faint = np.flatnonzero(effects.is_faint[leaves])
+        visits = [(faint % len(samples), leaves[faint]), *(visit[:2] for visit in walker.visits(samples))]
+        which, rows = np.concatenate(visits, axis=1)
+        which, rows = which[wanted[rows]], rows[wanted[rows]]
+        shows = effects.shows(samples, which, *effects.both_ways(samples, which, rows))
+        self.leaves.update(rows[shows & ~walker.is_split[rows]].tolist())
+
+        which, rows = which[shows], rows[shows]
+        own = points[which, walker.feature[rows]]
+        order = np.lexsort((own, rows))
+        distinct, starts = np.unique(rows[order], return_index=True)
+        parts = zip(np.split(own[order], starts)[1:], np.split(which[order], starts)[1:], strict=True)
+        for row, (some, owners) in zip(distinct.tolist(), parts, strict=True):
+            self._visits[row] = some.tolist(), owners.tolist()
+
+    def on(self, row: int, values: Range) -> list[int]:
+        """The samples that show the split with one of these values of its feature."""
+        if row not in self._visits:
+            return []
+        points, samples = self._visits[row]
+        found = samples[bisect_left(points, BEYOND) :] if values[2] else []
+        for first, last in spans(values) if values[3] else (values[:2],):
+            found += samples[bisect_left(points, first) : bisect_right(points, last)]
+        return found
+
+    def lacking(self, row: int, values: Range, features: list[int], opposite: Range) -> list[int]:
+        """The features that none of those samples has in the opposite range."""
+        for sample in self.on(row, values) if features else ():
+            points = self._samples[sample]
+            if not (features := [one for one in features if not holds(opposite, points[one])]):
+                break
+        return features
