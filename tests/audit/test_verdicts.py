@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rfverify.harness.audit.fitting import Fit
+from rfverify.harness.audit.causes.fitting import Fit
 from rfverify.harness.engine.stumps import stumps
 from rfverify.oracle.drawing.seeded_draws import drawer
 from rfverify.oracle.drawing.strategies import forests
@@ -202,7 +202,7 @@ def test_no_fitted_cause_changes_the_verdict(monkeypatch, faults, exit_code):
         wrong = models.evidence.wrong
         return Fit(frozenset(), models.evidence.got, {}, {}, wrong & (exit_code == 0))
 
-    monkeypatch.setattr("rfverify.harness.audit.findings.fit", fit_that_explains_all)
+    monkeypatch.setattr("rfverify.harness.audit.causes.findings.fit", fit_that_explains_all)
     assert audited(small("average"), "--tolerance", "1000", **faults)["exit_code"] == exit_code
 
 

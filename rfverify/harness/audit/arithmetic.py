@@ -1,32 +1,92 @@
 """The ways in which code can round while it adds up leaves, and what it then shows."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 from rfverify.common.arrays import Floats, Indices
-from rfverify.harness.audit.causes import (
-    BASE_LAST,
-    DIVIDED_FIRST,
-    DOUBLE_SUMS,
-    LEAF_DIGITS,
-    OUTPUT_DIGITS,
-    OWN_LINKS,
-    RECIPROCAL,
-    RENORMALISED,
-    SHORTEST_LEAVES,
-    SINGLE_SUMS,
-    Fault,
-    FaultSet,
-)
+from rfverify.common.text import counted
 from rfverify.harness.audit.evidence import Evidence
 from rfverify.model.meaning import Link
 from rfverify.model.numbers import FLOAT32, FLOAT64, NumberFormat
 from rfverify.oracle.links import Reals, linked
 from rfverify.oracle.ports import nearest
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    """As in the JSON report."""
+    text: str
+    setting: Any = None
+    is_rounding: bool = False
+    advice: str = ""
+
+
+FaultSet = frozenset[Fault]
+
+SINGLE_SUMS = Fault("float32_sums", "the trees are added up in float32", is_rounding=True)
+DOUBLE_SUMS = Fault("float64_sums", "the trees are added up in float64, not float32", is_rounding=True)
+BASE_LAST = Fault("base_score_last", "the base score is added after the trees", is_rounding=True)
+RECIPROCAL = Fault("reciprocal", "the sum is multiplied by 1/T, not divided by T", is_rounding=True)
+DIVIDED_FIRST = Fault("divided_first", "each leaf is divided by T before it is added", is_rounding=True)
+
+
+def digits(name: str, what: str, *, is_rounding: bool) -> list[Fault]:
+    decimals = [(f".{count}f", counted(count, "decimal") if count else "integers") for count in range(13)]
+    figures = [(f".{count}g", f"{count} significant digits") for count in range(3, 17)]
+    ways = sorted(decimals + figures, key=lambda way: way[0][1:-1] != "6")  # printf's default first.
+    return [Fault(name, f"{what} are rounded to {words}", spec, is_rounding) for spec, words in ways]
+
+
+# numpy adds in pairs and a plain loop in turn, which round differently.
+RENORMALISED = [
+    Fault("renormalised", "each leaf's probabilities are divided by their sum again", total, is_rounding=True)
+    for total in (lambda leaves: leaves.sum(axis=1), lambda leaves: leaves.cumsum(axis=1)[:, -1])
+]
+LEAF_DIGITS = [
+    Fault("rounded_leaves", "the leaves are rounded to float32", "float32", is_rounding=True),
+    *digits("rounded_leaves", "the leaves", is_rounding=True)[:2],
+]
+SHORTEST_LEAVES = Fault(
+    "rounded_leaves", "the float32 leaves are read from their digits as float64", "shortest", is_rounding=True
+)
+
+
+def _library_link(link: Link, sums: Reals, divisor: float, *, careful: bool) -> Reals:
+    """As code with a maths library computes it. `careful` code avoids overflow, and adds shares in float64."""
+
+    def exp(values: Reals) -> Reals:
+        return np.asarray(np.vectorize(math.exp, [float])(np.minimum(values, 709)), dtype=values.dtype)
+
+    z = sums / sums.dtype.type(divisor)
+    match link:
+        case "exp":
+            return exp(z)
+        case "sigmoid":
+            return np.where(careful & (z < 0), exp(z) / (1 + exp(z)), 1 / (1 + exp(-z)))
+        case "softmax":
+            shares = exp(z - z.max(axis=1, keepdims=True))
+            return np.asarray(
+                shares / shares.cumsum(axis=1, dtype=float if careful else None)[:, -1:].astype(z.dtype)
+            )
+
+
+OWN_LINKS = [
+    Fault(
+        "library_exp",
+        "the link uses a maths library's exp",
+        partial(_library_link, careful=way),
+        is_rounding=True,
+    )
+    for way in (False, True)
+]
+OUTPUT_DIGITS = digits("rounded_output", "the printed results", is_rounding=True)
 
 
 def any_of(*choices: list[Fault]) -> list[FaultSet]:
@@ -90,9 +150,9 @@ class Arithmetic:
         if DIVIDED_FIRST in ways:
             amounts, divisor = amounts / divisor, 1
         amounts, starts = nearest(amounts, meaning.sum_type), nearest(starts, meaning.sum_type)
-        if digits := setting(ways, "rounded_leaves"):
-            amounts = rounded(amounts, digits)
-            amounts = amounts if digits == "shortest" else nearest(amounts, width)
+        if spec := setting(ways, "rounded_leaves"):
+            amounts = rounded(amounts, spec)
+            amounts = amounts if spec == "shortest" else nearest(amounts, width)
         total = starts * (BASE_LAST not in ways)
         for index, leaves in zip(meaning.tree_sums, leaves_by_tree, strict=False):
             fed = slice(index, index + amounts.shape[1])

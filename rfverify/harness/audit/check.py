@@ -12,10 +12,10 @@ from rfverify.common.errors import InputError, MissingTool
 from rfverify.harness.audit import constants, inputs, saving
 from rfverify.harness.audit.arithmetic import rounded
 from rfverify.harness.audit.calling import Caller, calling, chip_of
+from rfverify.harness.audit.causes.findings import Diagnosis, Finding
 from rfverify.harness.audit.changed import judge_changes
 from rfverify.harness.audit.edited import GENERATOR, changed_decisions, is_stale, spec_of
 from rfverify.harness.audit.evidence import AuditJob, Evidence, is_xgboost
-from rfverify.harness.audit.findings import Diagnosis, Finding
 from rfverify.harness.audit.references import choose_reference, floored, references
 from rfverify.harness.audit.reporting import report_diagnosis, report_steering
 from rfverify.harness.audit.subjects import COMMAND, Subject, find_subject

@@ -210,7 +210,9 @@ class Evidence(AuditJob):
         with np.errstate(over="ignore", invalid="ignore"):
             shares = np.abs(self.forest.leaf_cells).max(axis=1) / self.divisor
             ends = self.contributions.walker.leaves_by_tree(self.samples)
-            size = sum((shares[rows] for rows in ends), size * max(map(abs, meaning.starts)) / self.divisor)
+            size = sum(
+                (shares[leaves] for leaves in ends), size * max(map(abs, meaning.starts)) / self.divisor
+            )
             if self.is_linked.any():
                 # The link rounds its own result, and passes on the sums' errors by its slope.
                 values = self.expected[:, int(meaning.gives_class) :][:, self.is_linked]

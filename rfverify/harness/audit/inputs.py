@@ -91,9 +91,9 @@ def interior(forest: Forest, domain: Domain, random: np.random.Generator) -> Flo
         samples[:, feature] = cuts[chosen] + gaps[chosen] / 2
     # Tools agree only on whole categories, so a feature that is split on sets alone gets those.
     categories: dict[int, set[float]] = {}
-    for row, intervals in forest.set_splits.items():
+    for node, intervals in forest.set_splits.items():
         ends = [end for low, high in intervals for end in (np.ceil(low), np.floor(high) + 1)]
-        found = categories.setdefault(int(forest.feature_index[row]), set())
+        found = categories.setdefault(int(forest.feature_index[node]), set())
         found.update(end + 0.0 for end in ends if 0 <= end < 1e9)
     for feature in categories.keys() - set(forest.feature_index[splits].tolist()):
         samples[:, feature] = random.choice(sorted(categories[feature]) or [1.0], INTERIOR)

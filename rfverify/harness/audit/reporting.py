@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from rfverify.common.arrays import Flags
+from rfverify.harness.audit.causes.findings import KINDS, Diagnosis, Finding
 from rfverify.harness.audit.evidence import Evidence
-from rfverify.harness.audit.findings import KINDS, Diagnosis, Finding
 from rfverify.harness.failures.explain import differences
 from rfverify.harness.report import Failure, Report
 from rfverify.model.numbers import FLOAT64

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rfverify.common.arrays import Flags, Floats
-from rfverify.harness.audit.arithmetic import Arithmetic, any_of, roundings
-from rfverify.harness.audit.causes import Fault
+from rfverify.harness.audit.arithmetic import Arithmetic, Fault, any_of, roundings
 from rfverify.harness.audit.evidence import Evidence
 from rfverify.harness.audit.inputs import INTERIOR
 from rfverify.model.numbers import FLOAT64

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from rfverify.common.arrays import Flags, Floats, Indices
-from rfverify.harness.audit.causes import STATED, Fault, FaultSet
-from rfverify.harness.audit.fault_models import FaultModels
+from rfverify.harness.audit.arithmetic import Fault, FaultSet
+from rfverify.harness.audit.causes.fault_models import FaultModels
+from rfverify.harness.audit.causes.faults import STATED
 
 _SAMPLES_A_ROUND, _ROUNDS = 120, 4
 # A cause may mispredict this share of what it explains, since an unknown second fault can cancel it.

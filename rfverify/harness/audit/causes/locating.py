@@ -1,4 +1,4 @@
-"""Which single rows of the forest could, if they were wrong, give the code's answers."""
+"""Which single nodes of the forest could, if they were wrong, give the code's answers."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -42,8 +42,8 @@ class Suspect:
     """Whether it explains so much that it is wrong, whatever else is."""
 
 
-class RowFaults:
-    """Faults of one row each, on top of code that would otherwise answer `expected`, give or take `noise`.
+class NodeFaults:
+    """Faults of one node each, on top of code that would otherwise answer `expected`, give or take `noise`.
 
     A fault explains an answer that it predicts to within `slack`.
     """
@@ -54,30 +54,30 @@ class RowFaults:
         self.slack, self._trees = slack, self.forest.tree_of_rows()
 
     def likeliest(self, mismatches: Flags) -> Suspect | None:
-        """The row that explains the most mismatches, and then is contradicted by the fewest right answers."""
+        """The node that explains the most mismatches, and then is contradicted by the fewest right answers."""
         forest, examined = self.forest, _some(mismatches)
-        samples, rows, values = self._explaining(examined)
-        possible = self._uncontradicted(rows, values, rows[forest.left_child[rows] < 0])
+        samples, nodes, values = self._explaining(examined)
+        possible = self._uncontradicted(nodes, values, nodes[forest.left_child[nodes] < 0])
         hits: dict[tuple[int, int], list[int]] = {}
-        for sample, key in self._by_way(samples[possible], rows[possible], values[possible]):
+        for sample, key in self._by_way(samples[possible], nodes[possible], values[possible]):
             hits.setdefault(key, []).append(sample)
-        for (way, row), some in sorted(hits.items(), key=lambda item: -len(item[1]))[:_SUSPECTS]:
+        for (way, node), some in sorted(hits.items(), key=lambda item: -len(item[1]))[:_SUSPECTS]:
             if way == _LEAF:
-                hits[way, row] = self._off_alike(np.array(some)).tolist()
+                hits[way, node] = self._off_alike(np.array(some)).tolist()
         if not (most := max(map(len, hits.values()), default=0)):
             return None
         leaders = sorted(key for key, some in hits.items() if len(some) == most)[:_SUSPECTS]
-        against = Counter(key for _, key in self._by_way(*self._contradicting([row for _, row in leaders])))
-        way, row = best = min(leaders, key=lambda key: against[key])
-        tree = int(self._trees[row])
-        test = f" (feature {forest.feature_index[row]} {condition(forest, row)})"
+        against = Counter(key for _, key in self._by_way(*self._contradicting([node for _, node in leaders])))
+        way, node = best = min(leaders, key=lambda key: against[key])
+        tree = int(self._trees[node])
+        test = f" (feature {forest.feature_index[node]} {condition(forest, node)})"
         text = "look at " if most == len(examined) else "no single node explains it all, and the closest is "
-        text += f"tree {tree}, node {row}{'' if way == _LEAF else test}: {_WORDS[way]}; "
+        text += f"tree {tree}, node {node}{'' if way == _LEAF else test}: {_WORDS[way]}; "
         text += f"that fits {most} of {len(examined)} mismatches examined"
-        if others := {key[1] for key in leaders if against[key] == against[best]} - {row}:
+        if others := {key[1] for key in leaders if against[key] == against[best]} - {node}:
             text += f", and so would a fault in {counted(len(others), 'other node')}"
         sample = min(hits[best])
-        divergence = _divergence(forest, self.evidence.samples[sample], tree, row)
+        divergence = _divergence(forest, self.evidence.samples[sample], tree, node)
         # A wrong turn predicts the very values. A leaf or a class can fit by chance, so right answers must test it.
         predicts = way != _LEAF and not self.evidence.shows_only_class and 5 * most >= 2 * len(examined)
         is_clear = predicts or bool(
@@ -111,29 +111,29 @@ class RowFaults:
                 )
         return errors, slack
 
-    def could_explain(self, mismatches: Flags, most_rows: int) -> bool:
-        """Whether so few wrong rows could give these mismatches, and the code's right answers too."""
+    def could_explain(self, mismatches: Flags, most_nodes: int) -> bool:
+        """Whether so few wrong nodes could give these mismatches, and the code's right answers too."""
         examined = _some(mismatches)
-        samples, rows, values = self._explaining(examined)
-        if np.sort(np.bincount(rows))[::-1][:most_rows].sum() < len(examined):
+        samples, nodes, values = self._explaining(examined)
+        if np.sort(np.bincount(nodes))[::-1][:most_nodes].sum() < len(examined):
             return False
-        possible = self._uncontradicted(rows, values, rows)
-        samples, rows = samples[possible], rows[possible]
+        possible = self._uncontradicted(nodes, values, nodes)
+        samples, nodes = samples[possible], nodes[possible]
         chosen: list[int] = []
         unexplained = examined
         while len(unexplained):
-            counts = np.bincount(rows[np.isin(samples, unexplained)], minlength=self.forest.row_count)
-            if len(chosen) == most_rows or not counts.any():
+            counts = np.bincount(nodes[np.isin(samples, unexplained)], minlength=self.forest.row_count)
+            if len(chosen) == most_nodes or not counts.any():
                 return False
             chosen.append(int((2 * counts + (self.forest.left_child >= 0)).argmax()))  # A split wins a tie.
-            unexplained = np.setdiff1d(unexplained, samples[rows == chosen[-1]])
-        reached = {row: np.isin(examined, samples[rows == row]) for row in chosen}
+            unexplained = np.setdiff1d(unexplained, samples[nodes == chosen[-1]])
+        reached = {node: np.isin(examined, samples[nodes == node]) for node in chosen}
         return self._leaves_add_up(examined, reached)
 
     def _leaves_add_up(self, examined: Indices, explained_by: dict[int, Flags]) -> bool:
         """A wrong leaf is wrong by the same amount on every sample that reaches it."""
-        leaves = [mask for row, mask in explained_by.items() if self.forest.left_child[row] < 0]
-        splits = [mask for row, mask in explained_by.items() if self.forest.left_child[row] >= 0]
+        leaves = [mask for node, mask in explained_by.items() if self.forest.left_child[node] < 0]
+        splits = [mask for node, mask in explained_by.items() if self.forest.left_child[node] >= 0]
         rest = ~np.any([np.zeros(len(examined), dtype=np.bool_), *splits], axis=0)
         errors, slack = self._errors_in_sums(examined[rest])
         clear = np.isfinite(errors).all(axis=1) & (slack < 0.1 * np.abs(errors).max(axis=1, initial=0))
@@ -150,34 +150,34 @@ class RowFaults:
                 :, int(self.forest.meaning.gives_class) :
             ]
 
-    def _uncontradicted(self, rows: Indices, values: Floats, checked: Indices) -> Flags:
-        """For each fault, whether no right answer rules it out. Only the `checked` rows can be ruled out.
+    def _uncontradicted(self, nodes: Indices, values: Floats, checked: Indices) -> Flags:
+        """For each fault, whether no right answer rules it out. Only the `checked` nodes can be ruled out.
 
         A leaf is ruled out by any right answer that depends on it. A wrong turn on a value is ruled out by
         a right turn nearer the threshold, since a moved threshold would have caught that value as well.
         """
-        _, right_rows, right_values = self._contradicting(checked.tolist())
-        count, left = self.forest.row_count, right_values <= self.forest.threshold[right_rows]
+        _, right_nodes, right_values = self._contradicting(checked.tolist())
+        count, left = self.forest.row_count, right_values <= self.forest.threshold[right_nodes]
         highest_left, lowest_right = np.full((2, count), np.nan)
         with np.errstate(invalid="ignore"):  # NaN stands for no value.
-            np.fmax.at(highest_left, right_rows[left], right_values[left])
-            np.fmin.at(lowest_right, right_rows[~left], right_values[~left])
+            np.fmax.at(highest_left, right_nodes[left], right_values[left])
+            np.fmin.at(lowest_right, right_nodes[~left], right_values[~left])
         ruled_out = np.select(
-            [self.forest.left_child[rows] < 0, np.isnan(values)],
-            [np.isin(rows, right_rows), np.isin(rows, right_rows[np.isnan(right_values)])],
-            ((values <= highest_left[rows]) | (values >= lowest_right[rows]))
-            & ~np.isnan(self.forest.threshold[rows]),
+            [self.forest.left_child[nodes] < 0, np.isnan(values)],
+            [np.isin(nodes, right_nodes), np.isin(nodes, right_nodes[np.isnan(right_values)])],
+            ((values <= highest_left[nodes]) | (values >= lowest_right[nodes]))
+            & ~np.isnan(self.forest.threshold[nodes]),
         )
         return np.asarray(~ruled_out)
 
     def _explaining(self, index: Indices) -> tuple[Indices, Indices, Floats]:
-        """(samples, rows, values tested) wherever a fault in the row would give what the code gave."""
+        """(samples, nodes, values tested) wherever a fault in the node would give what the code gave."""
         evidence, numbers = self.evidence, self.evidence.numbers
-        which, rows, values, sums, change = self._visits(index, np.arange(self.forest.row_count))
-        is_leaf, slack = self.forest.left_child[rows] < 0, self.slack[which]
+        which, nodes, values, sums, change = self._visits(index, np.arange(self.forest.row_count))
+        is_leaf, slack = self.forest.left_child[nodes] < 0, self.slack[which]
         if evidence.shows_only_class:
             answered = evidence.got[which, :1] == np.arange(sums.shape[1])
-            lost = evidence.contributions.amounts[rows]
+            lost = evidence.contributions.amounts[nodes]
             # At most, a leaf gives its whole vote to the class that the code answered. A margin has no bound.
             reach = 1.0 if self.forest.meaning.divisor or self.forest.meaning.leaf == "class" else np.inf
             gain = np.where(answered, reach, 0.0) - lost
@@ -185,9 +185,9 @@ class RowFaults:
             fits = changed.argmax(axis=1) == evidence.got[which, 0]
             fits &= changed.argmax(axis=1) != sums.argmax(axis=1)
             if self.forest.meaning.leaf == "number" and not isinstance(numbers, FixedFormat):
-                least, most = self._amounts_for_class(which, rows, sums)
+                least, most = self._amounts_for_class(which, nodes, sums)
                 lowest, highest = self._amounts_allowed
-                fits &= ~is_leaf | (np.maximum(least, lowest[rows]) <= np.minimum(most, highest[rows]))
+                fits &= ~is_leaf | (np.maximum(least, lowest[nodes]) <= np.minimum(most, highest[nodes]))
         else:
             if isinstance(numbers, FixedFormat):
                 slack = slack + 2 * numbers.quantum
@@ -197,7 +197,7 @@ class RowFaults:
             with np.errstate(invalid="ignore"):
                 close = np.abs(errors - evidence.effect(sums, change)).max(axis=1, initial=0) <= slack
             fits = errors.any(axis=1) & (is_leaf | (close & change.any(axis=1))) & self._keeps_link(which)
-        return which[fits], rows[fits], values[fits]
+        return which[fits], nodes[fits], values[fits]
 
     def _keeps_link(self, index: Indices) -> Flags:
         """Whether what shows can have come through the model's link, as it has whichever node is wrong."""
@@ -233,9 +233,9 @@ class RowFaults:
         return lowest, highest
 
     def _contradicting(self, wanted: list[int]) -> tuple[Indices, Indices, Floats]:
-        """(samples, rows, values tested) wherever a fault in a wanted row would have spoilt a right answer."""
-        which, rows, values, sums, change = self._visits(self.right, np.array(wanted, dtype=np.intp))
-        is_leaf = self.forest.left_child[rows] < 0
+        """(samples, nodes, values tested) wherever a fault in a wanted node would have spoilt a right answer."""
+        which, nodes, values, sums, change = self._visits(self.right, np.array(wanted, dtype=np.intp))
+        is_leaf = self.forest.left_child[nodes] < 0
         if self.evidence.shows_only_class:
             # A leaf of probabilities can be wrong by too little to show, so nothing rules that out.
             shows = decides(sums, change) & (~is_leaf | (self.forest.meaning.leaf == "class"))
@@ -243,49 +243,49 @@ class RowFaults:
             shows = np.abs(self.evidence.effect(sums, change)).max(axis=1) > self.slack[which]
         else:
             shows = change.any(axis=1) | is_leaf
-        return which[shows], rows[shows], values[shows]
+        return which[shows], nodes[shows], values[shows]
 
     def _visits(self, index: Indices, wanted: Indices) -> tuple[Indices, Indices, Floats, Floats, Floats]:
-        """Each passage through a wanted row: sample, row, value tested, sums, and their change by a fault."""
+        """Each passage through a wanted node: sample, node, value tested, sums, and their change by a fault."""
         contributions, samples = self.evidence.contributions, self.evidence.samples[index]
         is_wanted = np.isin(np.arange(self.forest.row_count), wanted)
         leaves, sums = contributions.count(samples)
         visits = [(np.nonzero(is_wanted[leaves])[1], leaves[is_wanted[leaves]])]
-        for which, rows, _ in contributions.walker.visits(samples):
-            visits.append((which[is_wanted[rows]], rows[is_wanted[rows]]))
-        which, rows = map(np.concatenate, zip(*visits, strict=True))
-        values = samples[which, contributions.walker.feature[rows]]
-        return index[which], rows, values, sums[which], contributions.change(samples, which, rows)
+        for which, nodes, _ in contributions.walker.visits(samples):
+            visits.append((which[is_wanted[nodes]], nodes[is_wanted[nodes]]))
+        which, nodes = map(np.concatenate, zip(*visits, strict=True))
+        values = samples[which, contributions.walker.feature[nodes]]
+        return index[which], nodes, values, sums[which], contributions.change(samples, which, nodes)
 
     def _by_way(
-        self, samples: Indices, rows: Indices, values: Floats
+        self, samples: Indices, nodes: Indices, values: Floats
     ) -> Iterator[tuple[int, tuple[int, int]]]:
-        """(sample, (way, row)) for each way of being wrong that covers the visit."""
-        at, above = Domain(self.evidence.code.numbers).around(self.forest.threshold[rows])
-        tests = [self.forest.left_child[rows] < 0, values == at, values == above, np.isnan(values)]
+        """(sample, (way, node)) for each way of being wrong that covers the visit."""
+        at, above = Domain(self.evidence.code.numbers).around(self.forest.threshold[nodes])
+        tests = [self.forest.left_child[nodes] < 0, values == at, values == above, np.isnan(values)]
         ways = np.select(tests, [_LEAF, _AT, _ABOVE, _NAN], _ANY)
-        for sample, row, way in zip(samples.tolist(), rows.tolist(), ways.tolist(), strict=True):
-            yield sample, (way, row)
+        for sample, node, way in zip(samples.tolist(), nodes.tolist(), ways.tolist(), strict=True):
+            yield sample, (way, node)
             if way < _LEAF:
-                yield sample, (_ANY, row)
+                yield sample, (_ANY, node)
 
 
 def _some(mask: Flags) -> Indices:
     return np.random.default_rng(0).permutation(np.flatnonzero(mask))[:_EXAMINED]
 
 
-def _divergence(forest: Forest, sample: Floats, tree: int, row: int) -> Divergence:
-    rows = path(forest, sample, int(forest.tree_roots[tree]))
-    if row == rows[-1]:
-        return Divergence(tree, row, rows, rows)
-    return Divergence(tree, row, rows, rows[: rows.index(row) + 1] + wrong_turn(forest, sample, row))
+def _divergence(forest: Forest, sample: Floats, tree: int, node: int) -> Divergence:
+    nodes = path(forest, sample, int(forest.tree_roots[tree]))
+    if node == nodes[-1]:
+        return Divergence(tree, node, nodes, nodes)
+    return Divergence(tree, node, nodes, nodes[: nodes.index(node) + 1] + wrong_turn(forest, sample, node))
 
 
 def first_divergence(forest: Forest, sample: Floats, walker: Walker, seen: Floats) -> Divergence | None:
     """The first split at which a faulty walker, which reads the sample as `seen`, leaves the reference."""
     for tree, root in enumerate(forest.tree_roots.tolist()):
-        for row, taken in pairwise(path(forest, sample, root)):
-            rows = np.array([row])
-            if walker.child(rows, walker.goes_left(rows, seen[forest.feature_index[rows]]))[0] != taken:
-                return _divergence(forest, sample, tree, row)
+        for node, taken in pairwise(path(forest, sample, root)):
+            nodes = np.array([node])
+            if walker.child(nodes, walker.goes_left(nodes, seen[forest.feature_index[nodes]]))[0] != taken:
+                return _divergence(forest, sample, tree, node)
     return None

@@ -10,11 +10,16 @@ from itertools import product
 import numpy as np
 
 from rfverify.common.arrays import Floats, Indices
-from rfverify.harness.audit import causes
-from rfverify.harness.audit.arithmetic import any_of
+from rfverify.harness.audit.arithmetic import Fault, FaultSet, any_of
 from rfverify.harness.audit.calling import Caller
-from rfverify.harness.audit.causes import HARD_VOTE, NO_BASE, Fault, FaultSet
-from rfverify.harness.audit.fault_models import FaultModels
+from rfverify.harness.audit.causes.fault_models import FaultModels
+from rfverify.harness.audit.causes.faults import (
+    HARD_VOTE,
+    NO_BASE,
+    feature_order,
+    fewer_trees,
+    other_base_score,
+)
 from rfverify.harness.audit.inputs import INTERIOR
 from rfverify.model.numbers import FLOAT64
 from rfverify.oracle.reference import as_model_values
@@ -49,7 +54,7 @@ def _other_base_scores(models: FaultModels) -> Iterator[FaultSet]:
             offsets = np.median(errors, axis=0)
             size = np.abs(offsets).max()
             if size > 1e-4 * np.abs(sums).mean() and np.median(np.abs(errors - offsets)) < 1e-2 * size:
-                yield faults | {causes.other_base_score(tuple(offsets.tolist()))}
+                yield faults | {other_base_score(tuple(offsets.tolist()))}
 
 
 def _fewer_trees(models: FaultModels) -> Iterator[Fault]:
@@ -70,7 +75,7 @@ def _fewer_trees(models: FaultModels) -> Iterator[Fault]:
             misses.append([(model.error(got, t) + model.other_class(got, t)).mean() for t in tables])
     for count in np.nan_to_num(misses, nan=np.inf).argmin(axis=0).tolist():
         if count + 1 < forest.tree_count:
-            yield causes.fewer_trees(count + 1, forest.tree_count)
+            yield fewer_trees(count + 1, forest.tree_count)
 
 
 def _feature_orders(models: FaultModels, call: Caller) -> Iterator[Fault]:
@@ -80,7 +85,7 @@ def _feature_orders(models: FaultModels, call: Caller) -> Iterator[Fault]:
     used = np.unique(forest.feature_index[forest.splits])
     for order in (own[::-1], by_name, np.argsort(by_name), _asked_order(models, call, used)):
         if moved := [feature for feature in used.tolist() if order[feature] != feature]:
-            yield causes.feature_order({feature: int(order[feature]) for feature in moved}, forest)
+            yield feature_order({feature: int(order[feature]) for feature in moved}, forest)
 
 
 def _asked_order(models: FaultModels, call: Caller, used: Indices) -> Indices:
@@ -109,9 +114,9 @@ def _asked_order(models: FaultModels, call: Caller, used: Indices) -> Indices:
             break
         # Pairs of a sample and a new value for one feature, on which the model's answer depends.
         drawn = min(_DRAWN, _MOST_CELLS // count)
-        rows, features = random.integers(INTERIOR, size=(3, drawn)), random.choice(unplaced, (2, drawn))
-        bases, values = pool[rows[0]], pool[rows[2], features[1]]
-        bases[:, order < 0] = pool[rows[1], features[0]][:, None]
+        drawn_from, features = random.integers(INTERIOR, size=(3, drawn)), random.choice(unplaced, (2, drawn))
+        bases, values = pool[drawn_from[0]], pool[drawn_from[2], features[1]]
+        bases[:, order < 0] = pool[drawn_from[1], features[0]][:, None]
         changed = bases.copy()
         changed[np.arange(drawn), features[1]] = values
         telling = differ(*(models.predict(frozenset(), each) for each in (bases, changed))) > 0
@@ -130,10 +135,12 @@ def _asked_order(models: FaultModels, call: Caller, used: Indices) -> Indices:
             break
         by_feature = np.split(models.predict(faults, each_changed(bases, values, unplaced)), len(unplaced))
         misses = np.array([differ(*pair).sum() for pair in product(by_feature, by_input)])
-        for feature, answers, row in zip(unplaced, by_feature, misses.reshape(-1, len(free)), strict=True):
-            is_clear = (row == row.min()).sum() == 1 and row.min() < _SPOILT * differ(answers, before).sum()
-            if is_clear and free[row.argmin()] not in order:
-                order[feature] = free[row.argmin()]
+        for feature, answers, missed in zip(unplaced, by_feature, misses.reshape(-1, len(free)), strict=True):
+            is_clear = (missed == missed.min()).sum() == 1 and missed.min() < _SPOILT * differ(
+                answers, before
+            ).sum()
+            if is_clear and free[missed.argmin()] not in order:
+                order[feature] = free[missed.argmin()]
         if (order >= 0).sum() == len(placed):
             break
     return np.where(order < 0, np.arange(count), order)

@@ -9,9 +9,9 @@ import numpy as np
 
 from rfverify.common.arrays import Flags, Floats, Indices
 from rfverify.common.errors import MalformedForest
-from rfverify.harness.audit.arithmetic import Arithmetic, any_of, rounded, roundings, setting
+from rfverify.harness.audit.arithmetic import Arithmetic, Fault, FaultSet, any_of, rounded, roundings, setting
 from rfverify.harness.audit.calling import Caller
-from rfverify.harness.audit.causes import (
+from rfverify.harness.audit.causes.faults import (
     AT_MOST,
     CAST,
     CATEGORY_READINGS,
@@ -30,8 +30,6 @@ from rfverify.harness.audit.causes import (
     STATED,
     THRESHOLD_DIGITS,
     UNDIVIDED,
-    Fault,
-    FaultSet,
     marks_as_numbers,
     other_links,
 )
@@ -52,18 +50,18 @@ class _FaultyWalker(Walker):
     ignores_marks: bool
     """Whether a number that stands for a missing value goes as the numbers on both sides of it do."""
 
-    def goes_left(self, rows: Indices, values: Floats, *, may_be_nan: bool = True) -> Flags:
-        left = self._goes_left(rows, values)
+    def goes_left(self, nodes: Indices, values: Floats, *, may_be_nan: bool = True) -> Flags:
+        left = self._goes_left(nodes, values)
         if self.ignores_marks:
-            marks = np.array(self.forest.missing_marks, dtype=np.float64)[self.feature.take(rows)]
+            marks = np.array(self.forest.missing_marks, dtype=np.float64)[self.feature.take(nodes)]
             width = 3e-7 * np.abs(marks) + 2e-35  # A float32 step, and what LightGBM counts as zero.
             near = np.abs(values - marks) < width
-            low, high = (self._goes_left(rows[near], (marks + side)[near]) for side in (-width, width))
+            low, high = (self._goes_left(nodes[near], (marks + side)[near]) for side in (-width, width))
             left[near] = np.where(low == high, low, left[near])
         return left
 
-    def _goes_left(self, rows: Indices, values: Floats) -> Flags:
-        left = values <= self.thresholds.take(rows)
+    def _goes_left(self, nodes: Indices, values: Floats) -> Flags:
+        left = values <= self.thresholds.take(nodes)
         if self.forest.set_splits:
             read = values
             if self.category_reading:
@@ -71,9 +69,9 @@ class _FaultyWalker(Walker):
                     (values == np.trunc(values)) | (self.category_reading == "cut")
                 )
                 read = np.where(is_category, np.trunc(values), -1.0)
-            in_set = super().goes_left(rows, read)
-            left = np.where(np.isnan(self.forest.threshold.take(rows)), in_set & ~np.isnan(values), left)
-        return left | (np.isnan(values) & self.nan_left.take(rows))
+            in_set = super().goes_left(nodes, read)
+            left = np.where(np.isnan(self.forest.threshold.take(nodes)), in_set & ~np.isnan(values), left)
+        return left | (np.isnan(values) & self.nan_left.take(nodes))
 
 
 class FaultModels:

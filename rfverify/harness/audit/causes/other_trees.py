@@ -16,9 +16,10 @@ import numpy as np
 
 from rfverify.common.arrays import Flags, Floats
 from rfverify.harness.audit import constants
+from rfverify.harness.audit.arithmetic import Fault, FaultSet
 from rfverify.harness.audit.calling import Caller
-from rfverify.harness.audit.causes import ANOTHER_FIT, MORE_TREES, Fault, FaultSet
-from rfverify.harness.audit.fault_models import FaultModels
+from rfverify.harness.audit.causes.fault_models import FaultModels
+from rfverify.harness.audit.causes.faults import ANOTHER_FIT, MORE_TREES
 from rfverify.harness.audit.inputs import INTERIOR
 from rfverify.oracle.ports import nearest
 from rfverify.oracle.witnesses.regions import Domain

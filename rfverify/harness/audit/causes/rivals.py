@@ -5,18 +5,19 @@ from dataclasses import replace
 import numpy as np
 
 from rfverify.common.arrays import Flags, Floats, Indices
+from rfverify.harness.audit.arithmetic import Fault, FaultSet
 from rfverify.harness.audit.calling import Caller
-from rfverify.harness.audit.causes import NO_CAST, Fault, FaultSet
-from rfverify.harness.audit.fault_models import FaultModels
-from rfverify.harness.audit.fitting import Fit
-from rfverify.harness.audit.locating import RowFaults
+from rfverify.harness.audit.causes.fault_models import FaultModels
+from rfverify.harness.audit.causes.faults import NO_CAST
+from rfverify.harness.audit.causes.fitting import Fit
+from rfverify.harness.audit.causes.locating import NodeFaults
 from rfverify.importers.folding import fold_float32_cast
 from rfverify.model.numbers import FLOAT32, FLOAT64
 from rfverify.oracle.ports import nearest
 from rfverify.oracle.witnesses.regions import Domain
 
-# A fault is blamed on the whole forest only if it shows in more rows than this, which typing errors could explain.
-FEW_ROWS = 3
+# A fault is blamed on the whole forest only if it shows in more nodes than this, which typing errors could explain.
+FEW_NODES = 3
 _FIRST_TRIED, _PROBED = 40, 200
 # The share of the probes that may fail, since a second, unknown fault can spoil some.
 _FAILED_PROBES = 0.1
@@ -27,24 +28,24 @@ class Rivals:
         self.models, self.evidence = models, models.evidence
         self.fit, self.noise, self.call = fit, noise, call
 
-    def row_faults(self, faults: FaultSet, noise: Floats) -> RowFaults:
-        """Wrong rows in code that has these faults besides."""
+    def node_faults(self, faults: FaultSet, noise: Floats) -> NodeFaults:
+        """Wrong nodes in code that has these faults besides."""
         seen = self.models.walk(faults, self.evidence.samples)[1]
         evidence = replace(self.evidence, forest=self.models.faulty_forest(faults), samples=seen)
-        # A wrong row changes what is rounded, so even rounding of a known kind then leaves an error.
+        # A wrong node changes what is rounded, so even rounding of a known kind then leaves an error.
         slack = 4 * np.where(noise > 0, np.maximum(noise, self.evidence.noise(self.evidence.expected)), 0.0)
-        return RowFaults(evidence, self.models.predict(faults, self.evidence.samples), noise, slack)
+        return NodeFaults(evidence, self.models.predict(faults, self.evidence.samples), noise, slack)
 
-    def few_rows_explain(self, fault: Fault) -> bool:
-        """Whether the fault itself shows in only a few splits, or a few other wrong rows would do as well."""
+    def few_nodes_explain(self, fault: Fault) -> bool:
+        """Whether the fault itself shows in only a few splits, or a few other wrong nodes would do as well."""
         samples, splits = self._turns(fault, self.fit.faults)
         # A turn that only undoes another of the fitted faults is no evidence.
         wrong = self._left(self.fit.faults, samples, splits) != self._left(frozenset(), samples, splits)
-        if len(splits) and len(np.unique(splits[wrong])) <= FEW_ROWS:
+        if len(splits) and len(np.unique(splits[wrong])) <= FEW_NODES:
             return True
         noise = np.zeros_like(self.noise) if fault.is_rounding else self.noise
-        rows = self.row_faults(self.fit.faults - {fault}, noise)
-        return rows.could_explain(self.fit.support[fault], FEW_ROWS)
+        nodes = self.node_faults(self.fit.faults - {fault}, noise)
+        return nodes.could_explain(self.fit.support[fault], FEW_NODES)
 
     def _left(self, faults: FaultSet, samples: Floats, splits: Indices) -> Flags:
         """Whether code with these faults sends each sample left at its split."""
@@ -111,10 +112,10 @@ class Rivals:
 
         The audit's samples lie at the model's thresholds, where `<` looks like any threshold that is too low.
         """
-        evidence, (samples, rows) = self.evidence, self._turns(fault, faults)
-        place = np.arange(len(rows)), evidence.forest.feature_index[rows]
+        evidence, (samples, nodes) = self.evidence, self._turns(fault, faults)
+        place = np.arange(len(nodes)), evidence.forest.feature_index[nodes]
         at, above = samples.copy(), samples.copy()
-        at[place], above[place] = Domain(evidence.code.numbers).around(self.models.thresholds(faults)[rows])
+        at[place], above[place] = Domain(evidence.code.numbers).around(self.models.thresholds(faults)[nodes])
         usable = np.isfinite([samples[place], at[place], above[place]]).all(axis=0)
         at, above = at[usable], above[usable]
         apart = evidence.distance(self.models.predict(faults, at), self.models.predict(faults, above))

@@ -6,16 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rfverify.common.arrays import Flags
+from rfverify.harness.audit.arithmetic import Fault, FaultSet
 from rfverify.harness.audit.calling import Caller
-from rfverify.harness.audit.causes import NO_BASE, NO_CAST, READ_AS_MISSING, STATED, Fault, FaultSet
+from rfverify.harness.audit.causes.fault_models import FaultModels
+from rfverify.harness.audit.causes.faults import NO_BASE, NO_CAST, READ_AS_MISSING, STATED
+from rfverify.harness.audit.causes.fitting import EXCEPTIONS, Fit, fit
+from rfverify.harness.audit.causes.locating import Suspect, first_divergence
+from rfverify.harness.audit.causes.other_trees import other_trees, seen_in_source
+from rfverify.harness.audit.causes.rivals import FEW_NODES, Rivals
+from rfverify.harness.audit.causes.whole_model import proposals
 from rfverify.harness.audit.evidence import Evidence
-from rfverify.harness.audit.fault_models import FaultModels
-from rfverify.harness.audit.fitting import EXCEPTIONS, Fit, fit
-from rfverify.harness.audit.locating import Suspect, first_divergence
-from rfverify.harness.audit.other_trees import other_trees, seen_in_source
-from rfverify.harness.audit.rivals import FEW_ROWS, Rivals
 from rfverify.harness.audit.verdict import Verdict
-from rfverify.harness.audit.whole_model import proposals
 from rfverify.harness.report import Divergence
 
 KINDS = {"branch": "another branch or class", "rounding": "rounding", "missing": "only on NaN"}
@@ -77,11 +78,11 @@ class Diagnosis:
 
     def _few_nodes_explain(self, samples: Flags) -> bool:
         """A few leaves seem to explain too much if only the class shows, or if most samples differ."""
-        nodes = self.rivals.row_faults(self.fit.faults, self.noise)
+        nodes = self.rivals.node_faults(self.fit.faults, self.noise)
         return (
             not self.evidence.shows_only_class
             and samples.mean() < 0.5
-            and nodes.could_explain(samples, FEW_ROWS)
+            and nodes.could_explain(samples, FEW_NODES)
         )
 
     def findings(self) -> list[Finding]:
@@ -129,7 +130,7 @@ class Diagnosis:
         has_setting = fault in {NO_BASE, *READ_AS_MISSING}.union(*self.models.proposed)
         if has_setting and left_over > (EXCEPTIONS if self.evidence.shows_only_class else 1):
             return True
-        return self.rivals.few_rows_explain(fault)
+        return self.rivals.few_nodes_explain(fault)
 
     def _is_near_tie(self) -> Flags:
         """Whether a tie between the model's class and the code's would show as no more than rounding."""
@@ -185,8 +186,8 @@ class Diagnosis:
         if not np.array_equal(self.call(evidence.samples[index]), evidence.got[index], equal_nan=True):
             text = "the same input gets different answers, so the code keeps state or is not deterministic"
             return replace(found, cause="keeps_state", text=text)
-        nodes = self.rivals.row_faults(established, self.noise)
-        few = nodes.could_explain(samples, FEW_ROWS)
+        nodes = self.rivals.node_faults(established, self.noise)
+        few = nodes.could_explain(samples, FEW_NODES)
         if not few and self.rivals.cast_is_ignored(samples, established):
             return replace(found, cause=NO_CAST.name, text=NO_CAST.text)
         if not few and kind == "branch" and (fault := other_trees(self.models, established, self.call)):
