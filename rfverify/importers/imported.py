@@ -42,6 +42,8 @@ class Imported:
     """Whether each threshold is a training value, tested with `<`, as XGBoost's are."""
     thresholds_follow_data: bool = False
     """Whether the library put each threshold on a training value, or midway between two."""
+    for_sparse_rows: Callable[[Forest], Forest] = lambda forest: forest
+    """The forest as the library runs it on a sparse matrix."""
     takes_unseen_categories: bool = True
     gaps_in_training: tuple[int, ...] = ()
     """Features that had missing values in training, where nothing says which value stood for them."""

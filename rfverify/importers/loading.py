@@ -180,7 +180,7 @@ def _folded(
         raise InputError(
             f"{error}, or give the last step alone (pipeline[-1]) and feed that code what the others make{gaps}"
         ) from None
-    folded = fold_steps(forest, front)
+    folded = fold_steps(imported.for_sparse_rows(forest) if front.is_sparse else forest, front)
     if input_type is None and was_fed_float32(forest, folded, front, steps):
         return _folded(forest, steps, imported, "float32", parts)
     return folded, front

@@ -224,6 +224,10 @@ def named(frame, *kinds):
     return [name for name in frame if name.startswith(kinds)]
 
 
+def last_step(model):
+    return model[-1] if hasattr(model, "steps") else model
+
+
 def takes(model, frame):
     try:
         model.predict(frame)
@@ -282,7 +286,12 @@ def outcome(seed, folder):
         ours = np.reshape(ours, (len(frame), -1))
         wrong = ours[:, 0] != case.model.predict(frame)
         if is_classifier:
-            wrong |= (np.abs(ours[:, 1:] - case.model.predict_proba(frame)) > 1e-6).any(axis=1)
+            theirs = case.model.predict_proba(frame)
+            # Of three classes whose probabilities round together, the library names the first: a near-tie.
+            is_top = theirs[np.arange(len(ours)), ours[:, 0].astype(int)] == theirs.max(axis=1)
+            if theirs.shape[1] > 2 and isinstance(last_step(case.model), LGBMClassifier | XGBClassifier):
+                wrong &= ~is_top
+            wrong |= (np.abs(ours[:, 1:] - theirs) > 1e-6).any(axis=1)
         if (
             wrong.any() or seed % 4 < 2
         ):  # Samples, in memory or in a file, are refused just if the code is wrong.

@@ -205,3 +205,12 @@ def test_samples_with_a_category_that_xgboost_takes_for_another():
     frame = FRAME.assign(town=FRAME.town.cat.rename_categories({"f": "ee", "d": "cc"}))
     with pytest.raises(InputError, match="the categories that it was fitted on"):
         rfverify.predict(model, frame)
+
+
+@pytest.mark.parametrize("zero_as_missing", [False, True])
+def test_lightgbm_splits_negatives_from_zero_otherwise_in_a_sparse_matrix(zero_as_missing):
+    steps = columns((OneHotEncoder(handle_unknown="ignore"), [0]), sparse_threshold=1)
+    last = LGBMRegressor(**SMALL, verbose=-1, zero_as_missing=zero_as_missing)
+    model = make_pipeline(steps, last).fit(X[:, 1:3], X[:, 2] < 0)
+    rows = np.array([[1, -float(np.float32(1e-35))], [1, -1e-36], [1, 0], [1, -2e-35]])
+    assert code_answers(model, rows) == model.predict(rows).tolist()

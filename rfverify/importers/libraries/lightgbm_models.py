@@ -11,7 +11,7 @@ import numpy as np
 from rfverify.common.arrays import Floats
 from rfverify.common.errors import InputError
 from rfverify.importers.imported import Imported, as_table, class_index, damaged, quietly
-from rfverify.importers.libraries.lightgbm_trees import ModelText
+from rfverify.importers.libraries.lightgbm_trees import ModelText, for_sparse_rows
 from rfverify.importers.split_sets import numeric_categories
 from rfverify.importers.stated import Stated
 from rfverify.model.forest import Forest
@@ -58,6 +58,7 @@ def _imported(text: ModelText, forest: Forest, load: Callable[[], Any]) -> Impor
         numeric_categories=numeric_categories(text.categories),
         probabilities=partial(_probabilities, text),
         thresholds_follow_data=True,
+        for_sparse_rows=for_sparse_rows,
     )
 
 

@@ -191,6 +191,13 @@ class ModelText:
         return all(value.is_integer() and -1 <= value < count for value in values)
 
 
+def for_sparse_rows(forest: Forest) -> Forest:
+    """There LightGBM does not read -_ZERO as 0, so that value is left of the threshold between negatives and 0."""
+    has_mark = np.array([mark is not None for mark in forest.missing_marks or [None] * forest.feature_count])
+    is_at_zero = (forest.threshold == below(-_ZERO)) & ~has_mark[forest.feature_index.clip(0)]
+    return forest.replace(threshold=np.where(is_at_zero, -_ZERO, forest.threshold))
+
+
 def _first_fit(features: Sequence[int], positions: range, fits: Callable[[int, int], bool]) -> dict[int, int]:
     """For each list of categories in turn, by its position, the next feature that it fits."""
     placed: dict[int, int] = {}

@@ -65,6 +65,7 @@ def joined(parts: Sequence[Imported]) -> Imported:
         partial(_predict, parts),
         numeric_categories=parts[0].numeric_categories,
         absent_is_missing=parts[0].absent_is_missing,
+        for_sparse_rows=parts[0].for_sparse_rows,
         takes_unseen_categories=parts[0].takes_unseen_categories,
         readings_go_right=all(part.readings_go_right for part in parts),
         thresholds_follow_data=parts[0].thresholds_follow_data,

@@ -61,8 +61,8 @@ class Front:
             raise InputError(
                 f"the steps make {last.shape[1]} features and the model has {imported.forest.feature_count}"
             )
-        self._is_sparse = issparse(last)
-        self.absent_is_missing = imported.absent_is_missing and self._is_sparse
+        self.is_sparse = issparse(last)
+        self.absent_is_missing = imported.absent_is_missing and self.is_sparse
         for at, labels in enumerate(self._final_labels):
             if labels or self.absent_is_missing:
                 self.columns[at] = replace(
@@ -153,7 +153,7 @@ class Front:
 
     def _refuses_sparse_nan(self) -> bool:
         """scikit-learn's trees take NaN only in a dense table."""
-        if self._is_sparse and self.imported.predict:
+        if self.is_sparse and self.imported.predict:
             try:
                 self.imported.predict(csr_matrix(np.full((1, len(self.columns)), np.nan)))
             except ValueError:
