@@ -24,7 +24,7 @@ from rfverify.generators.languages import LANGUAGES
 from rfverify.harness.engine.backends import find_tools
 from rfverify.harness.engine.build_pool import BuildPool
 from rfverify.harness.engine.trials import Trial
-from rfverify.harness.proof.synthesis import synthesis_build
+from rfverify.harness.proof.hardware.synthesis import synthesis_build
 from rfverify.harness.settings import Settings
 from rfverify.model.numbers import Q16_16
 from rfverify.runners.fpga import ECP5, PARTS, described, measure

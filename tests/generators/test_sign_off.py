@@ -10,7 +10,7 @@ from pyslang.driver import Driver
 import rfverify
 from rfverify.generators.languages import LANGUAGES
 from rfverify.harness.engine.stumps import stumps
-from rfverify.harness.proof.admission.design import admit
+from rfverify.harness.proof.hardware.admission.design import admit
 from rfverify.runners.ghdl import GHDL
 from rfverify.runners.icarus import IcarusRunner
 from rfverify.runners.verilator import VerilatorRunner

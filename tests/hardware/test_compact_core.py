@@ -12,7 +12,7 @@ from rfverify.generators.languages import LANGUAGES
 from rfverify.harness.engine.build_pool import BuildPool
 from rfverify.harness.engine.stumps import stumps
 from rfverify.harness.engine.trials import Trial
-from rfverify.harness.proof.synthesis import synthesis_build
+from rfverify.harness.proof.hardware.synthesis import synthesis_build
 from rfverify.harness.settings import Settings
 from rfverify.model.numbers import number_format
 from rfverify.runners.fpga import ICE40, measure

@@ -8,9 +8,9 @@ import pytest
 
 from rfverify.generators.hardware.streams import read_timing
 from rfverify.generators.languages import LANGUAGES
-from rfverify.harness.proof.admission.design import admit
-from rfverify.harness.proof.equivalence import Equivalence
 from rfverify.harness.proof.errors import Deadline, NotProved
+from rfverify.harness.proof.hardware.admission.design import admit
+from rfverify.harness.proof.hardware.equivalence import Equivalence
 from rfverify.model.numbers import Q16_16
 from rfverify.runners.yosys import YOSYS
 from tests.hardware.wrong_pipelines import FAST, VERILOG, WRONG, right_pipeline, spoilt

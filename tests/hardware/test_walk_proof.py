@@ -9,9 +9,9 @@ from rfverify.generators.hardware.streams import read_timing
 from rfverify.generators.languages import LANGUAGES
 from rfverify.harness.engine.build_pool import BuildPool
 from rfverify.harness.engine.trials import Trial
-from rfverify.harness.proof.equivalence import Equivalence
 from rfverify.harness.proof.errors import Deadline, NotProved
-from rfverify.harness.proof.synthesis import synthesis_build
+from rfverify.harness.proof.hardware.equivalence import Equivalence
+from rfverify.harness.proof.hardware.synthesis import synthesis_build
 from rfverify.harness.settings import Settings
 from rfverify.model.numbers import Q16_16
 from rfverify.runners.ghdl import GHDL

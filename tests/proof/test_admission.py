@@ -6,8 +6,8 @@ import pytest
 
 from rfverify.generators.languages import LANGUAGES
 from rfverify.generators.languages.spec import read_spec
-from rfverify.harness.proof.admission.design import admit
 from rfverify.harness.proof.errors import NotProved
+from rfverify.harness.proof.hardware.admission.design import admit
 from tests.proof.cores import FORESTS, HARDWARE, emitted
 
 SV = """module forest (input logic [7:0] u, output logic [7:0] y);

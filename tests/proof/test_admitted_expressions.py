@@ -12,9 +12,9 @@ from rfverify.generators.languages import LANGUAGES
 from rfverify.harness.engine.backends import choose_backends
 from rfverify.harness.engine.build_pool import BuildPool
 from rfverify.harness.engine.trials import Trial
-from rfverify.harness.proof.admission.design import admit
 from rfverify.harness.proof.errors import NotProved
-from rfverify.harness.proof.synthesis import synthesis_build
+from rfverify.harness.proof.hardware.admission.design import admit
+from rfverify.harness.proof.hardware.synthesis import synthesis_build
 from rfverify.harness.settings import Settings
 from rfverify.model.numbers import Q16_16
 from rfverify.runners.ghdl import GHDL

@@ -7,8 +7,8 @@ import pytest
 
 from rfverify.common.options import CodeOptions
 from rfverify.generators.languages import LANGUAGES
-from rfverify.harness.proof.admission.design import admit
 from rfverify.harness.proof.errors import NotProved
+from rfverify.harness.proof.hardware.admission.design import admit
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FixedFormat
 from rfverify.runners.process import ToolError

@@ -10,8 +10,8 @@ import pytest
 from rfverify.common.options import CodeOptions
 from rfverify.generators.languages import LANGUAGES
 from rfverify.harness.engine.trials import Trial
-from rfverify.harness.proof.admission.design import admit
 from rfverify.harness.proof.errors import NotProved
+from rfverify.harness.proof.hardware.admission.design import admit
 from rfverify.model.numbers import number_format
 from tests.proof.cores import HARDWARE, argue, edited
 from tests.support import assert_agree, grown, outcomes

@@ -2,6 +2,7 @@
 
 import re
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,10 +10,10 @@ import pytest
 from rfverify.harness.engine.backends import choose_backends
 from rfverify.harness.engine.build_pool import BuildPool
 from rfverify.harness.engine.trials import Trial
-from rfverify.harness.proof.circuit import Circuit
 from rfverify.harness.proof.errors import Deadline
-from rfverify.harness.proof.sets import EVERYTHING, NOTHING, Sets
-from rfverify.harness.proof.synthesis import synthesis_build
+from rfverify.harness.proof.hardware.logic.circuit import Circuit
+from rfverify.harness.proof.hardware.synthesis import synthesis_build
+from rfverify.harness.proof.model.sets import EVERYTHING, NOTHING, Sets
 from rfverify.harness.settings import Settings
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FixedFormat
@@ -77,7 +78,11 @@ def test_every_gate_agrees_with_a_simulator_on_every_input(second):
 
 
 def test_the_argument_imports_nothing_of_the_lowering():
-    argument = "sets paths netlist gates circuit sums mean decision equivalence errors"
-    for name in argument.split():
-        text = (ROOT / f"rfverify/harness/proof/{name}.py").read_text()
-        assert not re.search(r"rfverify\.(generators|harness\.(?!proof))", text), name
+    proof = ROOT / "rfverify/harness/proof"
+    files = [
+        file
+        for folder in ("model", "hardware/logic", "hardware/clocked")
+        for file in (proof / folder).iterdir()
+    ]
+    for file in [*filter(Path.is_file, files), proof / "errors.py", proof / "hardware/equivalence.py"]:
+        assert not re.search(r"rfverify\.(generators|harness\.(?!proof))", file.read_text()), file.name

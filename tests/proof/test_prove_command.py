@@ -13,7 +13,7 @@ from rfverify.generators.languages import LANGUAGES
 from rfverify.harness.engine.backends import choose_backends
 from rfverify.harness.engine.build_pool import BuildPool
 from rfverify.harness.engine.trials import Trial
-from rfverify.harness.proof import core
+from rfverify.harness.proof.hardware import core
 from rfverify.harness.settings import Settings
 from rfverify.model.numbers import Q16_16, FixedFormat
 from rfverify.runners.fpga import ICE40

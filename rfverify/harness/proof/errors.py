@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Sequence
 
-from rfverify.harness.proof.sets import InputSet
+from rfverify.harness.proof.model.sets import InputSet
 from rfverify.runners.process import Stopped
 
 

@@ -15,7 +15,7 @@ from rfverify.harness.engine.planning import plan_for_model
 from rfverify.harness.engine.trials import Trial
 from rfverify.harness.failures.explain import explain
 from rfverify.harness.failures.shrink import shrink
-from rfverify.harness.proof.core import ProofResult, Prover
+from rfverify.harness.proof.hardware.core import ProofResult, Prover
 from rfverify.harness.provenance import without_own_folders
 from rfverify.harness.report import Failure, Report, Result, describe_model
 from rfverify.harness.settings import Settings

@@ -1,9 +1,9 @@
 """Prove that a port's word is the correctly rounded mean: read the reciprocal's constants, then use integers."""
 
-from rfverify.harness.proof.circuit import Circuit
 from rfverify.harness.proof.errors import NotProved
-from rfverify.harness.proof.netlist import Word, constant, trimmed
-from rfverify.harness.proof.sums import Wanted, addends, prove_sum
+from rfverify.harness.proof.hardware.logic.circuit import Circuit
+from rfverify.harness.proof.hardware.logic.netlist import Word, constant, trimmed
+from rfverify.harness.proof.hardware.logic.sums import Wanted, addends, prove_sum
 
 
 def prove_mean(circuit: Circuit, port: Word, wanted: Wanted, count: int) -> None:

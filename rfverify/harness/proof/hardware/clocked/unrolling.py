@@ -11,8 +11,15 @@ from itertools import count
 from typing import Any
 
 from rfverify.harness.proof.errors import Deadline, NotProved
-from rfverify.harness.proof.handshake import Clocked, Control, prove_handshake
-from rfverify.harness.proof.netlist import Gate, Word, in_order, read_gate, read_register, read_stream_ports
+from rfverify.harness.proof.hardware.clocked.handshake import Clocked, Control, prove_handshake
+from rfverify.harness.proof.hardware.logic.netlist import (
+    Gate,
+    Word,
+    in_order,
+    read_gate,
+    read_register,
+    read_stream_ports,
+)
 
 
 def unroll(

@@ -17,9 +17,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rfverify.harness.proof.errors import Deadline, NotProved
-from rfverify.harness.proof.gates import outputs
-from rfverify.harness.proof.netlist import Gate, Word
-from rfverify.harness.proof.sets import EVERYTHING, NOTHING, Sets
+from rfverify.harness.proof.hardware.logic.gates import outputs
+from rfverify.harness.proof.hardware.logic.netlist import Gate, Word
+from rfverify.harness.proof.model.sets import EVERYTHING, NOTHING, Sets
 
 _INPUTS = "aresetn", "s_axis_tvalid", "m_axis_tready"
 

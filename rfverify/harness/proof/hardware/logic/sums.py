@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from itertools import islice, product
 from typing import NamedTuple
 
-from rfverify.harness.proof.circuit import Circuit
 from rfverify.harness.proof.errors import NotProved
-from rfverify.harness.proof.netlist import Word, constant, shortest
-from rfverify.harness.proof.paths import Path
-from rfverify.harness.proof.sets import InputSet
+from rfverify.harness.proof.hardware.logic.circuit import Circuit
+from rfverify.harness.proof.hardware.logic.netlist import Word, constant, shortest
+from rfverify.harness.proof.model.paths import Path
+from rfverify.harness.proof.model.sets import InputSet
 
 _PAIRS_SUSPECTED = 16
 

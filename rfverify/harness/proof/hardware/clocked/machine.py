@@ -10,8 +10,8 @@ from itertools import count
 from typing import Any
 
 from rfverify.harness.proof.errors import NotProved
-from rfverify.harness.proof.gates import outputs
-from rfverify.harness.proof.netlist import (
+from rfverify.harness.proof.hardware.logic.gates import outputs
+from rfverify.harness.proof.hardware.logic.netlist import (
     Gate,
     Word,
     constant,
@@ -20,7 +20,7 @@ from rfverify.harness.proof.netlist import (
     read_stream_ports,
     read_word,
 )
-from rfverify.harness.proof.sets import EVERYTHING, NOTHING, InputSet, Sets
+from rfverify.harness.proof.model.sets import EVERYTHING, NOTHING, InputSet, Sets
 
 Bit = int | tuple[int, int] | None
 """0 or 1, (feature, set), or None for unknown."""

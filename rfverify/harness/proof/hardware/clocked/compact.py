@@ -11,10 +11,10 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from rfverify.harness.proof.errors import Deadline, NotProved
-from rfverify.harness.proof.machine import Bit, Cycle, Machine, State, Undecided, Unrolled
-from rfverify.harness.proof.netlist import Gate, Word, constant
-from rfverify.harness.proof.paths import leaf_amounts, left_turn, rounded
-from rfverify.harness.proof.sets import InputSet
+from rfverify.harness.proof.hardware.clocked.machine import Bit, Cycle, Machine, State, Undecided, Unrolled
+from rfverify.harness.proof.hardware.logic.netlist import Gate, Word, constant
+from rfverify.harness.proof.model.paths import leaf_amounts, left_turn, rounded
+from rfverify.harness.proof.model.sets import InputSet
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FixedFormat
 

@@ -11,11 +11,11 @@ from rfverify.generators.hardware.streams import Timing, is_clocked, read_timing
 from rfverify.harness.engine.backends import Backend
 from rfverify.harness.engine.build_pool import BuildPool
 from rfverify.harness.engine.trials import Outcome, Trial
-from rfverify.harness.proof.admission.design import admit
-from rfverify.harness.proof.equivalence import Equivalence
 from rfverify.harness.proof.errors import Deadline, NotProved, WrongPorts
-from rfverify.harness.proof.netlist import Netlist
-from rfverify.harness.proof.synthesis import synthesis_build
+from rfverify.harness.proof.hardware.admission.design import admit
+from rfverify.harness.proof.hardware.equivalence import Equivalence
+from rfverify.harness.proof.hardware.logic.netlist import Netlist
+from rfverify.harness.proof.hardware.synthesis import synthesis_build
 from rfverify.model.numbers import FixedFormat
 from rfverify.oracle.constants import exported
 from rfverify.runners.base import Build, WrongConstant

@@ -9,7 +9,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple, assert_never
 
-from rfverify.harness.proof.sets import EVERYTHING, NOTHING, InputSet, Sets
+from rfverify.harness.proof.model.sets import EVERYTHING, NOTHING, InputSet, Sets
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FixedFormat, IntegerFormat
 

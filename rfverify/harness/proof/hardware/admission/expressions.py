@@ -6,8 +6,8 @@ from typing import Any
 
 from lark import Token
 
-from rfverify.harness.proof.admission.scope import BIT, BOOLEAN, VECTORS, Scope, Type, token
-from rfverify.harness.proof.admission.syntax import Node, Refusal
+from rfverify.harness.proof.hardware.admission.scope import BIT, BOOLEAN, VECTORS, Scope, Type, token
+from rfverify.harness.proof.hardware.admission.syntax import Node, Refusal
 
 SELECTS = "name", "bit", "slice", "slice_up"
 _READABLE = "constant", "input", "output", "signal", "alias", "parameter", "variable"

@@ -7,7 +7,7 @@ from typing import Any
 
 from lark import Token
 
-from rfverify.harness.proof.admission.syntax import Node, Refusal
+from rfverify.harness.proof.hardware.admission.syntax import Node, Refusal
 
 VECTORS = ("std_logic_vector", "unsigned", "signed")
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import reduce
 
 from rfverify.harness.proof.errors import NotProved
-from rfverify.harness.proof.netlist import Gate
-from rfverify.harness.proof.sets import Sets
+from rfverify.harness.proof.hardware.logic.netlist import Gate
+from rfverify.harness.proof.model.sets import Sets
 
 Bits = Sequence[int]
 

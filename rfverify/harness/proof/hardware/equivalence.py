@@ -9,17 +9,17 @@ from typing import Any, assert_never
 import numpy as np
 
 from rfverify.common.arrays import Floats
-from rfverify.harness.proof.circuit import Circuit
-from rfverify.harness.proof.decision import prove_argmax, prove_cutoff
 from rfverify.harness.proof.errors import Deadline, NotProved
-from rfverify.harness.proof.machine import Machine
-from rfverify.harness.proof.mean import prove_mean
-from rfverify.harness.proof.netlist import Netlist, Word, read_gate, read_ports
-from rfverify.harness.proof.paths import Path, left_turn, paths, rounded, unit_of_sums
-from rfverify.harness.proof.sets import InputSet, Sets
-from rfverify.harness.proof.sums import Score, Wanted, prove_port
-from rfverify.harness.proof.unrolling import unroll
-from rfverify.harness.proof.walk import Walk
+from rfverify.harness.proof.hardware.clocked.compact import Walk
+from rfverify.harness.proof.hardware.clocked.machine import Machine
+from rfverify.harness.proof.hardware.clocked.unrolling import unroll
+from rfverify.harness.proof.hardware.logic.circuit import Circuit
+from rfverify.harness.proof.hardware.logic.decision import prove_argmax, prove_cutoff
+from rfverify.harness.proof.hardware.logic.mean import prove_mean
+from rfverify.harness.proof.hardware.logic.netlist import Netlist, Word, read_gate, read_ports
+from rfverify.harness.proof.hardware.logic.sums import Score, Wanted, prove_port
+from rfverify.harness.proof.model.paths import Path, left_turn, paths, rounded, unit_of_sums
+from rfverify.harness.proof.model.sets import InputSet, Sets
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FixedFormat, IntegerFormat
 from rfverify.oracle.ports import nearest

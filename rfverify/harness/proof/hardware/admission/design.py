@@ -14,15 +14,24 @@ from typing import Any
 from lark import Token
 
 from rfverify.generators.languages import Language
-from rfverify.harness.proof.admission.expressions import (
+from rfverify.harness.proof.errors import NotProved
+from rfverify.harness.proof.hardware.admission.expressions import (
     SELECTS,
     VerilogExpressions,
     VhdlExpressions,
     selected_bits,
 )
-from rfverify.harness.proof.admission.scope import BIT, BOOLEAN, VHDL_NAMES, Scope, Symbol, Type, part, token
-from rfverify.harness.proof.admission.syntax import Node, Refusal, parse
-from rfverify.harness.proof.errors import NotProved
+from rfverify.harness.proof.hardware.admission.scope import (
+    BIT,
+    BOOLEAN,
+    VHDL_NAMES,
+    Scope,
+    Symbol,
+    Type,
+    part,
+    token,
+)
+from rfverify.harness.proof.hardware.admission.syntax import Node, Refusal, parse
 
 _GHDL_NAME = re.compile(r"n\d+(_\w+)?")
 # Why the VHDL grammar has no place for a line that begins with one of these words.

@@ -4,11 +4,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from itertools import product
 
-from rfverify.harness.proof.circuit import Circuit
 from rfverify.harness.proof.errors import NotProved
-from rfverify.harness.proof.gates import ORDERS
-from rfverify.harness.proof.netlist import Word, shortest, signed_constant
-from rfverify.harness.proof.sums import Score
+from rfverify.harness.proof.hardware.logic.circuit import Circuit
+from rfverify.harness.proof.hardware.logic.gates import ORDERS
+from rfverify.harness.proof.hardware.logic.netlist import Word, shortest, signed_constant
+from rfverify.harness.proof.hardware.logic.sums import Score
 
 _ANY_SIGN = frozenset({-1, 0, 1})
 Signs = Callable[[Word, Word], Collection[int]]

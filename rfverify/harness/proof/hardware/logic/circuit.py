@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from rfverify.harness.proof.errors import Deadline
-from rfverify.harness.proof.gates import outputs
-from rfverify.harness.proof.netlist import Netlist, Word
-from rfverify.harness.proof.sets import EVERYTHING, NOTHING, InputSet, Sets
+from rfverify.harness.proof.hardware.logic.gates import outputs
+from rfverify.harness.proof.hardware.logic.netlist import Netlist, Word
+from rfverify.harness.proof.model.sets import EVERYTHING, NOTHING, InputSet, Sets
 
 _SEVERAL = -1
 _MANY_READERS = 8

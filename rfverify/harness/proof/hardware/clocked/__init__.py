@@ -1,0 +1,1 @@
+"""Clocked cores: prove the handshake, and reduce what is left to combinational logic."""
