@@ -62,7 +62,7 @@ def found_by_class(plan, samples, each, seed=0):
         tried = 0
         while tried < each:
             row, fields = planted(forest, kind, random)
-            if kind != "wrong_leaf" and not plan.witnesses.contrasts[row, probes.get(kind, slice(3))].any():
+            if kind != "wrong_leaf" and not plan.witnesses.testable[row, probes.get(kind, slice(3))].any():
                 continue
             tried += 1
             faulty, tree = forest.replace(**fields), trees[row]

@@ -198,7 +198,7 @@ def test_a_masked_mutant_is_neither_killed_nor_equivalent():
         "survived": 1,
     }
     assert (
-        "a mutant survived: branches swapped at tree 0, row 0; rounding masks this place" in report["output"]
+        "a mutant survived: branches swapped at tree 0, node 0; rounding masks this place" in report["output"]
     )
     assert "a mutant survived: tree dropped at tree 0; rounding masks this place" in report["output"]
 
@@ -226,7 +226,7 @@ def test_a_survivor_is_a_failure_and_is_printed(monkeypatch):
     monkeypatch.setattr(mutate, "plan_for_model", without_witnesses)
     report = checked("mutate", saved(grown("average")), "--target", "python", "--mutants", "10")
     assert (report["exit_code"], report["results"][0]["status"]) == (1, "fail")
-    assert "a mutant survived: comparison flipped at tree 0, row" in report["output"]
+    assert "a mutant survived: comparison flipped at tree 0, node" in report["output"]
 
 
 @pytest.mark.parametrize("script", ["grep -qs mutant_ driver.c && exit 1", "sed -i 's/<=/</' *.c"])

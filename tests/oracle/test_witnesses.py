@@ -59,11 +59,11 @@ def test_samples_made_in_bulk_cover_in_any_order_and_only_if_all_are_there(data)
 def test_features_that_straddle_one_threshold_do_not_mimic_each_other(is_bulk):
     with in_bulk(is_bulk):
         plan = plan_samples(built(*((one, 0.0, 1.0, 2.0) for one in range(7)), features=7), Domain())
-    twins = np.diff(np.sign(plan.samples[: plan.packed]), axis=0)
-    is_twin = np.isin(plan.samples[: plan.packed], (0.0, 5e-324))
-    twins = np.where(is_twin[1:] & is_twin[:-1], twins, 0)
+    pairs = np.diff(np.sign(plan.samples[: plan.packed]), axis=0)
+    is_pair = np.isin(plan.samples[: plan.packed], (0.0, 5e-324))
+    pairs = np.where(is_pair[1:] & is_pair[:-1], pairs, 0)
     for one in range(7):
-        crossing = twins[twins[:, one] != 0]
+        crossing = pairs[pairs[:, one] != 0]
         assert ((crossing == crossing[:, [one]]).sum(axis=1) == 1).any()
 
 
@@ -128,19 +128,19 @@ def test_samples_repeat_and_hold_special_values():
 
 def built(*trees, mode="average", features=3, **fields):
     """A forest from nested (feature, threshold or intervals, left, right[, NaN goes left]); the rest are leaves."""
-    rows = []
+    nodes = []
 
     def add(node):
-        rows.append(None)
-        row = len(rows) - 1
+        nodes.append(None)
+        index = len(nodes) - 1
         if isinstance(node, tuple):
-            rows[row] = (*node[:2], add(node[2]), add(node[3]), any(node[4:]), None)
+            nodes[index] = (*node[:2], add(node[2]), add(node[3]), any(node[4:]), None)
         else:
-            rows[row] = (0, 0.0, -1, -1, False, node)
-        return row
+            nodes[index] = (0, 0.0, -1, -1, False, node)
+        return index
 
     roots = [add(tree) for tree in trees]
-    tested, tests, left, right, nan_left, leaves = zip(*rows, strict=True)
+    tested, tests, left, right, nan_left, leaves = zip(*nodes, strict=True)
     values = [0.0 if leaf is None else leaf for leaf in leaves]
     if mode == "soft_vote":
         fields["leaf_probabilities"] = [(value, 0.5, 0.5 - value) for value in values]
@@ -163,8 +163,8 @@ def built(*trees, mode="average", features=3, **fields):
     )
 
 
-def intervals_of(forest, row):
-    return list(forest.set_splits.get(row, [(-math.inf, forest.threshold[row])]))
+def intervals_of(forest, node):
+    return list(forest.set_splits.get(node, [(-math.inf, forest.threshold[node])]))
 
 
 def is_in(values, intervals, nan_left):
@@ -172,15 +172,15 @@ def is_in(values, intervals, nan_left):
     return np.where(np.isnan(values), nan_left, inside)
 
 
-def outputs(forest, samples, numbers, row=None, goes_left=None):
-    """The bits of every output, with the test at one row replaced. The walk is the test's own."""
+def outputs(forest, samples, numbers, node=None, goes_left=None):
+    """The bits of every output, with the test at one node replaced. The walk is the test's own."""
 
     def leaf(at):
         if forest.left_child[at] < 0:
             return np.full(len(samples), at)
         left = is_in(samples[:, forest.feature_index[at]], intervals_of(forest, at), forest.missing_left[at])
         return np.where(
-            goes_left if at == row else left, leaf(forest.left_child[at]), leaf(forest.right_child[at])
+            goes_left if at == node else left, leaf(forest.left_child[at]), leaf(forest.right_child[at])
         )
 
     leaves = [leaf(root) for root in forest.tree_roots]
@@ -217,7 +217,7 @@ def masked(root_feature):
 
 
 @pytest.mark.parametrize("domain", [Domain(), Domain(nan=False, largest=1e38)])
-def test_a_wrong_feature_shows_though_another_tree_absorbs_the_twins(domain):
+def test_a_wrong_feature_shows_though_another_tree_absorbs_the_pairs(domain):
     for seed in range(20):
         plan = plan_samples(masked(2), domain, seed=seed)
         samples = plan.samples[: plan.packed]
@@ -326,9 +326,9 @@ def test_steering_makes_each_split_on_a_set_decide_the_class(fields):
     steering = steer([plan], plan.samples[:0])
     assert steering.splits_decisive == steering.splits == 18
     right = evaluate(forest, steering.samples).y
-    for row in forest.splits:
+    for node in forest.splits:
         intervals = list(forest.left_intervals)
-        intervals[row] = [(0, 1), (3, math.nextafter(3, 4))]
+        intervals[node] = [(0, 1), (3, math.nextafter(3, 4))]
         assert (evaluate(forest.replace(left_intervals=intervals), steering.samples).y != right).any()
 
 
@@ -359,10 +359,10 @@ def small_forest(random, mode, leaves, sets, fields):
     return built(*(tree(0) for _ in range(random.integers(2 if fields else 1, 4))), mode=mode, **fields)
 
 
-def wrong_tests(forest, row, samples, cuts, step):
+def wrong_tests(forest, node, samples, cuts, step):
     """Which samples go left, under each fault of the split."""
-    values, threshold = samples[:, forest.feature_index[row]], forest.threshold[row]
-    intervals, nan_left = intervals_of(forest, row), forest.missing_left[row]
+    values, threshold = samples[:, forest.feature_index[node]], forest.threshold[node]
+    intervals, nan_left = intervals_of(forest, node), forest.missing_left[node]
     yield from (np.full(len(values), outcome) for outcome in (False, True))
     yield ~is_in(values, intervals, nan_left)
     yield is_in(values, intervals, not nan_left)
@@ -370,12 +370,12 @@ def wrong_tests(forest, row, samples, cuts, step):
     for index, (low, high) in enumerate(intervals):
         others = intervals[:index] + intervals[index + 1 :]
         yield from (is_in(values, [*others, (low, cut)], nan_left) for cut in cuts)
-        if row in forest.set_splits:
+        if node in forest.set_splits:
             yield from (is_in(values, [*others, (cut, high)], nan_left) for cut in cuts)
             yield from (
                 is_in(values, [*others, *ends], nan_left) for ends in ([], [(low, low), (high, high)])
             )
-    if row not in forest.set_splits:
+    if node not in forest.set_splits:
         for compare, constant in product(OPERATORS, (threshold, step(threshold, 1))):
             yield from (compare(values, constant), ~compare(values, constant))
 
@@ -429,18 +429,18 @@ def test_against_brute_force_a_fault_that_can_change_an_output_is_found_or_its_s
         assert coverage.is_complete
         everything = np.concatenate([witnesses, nearest(grid, numbers)])
         right, right_leaves = outputs(forest, everything, numbers)
-        for row in forest.splits:
+        for node in forest.splits:
             # A fault changes the output of just those samples that it misroutes and on which the way matters.
             (left, left_leaves), (other, other_leaves) = (
-                outputs(forest, everything, numbers, row, way) for way in (True, False)
+                outputs(forest, everything, numbers, node, way) for way in (True, False)
             )
             is_clear = plan.regions.effects.is_clear(left_leaves, other_leaves).any(axis=0)
-            for goes_left in wrong_tests(forest, row, everything, cuts, step):
+            for goes_left in wrong_tests(forest, node, everything, cuts, step):
                 differs = (np.where(goes_left[:, None], left, other) != right).any(axis=1)
                 noticeable += differs.any()
                 if differs.any() and not differs[: len(witnesses)].any():
-                    assert row in coverage.masked_splits, (seed, row)
-                    assert not (differs & is_clear).any(), (seed, row)
+                    assert node in coverage.masked_splits, (seed, node)
+                    assert not (differs & is_clear).any(), (seed, node)
                     missed += 1
         assert set(right_leaves.ravel()) == set(right_leaves[:, : len(witnesses)].ravel())
     assert missed < noticeable / 100

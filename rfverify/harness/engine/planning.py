@@ -1,4 +1,4 @@
-"""The samples for emitted code, whose trees need not be the model's row for row.
+"""The samples for emitted code, whose trees need not be the model's node for node.
 
 The generators' view of the trees only adds samples here. The reference still judges them by the model.
 """
@@ -29,23 +29,25 @@ def plan_for_model(
 
 
 def for_emitted_code(plan: SamplePlan, layout: str, seed: int = 0) -> SamplePlan:
-    """The plan with witnesses for the splits as the code has them. Rows that are masked there become masked in it."""
+    """The plan with witnesses for the splits as the code has them. Nodes that are masked there become masked in it."""
     forest, domain = plan.regions.forest, plan.regions.domain
     # The per-class layout has a copy of each split for each score, and a fault in one copy changes only that score.
     is_copied = layout == "per-class" and forest.meaning.leaf != "number"
     scores: Sequence[int | None] = range(forest.meaning.sum_count) if is_copied else [None]
     forms = [(forest, score, forest.reached) for score in scores if is_copied]
     # Software leaves out the branches that no input reaches, so a sample that turns the wrong way can end elsewhere.
-    if (rows := _above_dead_branches(forest, plan.witnesses.reachable)).any():
+    if (nodes := _above_dead_branches(forest, plan.witnesses.reachable)).any():
         program = pruned(lower(forest, domain.numbers))
         shorter = forest.replace(tree_roots=program.roots, left_child=program.left, right_child=program.right)
         # Of two subtrees that are alike once pruned, one is left, and its splits stand for the other's too.
         tests = forest.tree_of_rows() * forest.feature_count + forest.feature_index
-        rows |= np.isin(tests, tests[rows & ~shorter.reached])
-        forms += [(shorter, score, rows) for score in scores]
+        nodes |= np.isin(tests, tests[nodes & ~shorter.reached])
+        forms += [(shorter, score, nodes) for score in scores]
     parts, random = [plan.samples[: plan.packed]], np.random.default_rng(seed)
-    for form, score, rows in forms:
-        samples, masked = further_witnesses(Regions(form, domain, score), rows, np.concatenate(parts), random)
+    for form, score, nodes in forms:
+        samples, masked = further_witnesses(
+            Regions(form, domain, score), nodes, np.concatenate(parts), random
+        )
         parts.append(samples)
         plan.witnesses.masked |= masked
     return replace(plan, samples=np.concatenate([plan.samples, *parts[1:]])) if forms else plan
@@ -61,10 +63,10 @@ def _above_dead_branches(forest: Forest, reachable: Flags) -> Flags:
             forest.feature_index.tolist(),
         )
         is_reachable = reachable.tolist()
-        under = [0] * forest.row_count  # A bit for each feature that has a dead branch at or under the row.
-        for row in forest.splits[::-1].tolist():
-            under[row] = under[left[row]] | under[right[row]]
-            found[row] = under[row] >> feature[row] & 1
-            if not (is_reachable[left[row]] and is_reachable[right[row]]):
-                under[row] |= 1 << feature[row]
+        under = [0] * forest.row_count  # A bit for each feature that has a dead branch at or under the node.
+        for node in forest.splits[::-1].tolist():
+            under[node] = under[left[node]] | under[right[node]]
+            found[node] = under[node] >> feature[node] & 1
+            if not (is_reachable[left[node]] and is_reachable[right[node]]):
+                under[node] |= 1 << feature[node]
     return found

@@ -25,7 +25,7 @@ from rfverify.generators.lowering.program import (
 )
 from rfverify.harness.mutation.mutant import Mutant, set_cells, set_fields
 from rfverify.model.numbers import FixedFormat
-from rfverify.oracle.witnesses.ranges import Box, Range, between, exactly, meet
+from rfverify.oracle.witnesses.ranges import Box, Range, between, exactly, intersect
 from rfverify.oracle.witnesses.regions import ABOVE, AT, BELOW, NAN, WELL_ABOVE, Regions
 
 _OPERATORS = {
@@ -74,14 +74,14 @@ class _Faults:
         self.trees = regions.effects.trees
         self.effects = regions.effects
         self.parent = {
-            child: row
-            for row in self.forest.splits.tolist()
-            for child in (program.left[row], program.right[row])
+            child: node
+            for node in self.forest.splits.tolist()
+            for child in (program.left[node], program.right[node])
         }
 
     def kinds(self) -> dict[str, Iterator[Mutant]]:
         program, forest = self.program, self.forest
-        sets = [row for row in forest.set_splits if program.intervals[row] is not None]
+        sets = [node for node in forest.set_splits if program.intervals[node] is not None]
         # In fixed point an infinite threshold is decided beforehand, and is no comparison in the code.
         is_compared = np.isfinite if self.fixed else lambda thresholds: ~np.isnan(thresholds)
         plain = forest.splits[is_compared(forest.threshold[forest.splits])].tolist()
@@ -91,13 +91,13 @@ class _Faults:
             **dict.fromkeys(_WRONG_OPERATORS, (plain, self._wrong_operator)),
             "always true": (splits, partial(self._constant, outcome=True)),
             "always false": (splits, partial(self._constant, outcome=False)),
-            "threshold one step up": (plain, lambda kind, row: self._moved(kind, row, +1)),
-            "threshold one step down": (plain, lambda kind, row: self._moved(kind, row, -1)),
+            "threshold one step up": (plain, lambda kind, node: self._moved(kind, node, +1)),
+            "threshold one step down": (plain, lambda kind, node: self._moved(kind, node, -1)),
             "wrong feature": (splits, self._wrong_feature),
             "branches swapped": (splits, self._swapped),
             "NaN direction": ([] if self.fixed else plain, self._nan_direction),
             signedness: (plain if self.fixed else [], self._wrong_signedness),
-            "wrong leaf": (leaves, lambda kind, row: self._wrong_leaf(kind, row, leaves)),
+            "wrong leaf": (leaves, lambda kind, node: self._wrong_leaf(kind, node, leaves)),
             "leaf off by one step": (leaves, self._nudged_leaf),
             "tree dropped": (roots if roots[1:] else [], lambda kind, root: self._copies(kind, root, 0)),
             "tree doubled": (roots, lambda kind, root: self._copies(kind, root, 2)),
@@ -114,58 +114,60 @@ class _Faults:
         if forest.score_index:
             makers["tree on the wrong score"] = roots, self._wrong_score
 
-        def each(kind: str, rows: list[int], make: Callable[[str, int], Mutant | None]) -> Iterator[Mutant]:
-            return filter(None, (make(kind, row) for row in self.random.sample(rows, len(rows))))
+        def each(kind: str, nodes: list[int], make: Callable[[str, int], Mutant | None]) -> Iterator[Mutant]:
+            return filter(None, (make(kind, node) for node in self.random.sample(nodes, len(nodes))))
 
         return {kind: each(kind, *maker) for kind, maker in makers.items()}
 
-    def _box(self, row: int) -> Box | None:
-        """The inputs that reach a row."""
+    def _box(self, node: int) -> Box | None:
+        """The inputs that reach a node."""
         box: Box | None = {}
-        while box is not None and (parent := self.parent.get(row)) is not None:
-            side = self.regions.sides(parent)[row == self.program.right[parent]]
-            box, row = self.regions.narrowed(box, self.program.feature[parent], side), parent
+        while box is not None and (parent := self.parent.get(node)) is not None:
+            side = self.regions.sides(parent)[node == self.program.right[parent]]
+            box, node = self.regions.narrowed(box, self.program.feature[parent], side), parent
         return box
 
-    def _at(self, kind: str, row: int, equivalent: bool, **cells: Any) -> Mutant:
-        return Mutant(kind, f"tree {self.trees[row]}, row {row}", set_cells(row, **cells), row, equivalent)
+    def _at(self, kind: str, node: int, equivalent: bool, **cells: Any) -> Mutant:
+        return Mutant(
+            kind, f"tree {self.trees[node]}, node {node}", set_cells(node, **cells), node, equivalent
+        )
 
-    def _split(self, kind: str, row: int, misrouted: list[dict[int, Range]], **cells: Any) -> Mutant:
+    def _split(self, kind: str, node: int, misrouted: list[dict[int, Range]], **cells: Any) -> Mutant:
         """`misrouted` lists the inputs that the fault sends the other way."""
-        noticeable, reaching = False, self._box(row)
+        noticeable, reaching = False, self._box(node)
         for ranges in misrouted:
             box = reaching
             for feature, allowed in ranges.items():
                 box = None if box is None else self.regions.narrowed(box, feature, allowed)
-            noticeable = noticeable or self.regions.contrast(row, box) is not None
-        return self._at(kind, row, not noticeable, **cells)
+            noticeable = noticeable or self.regions.differing_leaves(node, box) is not None
+        return self._at(kind, node, not noticeable, **cells)
 
-    def _only(self, row: int, values: Range) -> list[dict[int, Range]]:
-        return [{self.program.feature[row]: values}]
+    def _only(self, node: int, values: Range) -> list[dict[int, Range]]:
+        return [{self.program.feature[node]: values}]
 
-    def _compared(self, kind: str, row: int, wrong: Comparison) -> Mutant:
-        right = self.program.comparison[row]
+    def _compared(self, kind: str, node: int, wrong: Comparison) -> Mutant:
+        right = self.program.comparison[node]
         misrouted = [
-            {self.program.feature[row]: self.regions.probe_range(row, probe)}
+            {self.program.feature[node]: self.regions.probe_range(node, probe)}
             for probe, value in _PROBE_VALUES.items()
             if _goes_left(wrong, value) != _goes_left(right, value)
         ]
-        return self._split(kind, row, misrouted, comparison=wrong)
+        return self._split(kind, node, misrouted, comparison=wrong)
 
-    def _wrong_operator(self, kind: str, row: int) -> Mutant:
+    def _wrong_operator(self, kind: str, node: int) -> Mutant:
         """The form that sends NaN the right way, which is the harder to catch; either, where NaN cannot tell."""
         plain, opposite = _WRONG_OPERATORS[kind]
-        forms, right = [Comparison(plain), Comparison(opposite, negated=True)], self.program.comparison[row]
+        forms, right = [Comparison(plain), Comparison(opposite, negated=True)], self.program.comparison[node]
         harder = [form for form in forms if _goes_left(form, math.nan) == _goes_left(right, math.nan)]
-        return self._compared(kind, row, self.random.choice(forms if self.fixed else harder or forms))
+        return self._compared(kind, node, self.random.choice(forms if self.fixed else harder or forms))
 
-    def _constant(self, kind: str, row: int, *, outcome: bool) -> Mutant:
+    def _constant(self, kind: str, node: int, *, outcome: bool) -> Mutant:
         """A threshold that nothing exceeds makes the test constant, and draws no warning from a compiler."""
-        misrouted = self._only(row, self.regions.sides(row)[outcome])
+        misrouted = self._only(node, self.regions.sides(node)[outcome])
         cells: dict[str, Any] = {"threshold": math.inf, "comparison": Comparison(">", negated=outcome)}
         if self.fixed:
             cells = {"threshold": (1 if outcome else -1) << self.numbers.bits}
-        return self._split(kind, row, misrouted, intervals=None, **cells)
+        return self._split(kind, node, misrouted, intervals=None, **cells)
 
     def _step(self, value: Constant, direction: int) -> Constant:
         """The next input above or below."""
@@ -178,14 +180,14 @@ class _Faults:
         quantum = self.numbers.quantum if isinstance(self.numbers, FixedFormat) else 1
         return self.regions.point_of(value * quantum)
 
-    def _moved(self, kind: str, row: int, direction: int) -> Mutant | None:
-        threshold = self.program.threshold[row]
+    def _moved(self, kind: str, node: int, direction: int) -> Mutant | None:
+        threshold = self.program.threshold[node]
         if (moved := self._step(threshold, direction)) == threshold:
             return None
-        crossed = self.regions.probe_range(row, ABOVE if direction > 0 else AT)
-        return self._split(kind, row, self._only(row, crossed), threshold=moved)
+        crossed = self.regions.probe_range(node, ABOVE if direction > 0 else AT)
+        return self._split(kind, node, self._only(node, crossed), threshold=moved)
 
-    def _on_set(self, kind: str, row: int, crossed: Range | None, intervals: Intervals) -> Mutant:
+    def _on_set(self, kind: str, node: int, crossed: Range | None, intervals: Intervals) -> Mutant:
         """A split that sends these intervals left, in the form that the lowering gives them."""
         if isinstance(self.numbers, FixedFormat):
             first, last = input_range(self.numbers)
@@ -194,62 +196,64 @@ class _Faults:
                 for low, high in intervals
             )
             if not intervals or (-math.inf, math.inf) in intervals:
-                return self._constant(kind, row, outcome=bool(intervals))
-        return self._split(kind, row, self._only(row, crossed) if crossed else [], intervals=intervals)
+                return self._constant(kind, node, outcome=bool(intervals))
+        return self._split(kind, node, self._only(node, crossed) if crossed else [], intervals=intervals)
 
-    def _end_moved(self, kind: str, row: int, *, outward: bool) -> Mutant | None:
+    def _end_moved(self, kind: str, node: int, *, outward: bool) -> Mutant | None:
         """Move an interval's end by one step. Inward, that is `<` for `<=`, and it drops an interval of one value."""
-        intervals = self.program.intervals[row] or ()
+        intervals = self.program.intervals[node] or ()
         ends = [end for pair in intervals for end in pair]
         if not (finite := [index for index, end in enumerate(ends) if math.isfinite(end)]):
             return None
         index = self.random.choice(finite)
         old = ends[index]
         ends[index] = self._step(old, 1 if bool(index % 2) == outward else -1)
-        crossed = meet(
-            exactly(self._point(ends[index] if outward else old)), self.regions.sides(row)[outward]
+        crossed = intersect(
+            exactly(self._point(ends[index] if outward else old)), self.regions.sides(node)[outward]
         )
         pairs = tuple((low, high) for low, high in zip(ends[::2], ends[1::2], strict=True) if low <= high)
-        return self._on_set(kind, row, crossed, pairs)
+        return self._on_set(kind, node, crossed, pairs)
 
-    def _interval_dropped(self, kind: str, row: int) -> Mutant | None:
-        if not (intervals := list(self.program.intervals[row] or ())):
+    def _interval_dropped(self, kind: str, node: int) -> Mutant | None:
+        if not (intervals := list(self.program.intervals[node] or ())):
             return None
         low, high = intervals.pop(self.random.randrange(len(intervals)))
-        return self._on_set(kind, row, between(self._point(low), self._point(high)), tuple(intervals))
+        return self._on_set(kind, node, between(self._point(low), self._point(high)), tuple(intervals))
 
-    def _wrong_feature(self, kind: str, row: int) -> Mutant | None:
-        features, right_one = self.forest.feature_count, self.program.feature[row]
+    def _wrong_feature(self, kind: str, node: int) -> Mutant | None:
+        features, right_one = self.forest.feature_count, self.program.feature[node]
         if features == 1:
             return None
         other = (right_one + self.random.randrange(1, features)) % features
-        left, right = self.regions.sides(row)
+        left, right = self.regions.sides(node)
         return self._split(
-            kind, row, [{right_one: left, other: right}, {right_one: right, other: left}], feature=other
+            kind, node, [{right_one: left, other: right}, {right_one: right, other: left}], feature=other
         )
 
-    def _swapped(self, kind: str, row: int) -> Mutant:
-        return self._split(kind, row, [{}], left=self.program.right[row], right=self.program.left[row])
+    def _swapped(self, kind: str, node: int) -> Mutant:
+        return self._split(kind, node, [{}], left=self.program.right[node], right=self.program.left[node])
 
-    def _nan_direction(self, kind: str, row: int) -> Mutant:
-        return self._compared(kind, row, AT_MOST if self.program.comparison[row] == NOT_ABOVE else NOT_ABOVE)
+    def _nan_direction(self, kind: str, node: int) -> Mutant:
+        return self._compared(
+            kind, node, AT_MOST if self.program.comparison[node] == NOT_ABOVE else NOT_ABOVE
+        )
 
-    def _wrong_signedness(self, kind: str, row: int) -> Mutant:
+    def _wrong_signedness(self, kind: str, node: int) -> Mutant:
         """The values whose highest bit differs from the threshold's change sides."""
-        threshold, change = self.program.threshold[row], round(self.regions.domain.sign_change)
+        threshold, change = self.program.threshold[node], round(self.regions.domain.sign_change)
         wrong = (
             ((change, threshold),) if threshold >= change else ((-math.inf, threshold), (change, math.inf))
         )
-        return self._on_set(kind, row, self.regions.other_sign(row), wrong)
+        return self._on_set(kind, node, self.regions.other_sign(node), wrong)
 
-    def _wrong_leaf(self, kind: str, row: int, leaves: list[int]) -> Mutant | None:
+    def _wrong_leaf(self, kind: str, node: int, leaves: list[int]) -> Mutant | None:
         for other in self.random.choices(leaves, k=20):
-            if self.effects.is_clear(row, other):
-                return self._at(kind, row, self._box(row) is None, leaf=self.program.leaf[other])
+            if self.effects.is_clear(node, other):
+                return self._at(kind, node, self._box(node) is None, leaf=self.program.leaf[other])
         return None
 
-    def _nudged_leaf(self, kind: str, row: int) -> Mutant | None:
-        leaf = self.program.leaf[row]
+    def _nudged_leaf(self, kind: str, node: int) -> Mutant | None:
+        leaf = self.program.leaf[node]
         match self.forest.meaning.leaf:
             case "class":
                 nudged = (leaf + 1) % self.forest.meaning.sum_count
@@ -262,7 +266,7 @@ class _Faults:
                 )
             case _:
                 assert_never(self.forest.meaning.leaf)
-        return None if nudged == leaf else self._at(kind, row, self._box(row) is None, leaf=nudged)
+        return None if nudged == leaf else self._at(kind, node, self._box(node) is None, leaf=nudged)
 
     def _nudged(self, value: Constant) -> Constant:
         """The nearest value, in the direction of zero, whose difference cannot vanish in the rounded result."""
@@ -286,7 +290,7 @@ class _Faults:
         )
 
     def _in_tree(self, kind: str, root: int, **fields: Any) -> Mutant:
-        leaves = [row for row, _ in self.regions.reachable([root]) if self.program.left[row] < 0]
+        leaves = [node for node, _ in self.regions.reachable([root]) if self.program.left[node] < 0]
         adds_nothing = self.forest.meaning.leaf != "class" and not self.effects.sizes[leaves].any()
         return Mutant(
             kind,

@@ -1,4 +1,4 @@
-"""Grow a forest's rows from a design that Hypothesis drew, and a seed."""
+"""Grow a forest's nodes from a design that Hypothesis drew, and a seed."""
 
 import math
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ class Node:
     """What the splits above have left of each feature, so that a new one can avoid contradicting them."""
     cells: dict[str, Any]
     children: tuple["Node", ...] = ()
-    row: int = -1
+    index: int = -1
 
 
 @dataclass
@@ -113,22 +113,24 @@ class Design:
         return {"leaf_probabilities": [weight / total for weight in weights]}
 
     def table(self, roots: list[Node], *, interleaved: bool, unreached: bool, junk: bool) -> dict[str, Any]:
-        random, rows, waiting = self.random, list[Node | None](), roots[::-1]
+        random, nodes, waiting = self.random, list[Node | None](), roots[::-1]
         while waiting:
             if unreached and random.random() < 0.05:
-                rows.append(None)
+                nodes.append(None)
             node = waiting.pop(random.randrange(len(waiting)) if interleaved else -1)
-            node.row = len(rows)
-            rows.append(node)
+            node.index = len(nodes)
+            nodes.append(node)
             waiting += node.children[::-1]
-        rows += [None] * unreached
-        for split in filter(None, rows):
+        nodes += [None] * unreached
+        for split in filter(None, nodes):
             split.cells |= zip(
-                ("left_child", "right_child"), (child.row for child in split.children), strict=False
+                ("left_child", "right_child"), (child.index for child in split.children), strict=False
             )
         blanks = _JUNK if junk else _JUNK[:1]
         columns = {
-            name: [row.cells[name] if row and name in row.cells else random.choice(blanks) for row in rows]
+            name: [
+                node.cells[name] if node and name in node.cells else random.choice(blanks) for node in nodes
+            ]
             for name in (
                 "feature_index",
                 "threshold",
@@ -139,5 +141,5 @@ class Design:
             )
         }
         if self.sets:
-            columns["left_intervals"] = [row.cells.get("left_intervals") if row else None for row in rows]
-        return columns | {"feature_count": self.features, "tree_roots": [root.row for root in roots]}
+            columns["left_intervals"] = [node.cells.get("left_intervals") if node else None for node in nodes]
+        return columns | {"feature_count": self.features, "tree_roots": [root.index for root in roots]}

@@ -33,28 +33,28 @@ def malformed_tables(draw: st.DrawFn, rule: str | None = None) -> Malformed:
     tree = draw(st.integers(0, forest.tree_count - 1))
     child = draw(st.sampled_from(("left_child", "right_child")))
     edits = _edits(forest, fields, split, leaf, tree, child)[rule]
-    field, row, value = edits[draw(st.integers(0, len(edits) - 1))]
-    if row is None:
+    field, node, value = edits[draw(st.integers(0, len(edits) - 1))]
+    if node is None:
         fields[field] = value
     else:
-        fields[field][row] = value
+        fields[field][node] = value
     return Malformed(rule, {name: column for name, column in fields.items() if column is not None})
 
 
 def _with_a_stump(fields: dict[str, Any]) -> dict[str, Any]:
     """One more tree, so that there is always a split to break."""
-    rows, certain = len(fields["left_child"]), [1.0] + [0.0] * (fields["class_count"] - 1)
+    nodes, certain = len(fields["left_child"]), [1.0] + [0.0] * (fields["class_count"] - 1)
     stump = {
         "feature_index": [0, -2, -2],
         "threshold": [0.5, -2, -2],
-        "left_child": [rows + 1, -1, -1],
-        "right_child": [rows + 2, -1, -1],
+        "left_child": [nodes + 1, -1, -1],
+        "right_child": [nodes + 2, -1, -1],
         "missing_left": [False] * 3,
         "leaf_value": [0] * 3,
         "leaf_probabilities": [certain] * 3,
         "leaf_vector": [[0] * len(fields.get("base_scores", ()))] * 3,
         "score_index": [0],
-        "tree_roots": [rows],
+        "tree_roots": [nodes],
     }
     return fields | {name: fields[name] + cells for name, cells in stump.items() if name in fields}
 
@@ -62,12 +62,12 @@ def _with_a_stump(fields: dict[str, Any]) -> dict[str, Any]:
 def _edits(
     forest: Forest, fields: dict[str, Any], split: int, leaf: int, tree: int, child: str
 ) -> dict[str, list[tuple[str, int | None, Any]]]:
-    """For each rule, the ways to break it, as (field, row or None for the whole field, new value)."""
-    rows, classes = forest.row_count, forest.class_count
+    """For each rule, the ways to break it, as (field, node or None for the whole field, new value)."""
+    nodes, classes = forest.row_count, forest.class_count
     sums = forest.meaning.sum_count
 
     def on_a_set(*pairs: Any) -> tuple[str, None, Any]:
-        return "left_intervals", None, [list(pairs) if row == split else None for row in range(rows)]
+        return "left_intervals", None, [list(pairs) if node == split else None for node in range(nodes)]
 
     roots, zeros = fields["tree_roots"], [0.0] * (classes - 1)
     return {
@@ -106,8 +106,8 @@ def _edits(
             *([("class_count", None, classes + 0.5)] if classes else []),
         ],
         "child_order": [(child, split, split), (child, split, 0), ("right_child", split, -1)],
-        "child_range": [(child, split, rows), (child, split, 2**40)],
-        "root_range": [("tree_roots", tree, rows), ("tree_roots", tree, -1)],
+        "child_range": [(child, split, nodes), (child, split, 2**40)],
+        "root_range": [("tree_roots", tree, nodes), ("tree_roots", tree, -1)],
         "shared_row": [
             ("right_child", split, fields["left_child"][split]),
             ("tree_roots", None, [*roots, roots[tree]]),

@@ -1,7 +1,7 @@
 """Hypothesis strategies for well-formed forests.
 
 Hypothesis draws a forest's design: the shape of each tree, palettes of awkward numbers, and its quirks. A
-drawn seed fills in the rows. So hundreds of rows cost a few dozen draws, and a forest still shrinks, tree by
+drawn seed fills in the nodes. So hundreds of nodes cost a few dozen draws, and a forest still shrinks, tree by
 tree and toward stumps.
 """
 

@@ -26,7 +26,7 @@ def has_value(bounds: Bounds) -> Flags:
 
 
 def filled(regions: Regions, bins: Bounds, random: np.random.Generator) -> tuple[Floats, Indices]:
-    """A sample in each bin, or twins where it straddles a gap; and the indices of each bin's first and last."""
+    """A sample in each bin, or pairs where it straddles a gap; and the indices of each bin's first and last."""
     values, parts, counts = np.append(regions.points, np.nan), [], []
     for part in np.array_split(bins, 1 + bins.size // 1_000_000):
         first, last = part[:, 0], -part[:, 1]

@@ -1,7 +1,7 @@
 """Witnesses for large trees, found and packed a whole tree at a time.
 
-This is a shortcut for the usual split, which has twins and whose probes all find clearly different leaves within
-a few tries. It decides nothing about the other rows: those are left to the exhaustive search.
+This is a shortcut for the usual split, which has pairs and whose probes all find clearly different leaves within
+a few tries. It decides nothing about the other nodes: those are left to the exhaustive search.
 """
 
 import numpy as np
@@ -27,12 +27,12 @@ class Bulk:
     ) -> None:
         self._regions, self._random, forest = regions, random, regions.forest
         self.reachable: Flags = np.zeros(forest.row_count, dtype=np.bool_)
-        """In the trees that were taken, the rows that some input reaches."""
+        """In the trees that were taken, the nodes that some input reaches."""
         self.settled: Flags = ~wanted
-        """Rows that need no other witness."""
-        self.finished: Flags = self.reachable.copy()
-        """Rows that are settled, as are all those under them."""
-        self.contrasts: Flags = np.zeros((forest.row_count, len(PROBES)), dtype=np.bool_)
+        """Nodes that need no other witness."""
+        self.subtree_settled: Flags = self.reachable.copy()
+        """Nodes that are settled, as are all those under them."""
+        self.testable: Flags = np.zeros((forest.row_count, len(PROBES)), dtype=np.bool_)
         """For each settled split, the probes that can reach it. Each has a sample with a clear difference."""
         self.samples: Floats = np.zeros((0, forest.feature_count))
         self.meant_for: dict[int, Indices] = {}
@@ -51,104 +51,106 @@ class Bulk:
         self._place = np.zeros(regions.forest.row_count)
         """A number that puts a tree's leaves in order from left to right."""
         bins = _Bins(regions, self._random)
-        homes = {root: self._tree(root, bins) for root in roots}
+        bin_of = {root: self._tree(root, bins) for root in roots}
         self.samples, spans = filled(regions, bins.bounds[: bins.count], self._random)
-        self.meant_for = {root: np.unique(spans[:, some]) for root, some in homes.items()}
+        self.meant_for = {root: np.unique(spans[:, some]) for root, some in bin_of.items()}
 
     def _tree(self, root: int, bins: "_Bins") -> Indices:
         """Settle what can be settled, and return the bins that were used."""
         forest, effects = self._regions.forest, self._regions.effects
-        levels, rows, boxes = self._reach(root)
-        bins.sort_by(root, len(rows), self._place)
-        settled, homes = self._above[rows] == self._at[rows] + 2, []
-        contrasts = np.zeros((len(rows), len(PROBES)), dtype=np.bool_)
-        for probes, pin in self._pins(rows):
+        levels, nodes, boxes = self._reach(root)
+        bins.sort_by(root, len(nodes), self._place)
+        settled, bin_of = self._above[nodes] == self._at[nodes] + 2, []
+        testable = np.zeros((len(nodes), len(PROBES)), dtype=np.bool_)
+        for probes, pin in self._pins(nodes):
             pinned = boxes.copy()
-            is_possible = _narrow(pinned, np.arange(len(rows)), forest.feature_index[rows], pin)
+            is_possible = _narrow(pinned, np.arange(len(nodes)), forest.feature_index[nodes], pin)
             settled &= is_possible | (AT not in probes)
             which = np.flatnonzero(is_possible & settled)
-            found, leaves, used = self._pack(rows[which], pinned[which], bins, are_twins=AT in probes)
-            settled[which[~found]], contrasts[which[found, None], probes] = False, True
-            homes.append(used)
-            if AT in probes:  # Twins end in both leaves.
-                self.settled[leaves] = ~effects.is_faint[leaves]
-        self.settled[rows[settled]], self.contrasts[rows[settled]] = True, contrasts[settled]
+            found, leaves, used = self._pack(nodes[which], pinned[which], bins, are_pairs=AT in probes)
+            settled[which[~found]], testable[which[found, None], probes] = False, True
+            bin_of.append(used)
+            if AT in probes:  # Pairs end in both leaves.
+                self.settled[leaves] = ~effects.is_maskable[leaves]
+        self.settled[nodes[settled]], self.testable[nodes[settled]] = True, testable[settled]
         for level in levels[::-1]:
             below = [child[level] for child in (forest.left_child, forest.right_child)]
-            done = [(one < 0) | self.finished[one] | ~self.reachable[one] for one in below]
-            self.finished[level] = self.settled[level] & done[0] & done[1]
-        return np.concatenate(homes)
+            done = [(one < 0) | self.subtree_settled[one] | ~self.reachable[one] for one in below]
+            self.subtree_settled[level] = self.settled[level] & done[0] & done[1]
+        return np.concatenate(bin_of)
 
     def _pack(
-        self, rows: Indices, boxes: Bounds, bins: "_Bins", *, are_twins: bool
+        self, nodes: Indices, boxes: Bounds, bins: "_Bins", *, are_pairs: bool
     ) -> tuple[Flags, Indices, Indices]:
         """Put a contrast within each box in a bin. Returns which boxes have one, and for those the leaves and bins."""
         # The leaves are chosen after the bin, since any pair will do and most bins have room for only a few.
-        homes = bins.fitting(
-            boxes, self._regions.forest.feature_index[rows], self._place[rows], are_twins=are_twins
+        bin_of = bins.fitting(
+            boxes, self._regions.forest.feature_index[nodes], self._place[nodes], are_pairs=are_pairs
         )
-        shared = np.flatnonzero(homes >= 0)
-        found, leaves = np.zeros(len(rows), dtype=np.bool_), np.zeros((2, len(rows)), dtype=np.intp)
-        met = np.maximum(bins.bounds[homes[shared]], boxes[shared])
-        found[shared], leaves[:, shared] = self._contrasts(rows[shared], met)
-        bins.narrow(homes[found], met[found[shared]])
+        shared = np.flatnonzero(bin_of >= 0)
+        found, leaves = np.zeros(len(nodes), dtype=np.bool_), np.zeros((2, len(nodes)), dtype=np.intp)
+        met = np.maximum(bins.bounds[bin_of[shared]], boxes[shared])
+        found[shared], leaves[:, shared] = self._differing_leaves(nodes[shared], met)
+        bins.narrow(bin_of[found], met[found[shared]])
 
         alone = np.flatnonzero(~found)
-        found[alone], leaves[:, alone] = self._contrasts(rows[alone], own := boxes[alone])
-        homes[alone[found[alone]]] = bins.open(own[found[alone]], self._place[leaves[0, alone[found[alone]]]])
-        return found, leaves[:, found], homes[found]
+        found[alone], leaves[:, alone] = self._differing_leaves(nodes[alone], own := boxes[alone])
+        bin_of[alone[found[alone]]] = bins.open(
+            own[found[alone]], self._place[leaves[0, alone[found[alone]]]]
+        )
+        return found, leaves[:, found], bin_of[found]
 
-    def _sides(self, rows: Indices) -> tuple[Bounds, Bounds]:
-        return self._to_left.take(rows, axis=0), self._to_right.take(rows, axis=0)
+    def _sides(self, nodes: Indices) -> tuple[Bounds, Bounds]:
+        return self._to_left.take(nodes, axis=0), self._to_right.take(nodes, axis=0)
 
     def _reach(self, root: int) -> tuple[list[Indices], Indices, Bounds]:
-        """The rows that some input reaches, level by level; then the splits among them, and their boxes."""
-        forest, rows, boxes = self._regions.forest, np.array([root]), free_bounds(self._regions, 1)
+        """The nodes that some input reaches, level by level; then the splits among them, and their boxes."""
+        forest, nodes, boxes = self._regions.forest, np.array([root]), free_bounds(self._regions, 1)
         levels, splits, split_boxes = [], [], []
-        while len(rows):
-            levels.append(rows)
-            self.reachable[rows], inner = True, forest.left_child[rows] >= 0
-            splits.append(rows := rows[inner])
+        while len(nodes):
+            levels.append(nodes)
+            self.reachable[nodes], inner = True, forest.left_child[nodes] >= 0
+            splits.append(nodes := nodes[inner])
             split_boxes.append(boxes := boxes[inner])
-            children = np.concatenate([forest.left_child[rows], forest.right_child[rows]])
+            children = np.concatenate([forest.left_child[nodes], forest.right_child[nodes]])
             step = 0.5 ** len(levels)
-            self._place[children] = np.concatenate([self._place[rows] - step, self._place[rows] + step])
-            boxes, features = np.concatenate([boxes, boxes]), np.tile(forest.feature_index[rows], 2)
-            reached = _narrow(boxes, np.arange(len(boxes)), features, np.concatenate(self._sides(rows)))
-            rows, boxes = children[reached], boxes[reached]
+            self._place[children] = np.concatenate([self._place[nodes] - step, self._place[nodes] + step])
+            boxes, features = np.concatenate([boxes, boxes]), np.tile(forest.feature_index[nodes], 2)
+            reached = _narrow(boxes, np.arange(len(boxes)), features, np.concatenate(self._sides(nodes)))
+            nodes, boxes = children[reached], boxes[reached]
         return levels, np.concatenate(splits), np.concatenate(split_boxes)
 
-    def _pins(self, rows: Indices) -> list[tuple[list[int], Bounds]]:
+    def _pins(self, nodes: Indices) -> list[tuple[list[int], Bounds]]:
         """What each split's own feature must be in each of its witnesses, and the probes that this brings."""
-        regions, at, above = self._regions, self._at[rows], self._above[rows]
+        regions, at, above = self._regions, self._at[nodes], self._above[nodes]
         pins = [([AT, ABOVE], _ranges(at + 1, at + 1, False))]
         if isinstance(regions.domain.numbers, FixedFormat):
             pins.append(
                 (
                     [],
                     _ranges(
-                        *np.array([regions.other_sign(row)[:3] for row in rows.tolist()]).reshape(-1, 3).T
+                        *np.array([regions.other_sign(node)[:3] for node in nodes.tolist()]).reshape(-1, 3).T
                     ),
                 )
             )
         else:
-            pins.append(([NAN], _ranges(np.full(len(rows), regions.top + 2), -2, True)))
+            pins.append(([NAN], _ranges(np.full(len(nodes), regions.top + 2), -2, True)))
         far = (
             _ranges(0, at - 2, False),
             _ranges(above + 2, regions.top, False),
         )
         return [*pins, ([BELOW], far[0]), ([WELL_ABOVE], far[1])]
 
-    def _contrasts(self, rows: Indices, boxes: Bounds) -> tuple[Flags, Indices]:
+    def _differing_leaves(self, nodes: Indices, boxes: Bounds) -> tuple[Flags, Indices]:
         """Narrow each box to two clearly different leaves under its split. Returns which have two, and those."""
-        forest, leaves = self._regions.forest, np.zeros((2, len(rows)), dtype=np.intp)
-        found, todo = np.zeros(len(rows), dtype=np.bool_), np.arange(len(rows))
+        forest, leaves = self._regions.forest, np.zeros((2, len(nodes)), dtype=np.intp)
+        found, todo = np.zeros(len(nodes), dtype=np.bool_), np.arange(len(nodes))
         for attempt in range(_DESCENTS):
             if not len(todo):
                 break
             tried = boxes[todo]
             left, right = (
-                self._descend(child[rows[todo]], tried, straying=attempt / (2 * _DESCENTS))
+                self._descend(child[nodes[todo]], tried, straying=attempt / (2 * _DESCENTS))
                 for child in (forest.left_child, forest.right_child)
             )
             good = (left >= 0) & (right >= 0) & self._regions.effects.is_clear(left, right)
@@ -156,11 +158,11 @@ class Bulk:
             found[done], boxes[done], leaves[:, done] = True, tried[good], (left[good], right[good])
         return found, leaves
 
-    def _descend(self, rows: Indices, boxes: Bounds, straying: float) -> Indices:
-        """Narrow each box to a leaf under its row, mostly the nearest. -1 stands for a box that fits neither side."""
-        forest, walking = self._regions.forest, np.arange(len(rows))
-        while len(walking := walking[(rows[walking] >= 0) & (forest.left_child[rows[walking]] >= 0)]):
-            here = rows[walking]
+    def _descend(self, nodes: Indices, boxes: Bounds, straying: float) -> Indices:
+        """Narrow each box to a leaf under its node, mostly the nearest. -1 stands for a box that fits neither side."""
+        forest, walking = self._regions.forest, np.arange(len(nodes))
+        while len(walking := walking[(nodes[walking] >= 0) & (forest.left_child[nodes[walking]] >= 0)]):
+            here = nodes[walking]
             left, right, features = (
                 forest.left_child[here],
                 forest.right_child[here],
@@ -172,8 +174,8 @@ class Bulk:
             may_left, may_right = has_value(to_left.T), has_value(to_right.T)
             goes_left = may_left & (prefers_left | ~may_right)
             boxes[walking, :, features] = np.where(goes_left[:, None], to_left, to_right)
-            rows[walking] = np.where(goes_left, left, np.where(may_right, right, -1))
-        return rows
+            nodes[walking] = np.where(goes_left, left, np.where(may_right, right, -1))
+        return nodes
 
 
 def _large_trees(regions: Regions, wanted: Indices, least: int) -> list[int]:
@@ -181,7 +183,9 @@ def _large_trees(regions: Regions, wanted: Indices, least: int) -> list[int]:
     if len(wanted) < least or forest.feature_count > _MOST_FEATURES:
         return []
     trees = regions.effects.trees
-    splits, own = (np.bincount(trees[rows], minlength=forest.tree_count) for rows in (forest.splits, wanted))
+    splits, own = (
+        np.bincount(trees[nodes], minlength=forest.tree_count) for nodes in (forest.splits, wanted)
+    )
     taken = (own >= _LEAST_IN_TREE) & (splits * forest.feature_count <= _MOST_CELLS)
     taken[trees[list(forest.set_splits)]] = False
     return list(forest.tree_roots[taken].tolist())
@@ -213,14 +217,14 @@ class _Bins:
         starts = np.full(len(self._open), root)
         self._places = place[self._regions.effects.walker.descend(self._inputs, self._open, starts)]
 
-    def fitting(self, boxes: Bounds, features: Indices, places: Floats, *, are_twins: bool) -> Indices:
+    def fitting(self, boxes: Bounds, features: Indices, places: Floats, *, are_pairs: bool) -> Indices:
         """For each box a bin of its own that it overlaps, or -1. `features` are those of the boxes' splits."""
         order = np.argsort(self._places, kind="stable")
         self._open, self._places = self._open[order], self._places[order]
-        homes, near = np.full(len(boxes), -1), self._places.searchsorted(places)
+        bin_of, near = np.full(len(boxes), -1), self._places.searchsorted(places)
         pins, is_taken = boxes[np.arange(len(boxes)), :, features], np.zeros(self.count, dtype=np.bool_)
         for offsets in _OFFSETS if len(order) else ():
-            todo = np.flatnonzero(homes < 0)
+            todo = np.flatnonzero(bin_of < 0)
             which, bins = (
                 todo.repeat(len(offsets)),
                 self._open[(near[todo, None] + offsets).ravel() % len(order)],
@@ -232,12 +236,12 @@ class _Bins:
             which, bins = which[kept], bins[kept]
             met = np.maximum(self.bounds.take(bins, axis=0), boxes.take(which, axis=0))
             fits = np.flatnonzero(has_value(met.swapaxes(0, 1)).all(axis=1))
-            if are_twins:  # At most two features may straddle one gap.
+            if are_pairs:  # At most two features may straddle one gap.
                 fits = fits[(met[fits, 0] == pins[which[fits], :1]).sum(axis=1) <= 2]
             for partner in (which, bins):
                 fits = fits[np.unique(partner[fits], return_index=True)[1]]
-            homes[which[fits]], is_taken[bins[fits]] = bins[fits], True
-        return homes
+            bin_of[which[fits]], is_taken[bins[fits]] = bins[fits], True
+        return bin_of
 
     def narrow(self, bins: Indices, boxes: Bounds) -> None:
         self.bounds[bins], first, last = boxes, boxes[:, 0], -boxes[:, 1]

@@ -25,7 +25,7 @@ class Coverage:
     leaves: int
     leaves_reached: int
     unreachable: tuple[int, ...]
-    """Rows in a tree that no input reaches, because the splits above them contradict each other."""
+    """Nodes in a tree that no input reaches, because the splits above them contradict each other."""
     masked_splits: tuple[int, ...]
     """Splits with a witness that rounding hid on every input that was tried. They do not count as tested."""
     masked_leaves: tuple[int, ...]
@@ -52,10 +52,10 @@ def measure(regions: Regions, witnesses: Witnesses, samples: Floats) -> Coverage
     samples = nearest(samples, regions.domain.numbers)
     samples = samples[regions.domain.holds(samples)]
     # A large tree is first walked by the samples that are meant for it. Only if those fall short must all be.
-    guided = [_GuidedWalker(witnesses, samples)] if len(witnesses.bulk.samples) and len(samples) else []
+    guided = [_OwnTreesWalker(witnesses, samples)] if len(witnesses.bulk.samples) and len(samples) else []
     for walker in (*guided, regions.effects.walker):
-        walk = Walk(regions, samples, walker, thorough=~masked)
-        if (done := _done(walk, witnesses))[witnesses.reachable].all():
+        simulation = FaultSimulation(regions, samples, walker, thorough=~masked)
+        if (done := _done(simulation, witnesses))[witnesses.reachable].all():
             break
     splits, leaves = witnesses.reachable & is_split, witnesses.reachable & ~is_split
     races: Closeness = {}
@@ -71,7 +71,7 @@ def measure(regions: Regions, witnesses: Witnesses, samples: Floats) -> Coverage
         splits=int(splits.sum()),
         splits_tested=int((splits & done & ~masked).sum()),
         leaves=int(leaves.sum()),
-        leaves_reached=int((leaves & walk.reached).sum()),
+        leaves_reached=int((leaves & simulation.reached).sum()),
         unreachable=named(forest.reached & ~witnesses.reachable),
         masked_splits=named(splits & masked),
         masked_leaves=named(leaves & masked),
@@ -80,19 +80,19 @@ def measure(regions: Regions, witnesses: Witnesses, samples: Floats) -> Coverage
     )
 
 
-def _done(walk: "Walk", witnesses: Witnesses) -> Flags:
-    """The rows at which the samples did all that is possible."""
-    row_of = witnesses.regions.row_of
+def _done(simulation: "FaultSimulation", witnesses: Witnesses) -> Flags:
+    """The nodes at which the samples did all that is possible."""
+    node_of = witnesses.regions.node_of
     # A sample that does what the search called impossible shows the search to be wrong.
-    if (walk.reached & ~witnesses.reachable).any() or (walk.contrasted & ~witnesses.contrasts).any():
+    if (simulation.reached & ~witnesses.reachable).any() or (simulation.differed & ~witnesses.testable).any():
         raise AssertionError(f"the witness search missed an input of {witnesses.regions.forest!r}")
-    achieved = np.where(witnesses.masked[row_of, None], walk.contrasted, walk.shown)
-    done = walk.reached.copy()
-    done[row_of[(achieved < witnesses.contrasts).any(axis=1)]] = False
+    achieved = np.where(witnesses.masked[node_of, None], simulation.differed, simulation.shown)
+    done = simulation.reached.copy()
+    done[node_of[(achieved < witnesses.testable).any(axis=1)]] = False
     return done
 
 
-class _GuidedWalker(Walker):
+class _OwnTreesWalker(Walker):
     """It takes a sample that was made in bulk only down the trees that it is meant for."""
 
     def __init__(self, witnesses: Witnesses, samples: Floats) -> None:
@@ -108,10 +108,10 @@ class _GuidedWalker(Walker):
             yield which[which < count], np.full(np.count_nonzero(which < count), root)
 
 
-class Walk:
-    """What some samples do at each row.
+class FaultSimulation:
+    """What some samples do at each node.
 
-    Asking the reference about a faint difference is dear, so only in the `thorough` rows is every visit put to it.
+    Asking the reference about a maskable difference is dear, so only in the `thorough` nodes is every visit put to it.
     """
 
     def __init__(self, regions: Regions, samples: Floats, walker: Walker, *, thorough: Flags) -> None:
@@ -119,9 +119,9 @@ class Walk:
         forest = regions.forest
         self.reached: Flags = np.zeros(forest.row_count, dtype=np.bool_)
         self.reached[forest.tree_roots] = len(samples) > 0
-        self.contrasted: Flags = np.zeros((len(regions.row_of), len(PROBES)), dtype=np.bool_)
+        self.differed: Flags = np.zeros((len(regions.node_of), len(PROBES)), dtype=np.bool_)
         """For each site and probe, whether a sample brought that probe with different leaves on the two sides."""
-        self.shown: Flags = self.contrasted.copy()
+        self.shown: Flags = self.differed.copy()
         """Whether one did so with different outputs."""
         for which, goals in self._visits():
             # One visit settles most goals, which spares following the others both ways.
@@ -135,22 +135,22 @@ class Walk:
     def _visits(self) -> Iterator[tuple[Indices, Indices]]:
         """Bunches of (samples, goals), where a goal is the flat index of a site and a probe."""
         walker, bunch, size = self._walker, [], 0
-        for which, rows, values in walker.visits(self._samples):
-            self.reached[walker.child(rows, walker.goes_left(rows, values))] = True
-            sites, probes = self._regions.probes_of(rows, values)
+        for which, nodes, values in walker.visits(self._samples):
+            self.reached[walker.child(nodes, walker.goes_left(nodes, values))] = True
+            sites, probes = self._regions.probes_of(nodes, values)
             bunch.append((which, sites * len(PROBES) + probes))
-            if (size := size + len(rows)) > _VISITS_AT_ONCE:
+            if (size := size + len(nodes)) > _VISITS_AT_ONCE:
                 yield tuple(np.concatenate(bunch, axis=1))
                 bunch, size = [], 0
         if bunch:
             yield tuple(np.concatenate(bunch, axis=1))
 
     def _follow(self, which: Indices, goals: Indices, evaluated: Flags) -> None:
-        effects, rows = self._regions.effects, self._regions.row_of.take(goals // len(PROBES))
-        taken, other = effects.both_ways(self._samples, which, rows)
-        self.contrasted.put(goals[effects.keys[taken] != effects.keys[other]], True)
+        effects, nodes = self._regions.effects, self._regions.node_of.take(goals // len(PROBES))
+        taken, other = effects.both_ways(self._samples, which, nodes)
+        self.differed.put(goals[effects.keys[taken] != effects.keys[other]], True)
         self.shown.put(goals[effects.is_clear(taken, other)], True)
-        asked = np.flatnonzero(evaluated[rows] & ~self.shown.take(goals))
+        asked = np.flatnonzero(evaluated[nodes] & ~self.shown.take(goals))
         self.shown.put(
             goals[asked[effects.shows(self._samples, which[asked], taken[asked], other[asked])]], True
         )

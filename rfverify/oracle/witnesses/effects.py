@@ -1,6 +1,6 @@
 """Whether it shows in a forest's output that one tree ended in another leaf.
 
-A *clear* difference between two leaves is too large for rounding to hide. A *faint* one shows on some inputs and
+A *clear* difference between two leaves is too large for rounding to hide. A *maskable* one shows on some inputs and
 not on others, according to what the other trees add, so only the reference can tell.
 """
 
@@ -30,7 +30,7 @@ class Effects:
         is_narrowed = not isinstance(numbers, FixedFormat) and forest.meaning.sum_type.bits < numbers.bits
         self.summed_in = forest.meaning.sum_type if is_narrowed else numbers
         self.amounts: Floats
-        """For each row, what its leaf holds: one column, or one for each sum. Outside floating point, in steps."""
+        """For each node, what its leaf holds: one column, or one for each sum. Outside floating point, in steps."""
         self.bound: float
         """A difference larger than this is clear."""
         cells = forest.leaf_cells
@@ -73,12 +73,12 @@ class Effects:
 
     @cached_property
     def trees(self) -> Indices:
-        """Each row's tree."""
+        """Each node's tree."""
         return self.forest.tree_of_rows()
 
     @cached_property
     def sizes(self) -> Floats:
-        """For each row, the largest magnitude in its leaf."""
+        """For each node, the largest magnitude in its leaf."""
         return np.asarray(np.abs(self.amounts).max(axis=1))
 
     @cached_property
@@ -90,7 +90,7 @@ class Effects:
 
     @cached_property
     def keys(self) -> Floats:
-        """One number for each row, equal for equal leaves. It is the amount, or only numbers the distinct leaves."""
+        """One number for each node, equal for equal leaves. It is the amount, or only numbers the distinct leaves."""
         if self.keys_are_amounts:
             return self.amounts[:, 0]
         kinds: dict[bytes, int] = {}
@@ -105,10 +105,10 @@ class Effects:
             return np.asarray(np.abs(self.amounts[first] - self.amounts[second]).max(axis=-1) > self.bound)
 
     @cached_property
-    def stand_ins(self) -> Indices:
-        """For each leaf, the row that it must be told from: one that adds nothing, or for such a leaf the smallest.
+    def baselines(self) -> Indices:
+        """For each leaf, the node that it must be told from: one that adds nothing, or for such a leaf the smallest.
 
-        A leaf is its own stand-in where nothing can be hidden: without rounding, or if every input gives one output.
+        A leaf is its own baseline where nothing can be hidden: without rounding, or if every input gives one output.
         """
         forest, sizes = self.forest, self.sizes
         if not (self.bound and len(forest.splits) and sizes.any()):
@@ -117,29 +117,29 @@ class Effects:
         return np.where(sizes > 0, forest.splits[0], np.where(sizes > 0, sizes, np.inf).argmin())
 
     @cached_property
-    def is_faint(self) -> Flags:
-        """For each leaf, whether rounding may hide its difference from its stand-in."""
-        rows = np.arange(self.forest.row_count)
-        return np.asarray((self.stand_ins != rows) & ~self.is_clear(rows, self.stand_ins))
+    def is_maskable(self) -> Flags:
+        """For each leaf, whether rounding may hide its difference from its baseline."""
+        nodes = np.arange(self.forest.row_count)
+        return np.asarray((self.baselines != nodes) & ~self.is_clear(nodes, self.baselines))
 
-    def both_ways(self, samples: Floats, which: Indices, rows: Indices) -> tuple[Indices, Indices]:
-        """The leaf where sample `which[i]` ends from `rows[i]`, and the one where it would on turning the other way.
+    def both_ways(self, samples: Floats, which: Indices, nodes: Indices) -> tuple[Indices, Indices]:
+        """The leaf where sample `which[i]` ends from `nodes[i]`, and the one where it would on turning the other way.
 
-        Where the row is a leaf, that is its stand-in.
+        Where the node is a leaf, that is its baseline.
         """
         walker = self.walker
-        left = walker.goes_left(rows, samples[which, walker.feature[rows]])
-        ways = np.concatenate([walker.child(rows, left), walker.child(rows, ~left)])
+        left = walker.goes_left(nodes, samples[which, walker.feature[nodes]])
+        ways = np.concatenate([walker.child(nodes, left), walker.child(nodes, ~left)])
         taken, other = walker.descend(samples, np.tile(which, 2), ways).reshape(2, -1)
-        return taken, np.where(walker.is_split[rows], other, self.stand_ins[rows])
+        return taken, np.where(walker.is_split[nodes], other, self.baselines[nodes])
 
     def shows(self, samples: Floats, which: Indices, taken: Indices, other: Indices) -> Flags:
         """Whether the output for sample `which[i]` changes if it ends in `other[i]` in place of `taken[i]`."""
         forest, shown = self.forest, self.is_clear(taken, other)
-        faint = np.flatnonzero(~shown & (self.keys[taken] != self.keys[other]))
+        maskable = np.flatnonzero(~shown & (self.keys[taken] != self.keys[other]))
         step = max(1, CELLS_AT_ONCE // (forest.tree_count + forest.feature_count + forest.meaning.sum_count))
-        for first in range(0, len(faint), step):
-            part = faint[first : first + step]
+        for first in range(0, len(maskable), step):
+            part = maskable[first : first + step]
             distinct, back = np.unique(which[part], return_inverse=True)
             leaves = np.stack(list(self.walker.leaves_by_tree(samples[distinct])))[:, back]
             both = np.hstack([leaves, np.where(leaves == taken[part], other[part], leaves)])

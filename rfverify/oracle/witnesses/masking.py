@@ -1,4 +1,4 @@
-"""Seek inputs on which a faint witness changes the output, where the other trees' leaves have masked it."""
+"""Seek inputs on which a maskable witness changes the output, where the other trees' leaves have masked it."""
 
 from collections.abc import Sequence
 from itertools import chain, repeat
@@ -17,9 +17,9 @@ _FIRST_TRIES, _MOST_TRIES = (4, 32), 512
 _LEAST_ROUND = 1_024
 
 
-def shown(regions: Regions, samples: Floats, which: Indices, rows: Indices) -> Flags:
-    """Whether `rows[i]`, which sample `which[i]` passes, makes a difference to that sample's output."""
-    return regions.effects.shows(samples, which, *regions.effects.both_ways(samples, which, rows))
+def shown(regions: Regions, samples: Floats, which: Indices, nodes: Indices) -> Flags:
+    """Whether `nodes[i]`, which sample `which[i]` passes, makes a difference to that sample's output."""
+    return regions.effects.shows(samples, which, *regions.effects.both_ways(samples, which, nodes))
 
 
 def unmask(
@@ -30,7 +30,7 @@ def unmask(
     Large leaves absorb a small difference, so each try starts from an input that avoids them. It borrows some
     features from the pool, which also gives a fixed-point mean another remainder to round.
     """
-    quiet = _into(regions.bounds([_quiet_box(regions)]), pool[:1])
+    small = _into(regions.bounds([_box_of_small_leaves(regions)]), pool[:1])
     found, budget = [pool[:0]], max(_LEAST_ROUND, len(pool))
     for wanted in chain(_FIRST_TRIES, repeat(_MOST_TRIES)):
         before = len(hidden)
@@ -39,7 +39,7 @@ def unmask(
         parts, hidden = [hidden[first : first + step] for first in range(0, len(hidden), step)], []
         # A sample that showed one witness is likely to show others, so half of the tries start from those.
         shown_some = np.concatenate(found)
-        bases = np.concatenate([np.repeat(quiet, max(1, len(shown_some)), axis=0), shown_some])
+        bases = np.concatenate([np.repeat(small, max(1, len(shown_some)), axis=0), shown_some])
         for part in parts:
             samples, solved = _attempt(
                 regions, part, _starts(regions, bases, pool, len(part) * tries, random)
@@ -65,27 +65,27 @@ def _attempt(regions: Regions, witnesses: Sequence[Witness], starts: Floats) -> 
     """Give each witness an equal share of the starts. Returns the samples that show one, and which they show."""
     index, tries = np.arange(len(starts)), len(starts) // len(witnesses)
     owners = index // tries
-    rows = np.array([one.row for one in witnesses])[owners]
-    # Every other try may leave the box for the wider scope, and so meet leaves that differ by more.
-    boxes = [box for one in witnesses for box in (one.box, _scope(one))]
+    nodes = np.array([one.node for one in witnesses])[owners]
+    # Every other try may leave the box for the wider wider_box, and so meet leaves that differ by more.
+    boxes = [box for one in witnesses for box in (one.box, _wider_box(one))]
     first = _into(regions.bounds(boxes)[:, 2 * owners + index % tries % 2], starts)
-    good = shown(regions, first, index, rows)
-    # A twin's first sample lies on the threshold, and its second a step above.
-    second, twins = (
+    good = shown(regions, first, index, nodes)
+    # A pair's first sample lies on the threshold, and its second a step above.
+    second, pairs = (
         first.copy(),
-        np.flatnonzero(good & np.array([one.twin is not None for one in witnesses])[owners]),
+        np.flatnonzero(good & np.array([one.pair_feature is not None for one in witnesses])[owners]),
     )
-    above = regions.domain.around(regions.forest.threshold[rows[twins]])[1]
-    second[twins, regions.forest.feature_index[rows[twins]]] = above
-    good[twins] = shown(regions, second, twins, rows[twins])
+    above = regions.domain.around(regions.forest.threshold[nodes[pairs]])[1]
+    second[pairs, regions.forest.feature_index[nodes[pairs]]] = above
+    good[pairs] = shown(regions, second, pairs, nodes[pairs])
     solved = np.asarray(good.reshape(-1, tries).any(axis=1))
     best = (index[::tries] + good.reshape(-1, tries).argmax(axis=1))[solved]
-    return np.concatenate([first[best], second[np.intersect1d(best, twins)]]), solved
+    return np.concatenate([first[best], second[np.intersect1d(best, pairs)]]), solved
 
 
-def _scope(witness: Witness) -> Box:
-    gap = {} if witness.twin is None else {witness.twin: witness.box[witness.twin]}
-    return (witness.scope or {}) | gap
+def _wider_box(witness: Witness) -> Box:
+    gap = {} if witness.pair_feature is None else {witness.pair_feature: witness.box[witness.pair_feature]}
+    return (witness.wider_box or {}) | gap
 
 
 def _into(bounds: Floats, samples: Floats) -> Floats:
@@ -94,14 +94,14 @@ def _into(bounds: Floats, samples: Floats) -> Floats:
     return np.asarray(np.clip(np.where(np.isnan(samples) & (allows_nan == 0), 0.0, samples), lowest, highest))
 
 
-def _quiet_box(regions: Regions) -> Box:
+def _box_of_small_leaves(regions: Regions) -> Box:
     """Inputs that end in small leaves. Each tree takes its smallest that is left, those with the largest leaf first."""
     forest = regions.forest
     sizes, largest = regions.effects.sizes, regions.effects.largest_leaves
     box: Box = {}
     for root in forest.tree_roots[np.argsort(-largest, kind="stable")].tolist():
         least = None
-        for row, narrowed in regions.reachable([root], within=box):
-            if regions.left[row] < 0 and (least is None or sizes[row] < least):
-                least, box = sizes[row], narrowed.copy()
+        for node, narrowed in regions.reachable([root], within=box):
+            if regions.left[node] < 0 and (least is None or sizes[node] < least):
+                least, box = sizes[node], narrowed.copy()
     return box

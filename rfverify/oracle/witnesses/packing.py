@@ -20,7 +20,7 @@ _LARGE_BOX = 32
 def pack(
     regions: Regions, witnesses: Sequence[Witness], random: np.random.Generator
 ) -> tuple[Floats, Indices]:
-    """The samples, and the indices of each witness's first and last. Only twins have two."""
+    """The samples, and the indices of each witness's first and last. Only pairs have two."""
     boxes = [one.box for one in witnesses]
     sizes = np.array([len(box) for box in boxes])
     features = np.fromiter(chain.from_iterable(boxes), np.intp)
@@ -30,18 +30,21 @@ def pack(
     )
     owners = np.repeat(np.arange(len(boxes)), sizes)
     awkwardness = np.bincount(owners, _clashes(features, ranges, regions.top), len(boxes))
-    is_twin, ends = np.array([one.twin is not None for one in witnesses]), [0, *sizes.cumsum().tolist()]
+    is_pair, ends = (
+        np.array([one.pair_feature is not None for one in witnesses]),
+        [0, *sizes.cumsum().tolist()],
+    )
     bounds = ranges * SIGNS
 
-    bins, homes = _Bins(regions), np.zeros(len(boxes), dtype=np.intp)
-    # Twins first, since a bin for them costs two samples. Then the awkward first: the rest fit in the gaps.
-    for index in np.lexsort((-awkwardness, ~is_twin)).tolist():
+    bins, bin_of = _Bins(regions), np.zeros(len(boxes), dtype=np.intp)
+    # Pairs first, since a bin for them costs two samples. Then the awkward first: the rest fit in the gaps.
+    for index in np.lexsort((-awkwardness, ~is_pair)).tolist():
         part = slice(ends[index], ends[index + 1])
-        feature = witnesses[index].twin
+        feature = witnesses[index].pair_feature
         straddle = None if feature is None else (feature, boxes[index][feature][0])
-        homes[index] = bins.add(features[part], bounds[:, part], straddle)
+        bin_of[index] = bins.add(features[part], bounds[:, part], straddle)
     samples, spans = filled(regions, bins.bounds[:, :, : bins.count].transpose(2, 0, 1), random)
-    return samples, np.stack([spans[0, homes], spans[is_twin.astype(np.intp), homes]])
+    return samples, np.stack([spans[0, bin_of], spans[is_pair.astype(np.intp), bin_of]])
 
 
 def _clashes(features: Indices, ranges: NDArray[np.int32], top: int) -> Floats:
@@ -67,7 +70,7 @@ class _Bins:
         self.bounds = np.tile(self.free, 32)
         """By bound, feature and bin."""
         self.gaps: dict[int, dict[int, list[int]]] = {}
-        """For each bin of twins, the features that straddle each gap."""
+        """For each bin of pairs, the features that straddle each gap."""
 
     def add(self, features: Indices, wanted: Bounds, straddle: tuple[int, int] | None) -> int:
         """Put a box in a bin, and return the bin."""

@@ -9,7 +9,7 @@ from rfverify.model.forest import Forest
 from rfverify.model.numbers import FixedFormat
 from rfverify.oracle.ports import carried
 from rfverify.oracle.witnesses.bulk import Bulk
-from rfverify.oracle.witnesses.coverage import Walk
+from rfverify.oracle.witnesses.coverage import FaultSimulation
 from rfverify.oracle.witnesses.margins import margin_samples
 from rfverify.oracle.witnesses.masking import shown, unmask
 from rfverify.oracle.witnesses.packing import pack
@@ -65,22 +65,24 @@ def plan_samples(
 
 
 def further_witnesses(
-    regions: Regions, rows: Flags, earlier: Floats, random: np.random.Generator
+    regions: Regions, nodes: Flags, earlier: Floats, random: np.random.Generator
 ) -> tuple[Floats, Flags]:
-    """Samples for those witnesses of the rows that are not among the earlier samples, and which rows are masked."""
-    witnesses = Witnesses(regions, Bulk(regions, random, rows), earlier)
-    wanted = witnesses.near() + witnesses.far(np.zeros_like(witnesses.contrasts)) + witnesses.open_ends()
-    samples, twins = _showing(witnesses, [], wanted, earlier, random)
-    last, _ = _showing(witnesses, [], witnesses.in_place_of(twins), earlier, random)
+    """Samples for those witnesses of the nodes that are not among the earlier samples, and which nodes are masked."""
+    witnesses = Witnesses(regions, Bulk(regions, random, nodes), earlier)
+    wanted = witnesses.near() + witnesses.far(np.zeros_like(witnesses.testable)) + witnesses.unpaired_ends()
+    samples, pairs = _showing(witnesses, [], wanted, earlier, random)
+    last, _ = _showing(witnesses, [], witnesses.singles_for(pairs), earlier, random)
     return np.concatenate([witnesses.bulk.samples, samples, last]), witnesses.masked
 
 
 def _witness_samples(witnesses: Witnesses, random: np.random.Generator) -> Floats:
     regions, in_bulk = witnesses.regions, witnesses.bulk.samples
-    near, twins = _showing(witnesses, witnesses.near(), [], in_bulk, random)
-    met = Walk(regions, near, regions.effects.walker, thorough=np.zeros_like(witnesses.masked)).shown
-    counted = witnesses.far(met) + witnesses.in_place_of(twins)
-    rest, _ = _showing(witnesses, counted, witnesses.open_ends(near), near, random)
+    near, pairs = _showing(witnesses, witnesses.near(), [], in_bulk, random)
+    met = FaultSimulation(
+        regions, near, regions.effects.walker, thorough=np.zeros_like(witnesses.masked)
+    ).shown
+    counted = witnesses.far(met) + witnesses.singles_for(pairs)
+    rest, _ = _showing(witnesses, counted, witnesses.unpaired_ends(near), near, random)
     samples = np.concatenate([in_bulk, _distinct(np.concatenate([near, rest]))])
     witnesses.sample_count = len(samples)
     return samples
@@ -99,9 +101,9 @@ def _showing(
     earlier: Floats,
     random: np.random.Generator,
 ) -> tuple[Floats, list[Witness]]:
-    """Samples for the witnesses, and the faint twins that none shows. Other such witnesses make their rows masked.
+    """Samples for the witnesses, and the maskable pairs that none shows. Other such witnesses make their nodes masked.
 
-    Coverage counts the first kind even in a masked row, so their samples are kept though they show nothing.
+    Coverage counts the first kind even in a masked node, so their samples are kept though they show nothing.
     """
     regions, wanted = witnesses.regions, counted + others
     if not wanted:
@@ -109,7 +111,7 @@ def _showing(
     first, useful, hidden = _packed(regions, wanted, random, kept=len(counted))
     parts = [first[useful]]
     # Packed anew, a witness meets other leaves in the other trees. That is worth it while it shows many.
-    before = sum(one.scope is not None for one in wanted)
+    before = sum(one.wider_box is not None for one in wanted)
     while _WORTH_PACKING < len(hidden) < 0.95 * before:
         before = len(hidden)
         samples, useful, hidden = _packed(regions, hidden, random)
@@ -117,23 +119,25 @@ def _showing(
     if hidden:
         samples, hidden = unmask(regions, hidden, np.concatenate([first, earlier[-_LATEST:]]), random)
         parts.append(samples)
-    witnesses.masked[[one.row for one in hidden if one.twin is None]] = True
-    return np.concatenate(parts), [one for one in hidden if one.twin is not None]
+    witnesses.masked[[one.node for one in hidden if one.pair_feature is None]] = True
+    return np.concatenate(parts), [one for one in hidden if one.pair_feature is not None]
 
 
 def _packed(
     regions: Regions, wanted: list[Witness], random: np.random.Generator, kept: int = 0
 ) -> tuple[Floats, Indices, list[Witness]]:
-    """Samples for the witnesses, the indices of the useful ones, and the faint witnesses that none shows.
+    """Samples for the witnesses, the indices of the useful ones, and the maskable witnesses that none shows.
 
     A sample is useful if it shows a witness, or holds one of the first `kept`.
     """
-    samples, homes = pack(regions, wanted, random)
-    seen = np.array([one.scope is None for one in wanted])
-    if len(faint := np.flatnonzero(~seen)):
-        rows = np.tile([wanted[index].row for index in faint], 2)
-        seen[faint] = shown(regions, samples, homes[:, faint].ravel(), rows).reshape(2, -1).all(axis=0)
-    useful = np.union1d(homes[:, seen], homes[:, :kept])
+    samples, bin_of = pack(regions, wanted, random)
+    seen = np.array([one.wider_box is None for one in wanted])
+    if len(maskable := np.flatnonzero(~seen)):
+        nodes = np.tile([wanted[index].node for index in maskable], 2)
+        seen[maskable] = (
+            shown(regions, samples, bin_of[:, maskable].ravel(), nodes).reshape(2, -1).all(axis=0)
+        )
+    useful = np.union1d(bin_of[:, seen], bin_of[:, :kept])
     return samples, useful, [wanted[index] for index in np.flatnonzero(~seen)]
 
 
@@ -153,11 +157,11 @@ def _random(forest: Forest, domain: Domain, count: int, random: np.random.Genera
 
     A narrower format must round these, which tests that rounding.
     """
-    ends = [(row, end) for row, pairs in forest.set_splits.items() for pair in pairs for end in pair]
-    rows, cuts = np.concatenate(
+    ends = [(node, end) for node, pairs in forest.set_splits.items() for pair in pairs for end in pair]
+    nodes, cuts = np.concatenate(
         [np.column_stack([forest.splits, forest.threshold[forest.splits]]), np.reshape(ends, (-1, 2))]
     ).T
-    features, cuts = forest.feature_index[rows.astype(np.intp)][np.isfinite(cuts)], cuts[np.isfinite(cuts)]
+    features, cuts = forest.feature_index[nodes.astype(np.intp)][np.isfinite(cuts)], cuts[np.isfinite(cuts)]
     order = np.argsort(features, kind="stable")
     starts = np.searchsorted(features[order], np.arange(forest.feature_count + 1))
     shape = (count, forest.feature_count)

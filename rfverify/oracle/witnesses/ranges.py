@@ -39,7 +39,7 @@ def spans(allowed: Range) -> list[tuple[int, int]]:
     return list(zip(ends[::2], ends[1::2], strict=True))
 
 
-def meet(one: Range, other: Range) -> Range | None:
+def intersect(one: Range, other: Range) -> Range | None:
     low = one[0] if one[0] > other[0] else other[0]
     high = one[1] if one[1] < other[1] else other[1]
     nan = one[2] and other[2]

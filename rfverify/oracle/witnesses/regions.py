@@ -20,7 +20,7 @@ from rfverify.oracle.witnesses.ranges import (
     Range,
     between,
     exactly,
-    meet,
+    intersect,
     union,
     without_holes,
 )
@@ -30,11 +30,11 @@ PROBES = AT, ABOVE, NAN, BELOW, WELL_ABOVE = range(5)
 the first of these, and any higher than the second. A comparison with either, by any operator, treats all the
 values of one probe alike.
 
-Probes belong to a *site*. Each row is a site. A split on a set has only NaN there, and one more site for each
-*stretch*, which is an interval or a gap: AT is its last value, ABOVE its first, and BELOW any between them.
+Probes belong to a *site*. Each node is a site. A split on a set has only NaN there, and one more site for each
+*segment*, which is an interval or a gap: AT is its last value, ABOVE its first, and BELOW any between them.
 
 A split that only parts NaN from the numbers counts as one on a set. Code that cannot name infinity or test for NaN
-compares with zero there, so a stretch ends at zero."""
+compares with zero there, so a segment ends at zero."""
 FAR_PROBES = [BELOW, WELL_ABOVE]
 
 
@@ -85,7 +85,7 @@ class Domain:
         )
 
 
-class Contrast(NamedTuple):
+class DifferingLeaves(NamedTuple):
     """Inputs that end in leaves of different value on the two sides of a split."""
 
     box: Box
@@ -95,27 +95,27 @@ class Contrast(NamedTuple):
     """The leaves differ by more than rounding can hide."""
 
 
-class _Stretches(NamedTuple):
+class _Segments(NamedTuple):
     """The intervals and gaps of all splits on sets that hold a value of the domain, in order."""
 
-    rows: Indices
+    nodes: Indices
     first: Floats
     last: Floats
     is_left: Flags
 
 
-def _stretches(forest: Forest, domain: Domain) -> _Stretches:
+def _segments(forest: Forest, domain: Domain) -> _Segments:
     floating = not isinstance(domain.numbers, FixedFormat)
     endless = forest.splits[forest.threshold[forest.splits] == math.inf].tolist() if floating else []
     sets = dict.fromkeys(endless, ((-math.inf, math.inf),)) | dict(forest.set_splits)
     cells = [
-        (row, low, high, index % 2)
-        for row, pairs in sorted(sets.items())
+        (node, low, high, index % 2)
+        for node, pairs in sorted(sets.items())
         for index, (low, high) in enumerate(pairwise([-math.inf, *chain.from_iterable(pairs), math.inf]))
     ]
-    rows, low, high, inside = np.array(cells, dtype=np.float64).reshape(-1, 4).T
+    nodes, low, high, inside = np.array(cells, dtype=np.float64).reshape(-1, 4).T
     is_left: Flags = inside > 0
-    is_outermost: Flags = np.diff(rows, prepend=-1, append=-1) != 0
+    is_outermost: Flags = np.diff(nodes, prepend=-1, append=-1) != 0
     # An interval has both its ends, and a gap has only the number line's.
     has_low, has_high = is_left | is_outermost[:-1], is_left | is_outermost[1:]
     with np.errstate(over="ignore"):
@@ -123,16 +123,16 @@ def _stretches(forest: Forest, domain: Domain) -> _Stretches:
         last = domain.around(np.where(has_high, high, np.nextafter(high, -np.inf)))[0]
     first[has_low & (low == -np.inf)] = domain.ends[0]
     kept = (first <= last) & (has_high | (high > -np.inf))
-    stretches = _Stretches(rows[kept].astype(np.intp), first[kept], last[kept], is_left[kept])
-    return _cut_at_zero(stretches, domain) if floating and sets else stretches
+    segments = _Segments(nodes[kept].astype(np.intp), first[kept], last[kept], is_left[kept])
+    return _cut_at_zero(segments, domain) if floating and sets else segments
 
 
-def _cut_at_zero(stretches: _Stretches, domain: Domain) -> _Stretches:
-    """Cut in two the stretch around zero, in each split that sends all numbers one way."""
-    rows, first, last, is_left = stretches
-    is_cut = ~np.isin(rows, np.intersect1d(rows[is_left], rows[~is_left])) & (first <= 0) & (last > 0)
-    copies = np.repeat(np.arange(len(rows)), 1 + is_cut)
-    cut = _Stretches(rows[copies], first[copies], last[copies], is_left[copies])
+def _cut_at_zero(segments: _Segments, domain: Domain) -> _Segments:
+    """Cut in two the segment around zero, in each split that sends all numbers one way."""
+    nodes, first, last, is_left = segments
+    is_cut = ~np.isin(nodes, np.intersect1d(nodes[is_left], nodes[~is_left])) & (first <= 0) & (last > 0)
+    copies = np.repeat(np.arange(len(nodes)), 1 + is_cut)
+    cut = _Segments(nodes[copies], first[copies], last[copies], is_left[copies])
     lower = np.flatnonzero(np.diff(copies) == 0)
     cut.last[lower], cut.first[lower + 1] = domain.around(np.zeros(1))
     return cut
@@ -150,20 +150,20 @@ class Regions:
         self.effects = Effects(forest, domain.numbers, score)
 
         at, above = domain.around(forest.threshold)
-        stretches = _stretches(forest, domain)
+        segments = _segments(forest, domain)
         sign_change = np.concatenate(domain.around(np.nextafter([domain.sign_change], -np.inf)))
         values = np.concatenate([at[forest.splits], above[forest.splits], domain.ends, sign_change])
-        inside = domain.around(stretches.first)[1]
-        values = np.concatenate([values, stretches.first, inside, stretches.last])
+        inside = domain.around(segments.first)[1]
+        values = np.concatenate([values, segments.first, inside, segments.last])
         self.points: Floats = np.unique(values[~np.isnan(values)])
         self.top = 2 * len(self.points) - 2
         self._sign_change = self.point_of(domain.sign_change)
         self.anything: Range = (0, self.top, domain.has_nan, ())
 
-        self.row_of: Indices = np.concatenate([np.arange(forest.row_count), stretches.rows])
-        """Each site's row."""
-        at = np.concatenate([at, stretches.last])
-        above = np.concatenate([above, np.where(stretches.first < stretches.last, stretches.first, np.nan)])
+        self.node_of: Indices = np.concatenate([np.arange(forest.row_count), segments.nodes])
+        """Each site's node."""
+        at = np.concatenate([at, segments.last])
+        above = np.concatenate([above, np.where(segments.first < segments.last, segments.first, np.nan)])
         self._edges = at, above
         self.at: list[int] = np.where(np.isnan(at), -BEYOND, 2 * self.points.searchsorted(at)).tolist()
         self.above: list[int] = np.where(
@@ -171,45 +171,45 @@ class Regions:
         ).tolist()
         self.nan_left: list[bool] = forest.missing_left.tolist()
 
-        self.stretches: dict[int, list[int]] = {}
-        """For each split on a set, the sites of its stretches."""
-        for site, row in enumerate(stretches.rows.tolist(), forest.row_count):
-            self.stretches.setdefault(row, []).append(site)
-        self._stretch_keys = self._key(stretches.rows, stretches.first)
-        self._is_set = np.isin(np.arange(forest.row_count), stretches.rows)
-        self.goes_left: dict[int, bool] = dict(enumerate(stretches.is_left.tolist(), forest.row_count))
-        """For each stretch's site."""
-        self._set_sides = {row: self._sides_of_set(row) for row in self.stretches}
+        self.segments: dict[int, list[int]] = {}
+        """For each split on a set, the sites of its segments."""
+        for site, node in enumerate(segments.nodes.tolist(), forest.row_count):
+            self.segments.setdefault(node, []).append(site)
+        self._segment_keys = self._key(segments.nodes, segments.first)
+        self._is_set = np.isin(np.arange(forest.row_count), segments.nodes)
+        self.goes_left: dict[int, bool] = dict(enumerate(segments.is_left.tolist(), forest.row_count))
+        """For each segment's site."""
+        self._set_sides = {node: self._sides_of_set(node) for node in self.segments}
 
         self._clear_pairs: dict[tuple[float, float], bool] = {}
         keys = self.effects.keys.tolist()
         self._least, self._most, self.nearest_leaf = keys, keys.copy(), [0] * forest.row_count
-        for row in forest.splits[::-1].tolist():
-            left, right = self.left[row], self.right[row]
-            self._least[row] = min(self._least[left], self._least[right])
-            self._most[row] = max(self._most[left], self._most[right])
-            self.nearest_leaf[row] = 1 + min(self.nearest_leaf[left], self.nearest_leaf[right])
+        for node in forest.splits[::-1].tolist():
+            left, right = self.left[node], self.right[node]
+            self._least[node] = min(self._least[left], self._least[right])
+            self._most[node] = max(self._most[left], self._most[right])
+            self.nearest_leaf[node] = 1 + min(self.nearest_leaf[left], self.nearest_leaf[right])
 
-    def sides(self, row: int) -> tuple[Range, Range]:
+    def sides(self, node: int) -> tuple[Range, Range]:
         """The values that a split sends left, and those that it sends right."""
-        if row in self._set_sides:
-            return self._set_sides[row]
-        nan_left = self.nan_left[row]
-        return (0, self.at[row], nan_left, ()), (self.above[row], self.top, not nan_left, ())
+        if node in self._set_sides:
+            return self._set_sides[node]
+        nan_left = self.nan_left[node]
+        return (0, self.at[node], nan_left, ()), (self.above[node], self.top, not nan_left, ())
 
-    def _sides_of_set(self, row: int) -> tuple[Range, Range]:
+    def _sides_of_set(self, node: int) -> tuple[Range, Range]:
         left: list[int] = []
         right: list[int] = []
-        for site in self.stretches[row]:
+        for site in self.segments[node]:
             ends = left if self.goes_left[site] else right
-            first, last = self.stretch(site)[:2]
+            first, last = self.segment(site)[:2]
             if ends and ends[-1] + 2 == first:  # The format has no value between two intervals.
                 ends[-1] = last
             else:
                 ends += first, last
-        return union(left, self.nan_left[row]), union(right, not self.nan_left[row])
+        return union(left, self.nan_left[node]), union(right, not self.nan_left[node])
 
-    def stretch(self, site: int) -> Range:
+    def segment(self, site: int) -> Range:
         return between(min(self.above[site], self.at[site]), self.at[site])
 
     def probe_range(self, site: int, probe: int) -> Range:
@@ -224,35 +224,35 @@ class Regions:
 
     def probing(self, site: int, box: Box, probe: int) -> Box | None:
         """The inputs within the box that bring the probe to the site."""
-        return self.narrowed(box, self.feature[self.row_of[site]], self.probe_range(site, probe))
+        return self.narrowed(box, self.feature[self.node_of[site]], self.probe_range(site, probe))
 
-    def probes_of(self, rows: Indices, values: Floats) -> tuple[Indices, Indices]:
+    def probes_of(self, nodes: Indices, values: Floats) -> tuple[Indices, Indices]:
         """Which site of its split each value comes to, and which probe it is there."""
-        sites, is_nan = rows, np.isnan(values)
-        if self.stretches:
-            sites, on_sets = rows.copy(), np.flatnonzero(self._is_set.take(rows) & ~is_nan)
-            found = self._stretch_keys.searchsorted(self._key(rows[on_sets], values[on_sets]), side="right")
+        sites, is_nan = nodes, np.isnan(values)
+        if self.segments:
+            sites, on_sets = nodes.copy(), np.flatnonzero(self._is_set.take(nodes) & ~is_nan)
+            found = self._segment_keys.searchsorted(self._key(nodes[on_sets], values[on_sets]), side="right")
             sites[on_sets] = self.forest.row_count + found - 1
         at, above = (edge.take(sites) for edge in self._edges)
         probes = np.where(values < at, BELOW, WELL_ABOVE)
         probes[values == at], probes[values == above], probes[is_nan] = AT, ABOVE, NAN
         return sites, probes
 
-    def _key(self, rows: Indices, values: Floats) -> Indices:
-        """A number that sorts by row, and then by the point at or below the value."""
-        return rows * len(self.points) + np.maximum(self.points.searchsorted(values, side="right") - 1, 0)
+    def _key(self, nodes: Indices, values: Floats) -> Indices:
+        """A number that sorts by node, and then by the point at or below the value."""
+        return nodes * len(self.points) + np.maximum(self.points.searchsorted(values, side="right") - 1, 0)
 
     def point_of(self, value: float) -> int:
         """The first point at or above the value."""
         return 2 * int(self.points.searchsorted(value))
 
-    def other_sign(self, row: int) -> Range:
+    def other_sign(self, node: int) -> Range:
         """The values that a comparison of the wrong signedness would send the wrong way."""
         change = self._sign_change
-        return between(0, change - 2) if self.at[row] >= change else between(change, self.top)
+        return between(0, change - 2) if self.at[node] >= change else between(change, self.top)
 
     def narrowed(self, box: Box, feature: int, allowed: Range) -> Box | None:
-        both = meet(box.get(feature, self.anything), allowed)
+        both = intersect(box.get(feature, self.anything), allowed)
         return None if both is None else box | {feature: both}
 
     def bounds(self, boxes: Sequence[Box]) -> Floats:
@@ -275,31 +275,33 @@ class Regions:
     def reachable(
         self, roots: list[int] | None = None, within: Box | None = None, *, without: Flags | None = None
     ) -> Iterator[tuple[int, Box]]:
-        """Every row that some input reaches, with those inputs. The box is only lent: copy it to keep it.
+        """Every node that some input reaches, with those inputs. The box is only lent: copy it to keep it.
 
-        The rows flagged in `without` are left out, with all under them.
+        The nodes flagged in `without` are left out, with all under them.
         """
         skipped = None if without is None else without.tolist()
         for root in roots or self.forest.tree_roots.tolist():
             box = dict(within or {})
-            for row in self._explore(root, box, math.inf, -math.inf, skipped):
-                yield row, box
+            for node in self._explore(root, box, math.inf, -math.inf, skipped):
+                yield node, box
 
-    def contrast(self, row: int, box: Box | None, *, only_clear: bool = False) -> Contrast | None:
-        """Inputs within the box on which the way taken at `row` changes the leaf's value, if there are any.
+    def differing_leaves(
+        self, node: int, box: Box | None, *, only_clear: bool = False
+    ) -> DifferingLeaves | None:
+        """Inputs within the box on which the way taken at `node` changes the leaf's value, if there are any.
 
         A clear difference is the better witness, and is given if there is one.
         """
         if box is None:
             return None
         bound = self.effects.bound
-        if bound < math.inf and (clear := self._contrast(row, box, bound)):
+        if bound < math.inf and (clear := self._first_differing(node, box, bound)):
             return clear
-        return self._contrast(row, box, 0.0) if bound and not only_clear else None
+        return self._first_differing(node, box, 0.0) if bound and not only_clear else None
 
-    def _contrast(self, row: int, box: Box, margin: float) -> Contrast | None:
+    def _first_differing(self, node: int, box: Box, margin: float) -> DifferingLeaves | None:
         """The first pair of leaves that differ by more than the margin, which is zero or the rounding bound."""
-        left, right, box, effects = self.left[row], self.right[row], box.copy(), self.effects
+        left, right, box, effects = self.left[node], self.right[node], box.copy(), self.effects
         # Other keys say only whether leaves are equal, so each pair is measured when it is met.
         slack = margin if effects.keys_are_amounts else 0.0
         for first in self._explore(left, box, self._most[right] - slack, self._least[right] + slack):
@@ -307,7 +309,7 @@ class Regions:
                 key = self._least[first]
                 for second in self._explore(right, box, key - slack, key + slack):
                     if self.left[second] < 0 and (slack == margin or self._is_clear(first, second)):
-                        return Contrast(box.copy(), first, second, is_clear=margin == effects.bound)
+                        return DifferingLeaves(box.copy(), first, second, is_clear=margin == effects.bound)
         return None
 
     def _is_clear(self, first: int, second: int) -> bool:
@@ -320,28 +322,32 @@ class Regions:
     def _explore(
         self, start: int, box: Box, skip_from: float, skip_to: float, skipped: list[bool] | None = None
     ) -> Iterator[int]:
-        """Yield the rows under `start` that inputs in the box reach, with the box narrowed to each in turn.
+        """Yield the nodes under `start` that inputs in the box reach, with the box narrowed to each in turn.
 
         Subtrees whose keys all lie from `skip_from` to `skip_to` are passed over. The nearest leaves come first.
         """
         least, most, nearest_leaf, anything = self._least, self._most, self.nearest_leaf, self.anything
         todo: list[tuple[int, int, Range | None]] = [(start, -1, None)]
         while todo:
-            row, feature, allowed = todo.pop()
+            node, feature, allowed = todo.pop()
             if allowed:
                 box[feature] = allowed
             elif feature >= 0:
                 box.pop(feature, None)
-            if row < 0 or (skip_from <= least[row] and most[row] <= skip_to) or (skipped and skipped[row]):
+            if (
+                node < 0
+                or (skip_from <= least[node] and most[node] <= skip_to)
+                or (skipped and skipped[node])
+            ):
                 continue
-            yield row
-            if (left := self.left[row]) < 0:
+            yield node
+            if (left := self.left[node]) < 0:
                 continue
-            right, feature = self.right[row], self.feature[row]
+            right, feature = self.right[node], self.feature[node]
             before = box.get(feature)
             todo.append((-1, feature, before))  # Puts the box back once both children are done.
-            to_left, to_right = self.sides(row)
+            to_left, to_right = self.sides(node)
             ways = (right, to_right), (left, to_left)
             for child, side in ways if nearest_leaf[left] <= nearest_leaf[right] else ways[::-1]:
-                if both := meet(before or anything, side):
+                if both := intersect(before or anything, side):
                     todo.append((child, feature, both))

@@ -11,7 +11,7 @@ import numpy as np
 from rfverify.common.arrays import Flags, Floats
 from rfverify.model.numbers import FixedFormat
 from rfverify.oracle.witnesses.bulk import Bulk
-from rfverify.oracle.witnesses.ranges import ONLY_NAN, Box, Range, between, exactly, meet
+from rfverify.oracle.witnesses.ranges import ONLY_NAN, Box, Range, between, exactly, intersect
 from rfverify.oracle.witnesses.regions import (
     ABOVE,
     AT,
@@ -19,22 +19,22 @@ from rfverify.oracle.witnesses.regions import (
     NAN,
     PROBES,
     WELL_ABOVE,
-    Contrast,
+    DifferingLeaves,
     Regions,
 )
 from rfverify.oracle.witnesses.seen import Seen
 
 
 class Witness(NamedTuple):
-    row: int
+    node: int
     box: Box
-    """Inputs on which a fault in the row changes its tree's leaf."""
-    twin: int | None = None
+    """Inputs on which a fault in the node changes its tree's leaf."""
+    pair_feature: int | None = None
     """A feature whose range is the gap at a threshold. This asks for two samples that differ only there, so
     code that tests another feature treats both alike and fails one."""
-    scope: Box | None = None
-    """Only where the difference is faint, so that the witness counts once the output is seen to change:
-    all the inputs that would serve as well. For twins, all that reach the row."""
+    wider_box: Box | None = None
+    """Only where the difference is maskable, so that the witness counts once the output is seen to change:
+    all the inputs that would serve as well. For pairs, all that reach the node."""
 
 
 class Witnesses:
@@ -46,255 +46,271 @@ class Witnesses:
     def __init__(self, regions: Regions, bulk: Bulk, earlier: Floats | None = None) -> None:
         self.regions, self.bulk = regions, bulk
         self._seen = Seen(regions, bulk.samples[:0] if earlier is None else earlier, ~bulk.settled)
-        rows = regions.forest.row_count
+        nodes = regions.forest.row_count
         self.reachable: Flags = bulk.reachable.copy()
-        """For each row, whether any input reaches it."""
-        self.contrasts: Flags = np.zeros((len(regions.row_of), len(PROBES)), dtype=np.bool_)
+        """For each node, whether any input reaches it."""
+        self.testable: Flags = np.zeros((len(regions.node_of), len(PROBES)), dtype=np.bool_)
         """For each site and probe, whether an input can bring it with different leaf values on the two sides."""
-        self.contrasts[:rows] = bulk.contrasts
-        self.masked: Flags = np.zeros(rows, dtype=np.bool_)
-        """For each row, whether it has a faint witness that no sample shows. Whoever makes the samples sets it."""
+        self.testable[:nodes] = bulk.testable
+        self.masked: Flags = np.zeros(nodes, dtype=np.bool_)
+        """For each node, whether it has a maskable witness that no sample shows. Whoever makes the samples sets it."""
         self.sample_count = 0
         """How many samples hold the witnesses, those made in bulk first. It is set with `masked`."""
         self.races: Floats | None = None
         """The samples with close races between the classes, if they were sought at length."""
         self._asked: list[Witness] = []
         self._visited: set[int] = set()
-        self._open_ends: dict[int, list[int]] = {}
-        """For a split on a set, the stretches whose upper end has no twins."""
-        self._usual: tuple[int, Contrast | None] = -1, None
+        self._unpaired_ends: dict[int, list[int]] = {}
+        """For a split on a set, the segments whose upper end has no pairs."""
+        self._first: tuple[int, DifferingLeaves | None] = -1, None
 
     def near(self) -> list[Witness]:
         """Witnesses for everything but the far probes and the open ends."""
         regions, self._asked = self.regions, []
-        is_faint = regions.effects.is_faint.tolist()
-        for row, box in self._unsettled():  # A split comes before its leaves.
-            self.reachable[row] = True
-            if regions.left[row] >= 0:
-                self._split(row, box)
-            elif row in self._seen.leaves:
+        is_maskable = regions.effects.is_maskable.tolist()
+        for node, box in self._unsettled():  # A split comes before its leaves.
+            self.reachable[node] = True
+            if regions.left[node] >= 0:
+                self._split(node, box)
+            elif node in self._seen.leaves:
                 continue
-            elif is_faint[row]:
-                self._asked.append(Witness(row, box.copy(), scope=box.copy()))
-            elif row not in self._visited:
-                self._asked.append(Witness(row, box.copy()))
+            elif is_maskable[node]:
+                self._asked.append(Witness(node, box.copy(), wider_box=box.copy()))
+            elif node not in self._visited:
+                self._asked.append(Witness(node, box.copy()))
         return self._asked
 
     def far(self, met: Flags) -> list[Witness]:
         """Witnesses for the far probes, except those that other samples have `met` already, as most are."""
         regions, self._asked = self.regions, []
-        self.contrasts[:, FAR_PROBES] |= met[:, FAR_PROBES]
-        unmet = ~met[:, FAR_PROBES] & regions.effects.walker.is_split[regions.row_of, None]
-        unmet[regions.forest.row_count :, FAR_PROBES.index(WELL_ABOVE)] = False  # A stretch has none.
+        self.testable[:, FAR_PROBES] |= met[:, FAR_PROBES]
+        unmet = ~met[:, FAR_PROBES] & regions.effects.walker.is_split[regions.node_of, None]
+        unmet[regions.forest.row_count :, FAR_PROBES.index(WELL_ABOVE)] = False  # A segment has none.
         is_unmet = unmet.tolist()
-        for row, box in self._unsettled():
-            for site in regions.stretches.get(row, (row,)):
+        for node, box in self._unsettled():
+            for site in regions.segments.get(node, (node,)):
                 for probe in compress(FAR_PROBES, is_unmet[site]):
-                    self._probe(row, site, box, probe)
+                    self._probe(node, site, box, probe)
         return self._asked
 
-    def open_ends(self, samples: Floats | None = None) -> list[Witness]:
-        """Witnesses against the wrong feature at the ends of sets that have no twins.
+    def unpaired_ends(self, samples: Floats | None = None) -> list[Witness]:
+        """Witnesses against the wrong feature at the ends of sets that have no pairs.
 
         Most are among the `samples` already, and are left out.
         """
         regions, self._asked = self.regions, []
-        if self._open_ends and regions.forest.feature_count > 1:
+        if self._unpaired_ends and regions.forest.feature_count > 1:
             if samples is not None:
                 self._seen = Seen(
-                    regions, samples, np.isin(np.arange(len(self.masked)), list(self._open_ends))
+                    regions, samples, np.isin(np.arange(len(self.masked)), list(self._unpaired_ends))
                 )
-            for row, box in self._unsettled():
-                if row in self._open_ends:
-                    self._ends_without_twins(row, box)
+            for node, box in self._unsettled():
+                if node in self._unpaired_ends:
+                    self._unpaired_ends_of(node, box)
         return self._asked
 
-    def in_place_of(self, twins: list[Witness]) -> list[Witness]:
-        """Single witnesses for the splits of faint twins that no pair of samples shows."""
+    def singles_for(self, pairs: list[Witness]) -> list[Witness]:
+        """Single witnesses for the splits of maskable pairs that no pair of samples shows."""
         self._asked = []
-        for twin in twins:
-            self._without_twins(twin.row, twin.scope or {})
+        for pair in pairs:
+            self._singles(pair.node, pair.wider_box or {})
         return self._asked
 
     def _unsettled(self) -> Iterator[tuple[int, Box]]:
         settled = self.bulk.settled.tolist()
-        return (pair for pair in self.regions.reachable(without=self.bulk.finished) if not settled[pair[0]])
+        return (
+            pair for pair in self.regions.reachable(without=self.bulk.subtree_settled) if not settled[pair[0]]
+        )
 
-    def _usual_contrast(self, row: int, box: Box) -> Contrast | None:
-        """The row's first contrast. Here and below, `box` is all that reaches the row."""
-        if self._usual[0] != row:
-            self._usual = row, self.regions.contrast(row, box)
-        return self._usual[1]
+    def _first_leaves(self, node: int, box: Box) -> DifferingLeaves | None:
+        """The node's first contrast. Here and below, `box` is all that reaches the node."""
+        if self._first[0] != node:
+            self._first = node, self.regions.differing_leaves(node, box)
+        return self._first[1]
 
-    def _contrast(self, row: int, box: Box, values: Range, *, only_clear: bool = False) -> Contrast | None:
+    def _leaves_on(
+        self, node: int, box: Box, values: Range, *, only_clear: bool = False
+    ) -> DifferingLeaves | None:
         """A contrast with one of these values of the split's feature. Mostly the usual one has room for them."""
-        regions, feature = self.regions, self.regions.feature[row]
-        if not (usual := self._usual_contrast(row, box)) or (only_clear and not usual.is_clear):
+        regions, feature = self.regions, self.regions.feature[node]
+        if not (first := self._first_leaves(node, box)) or (only_clear and not first.is_clear):
             return None
-        if within := regions.narrowed(usual.box, feature, values):
-            return Contrast(within, *usual[1:])
-        return regions.contrast(row, regions.narrowed(box, feature, values), only_clear=only_clear)
+        if within := regions.narrowed(first.box, feature, values):
+            return DifferingLeaves(within, *first[1:])
+        return regions.differing_leaves(node, regions.narrowed(box, feature, values), only_clear=only_clear)
 
-    def _ask(self, row: int, contrast: Contrast, box: Box, values: Range) -> None:
+    def _ask(self, node: int, found: DifferingLeaves, box: Box, values: Range) -> None:
         """Ask for a sample on the contrast. Any in the box with one of these values would serve as well."""
-        scope = None if contrast.is_clear else self.regions.narrowed(box, self.regions.feature[row], values)
-        self._asked.append(Witness(row, contrast.box, scope=scope))
+        wider_box = None if found.is_clear else self.regions.narrowed(box, self.regions.feature[node], values)
+        self._asked.append(Witness(node, found.box, wider_box=wider_box))
 
-    def _ask_on(self, row: int, box: Box, values: Range) -> Contrast | None:
+    def _ask_on(self, node: int, box: Box, values: Range) -> DifferingLeaves | None:
         """Ask for a contrast on one of the values, if there is one and none has been seen."""
-        if self._seen.on(row, values) or not (contrast := self._contrast(row, box, values)):
+        if self._seen.on(node, values) or not (found := self._leaves_on(node, box, values)):
             return None
-        self._ask(row, contrast, box, values)
-        return contrast
+        self._ask(node, found, box, values)
+        return found
 
-    def _probe(self, row: int, site: int, box: Box, probe: int) -> Contrast | None:
-        if contrast := self._ask_on(row, box, self.regions.probe_range(site, probe)):
-            self.contrasts[site, probe] = True
-        return contrast
+    def _probe(self, node: int, site: int, box: Box, probe: int) -> DifferingLeaves | None:
+        if found := self._ask_on(node, box, self.regions.probe_range(site, probe)):
+            self.testable[site, probe] = True
+        return found
 
-    def _split(self, row: int, box: Box) -> None:
-        regions, at = self.regions, self.regions.at[row]
-        if not self._usual_contrast(row, box):
+    def _split(self, node: int, box: Box) -> None:
+        regions, at = self.regions, self.regions.at[node]
+        if not self._first_leaves(node, box):
             return
-        # Twins are not enough for a set: another feature that straddles another of its ends could mimic them.
-        if regions.above[row] == at + 2 and (twin := self._twin(row, box, at, only_clear=False)):
-            self.contrasts[row, :NAN] = True
-            self._visited.update((twin.left_leaf, twin.right_leaf))
+        # Pairs are not enough for a set: another feature that straddles another of its ends could mimic them.
+        if regions.above[node] == at + 2 and (pair := self._pair(node, box, at, only_clear=False)):
+            self.testable[node, :NAN] = True
+            self._visited.update((pair.left_leaf, pair.right_leaf))
         else:
-            self._without_twins(row, box)
+            self._singles(node, box)
         if not isinstance(regions.domain.numbers, FixedFormat):
-            self._probe(row, row, box, NAN)
-        elif row not in regions.stretches:
-            self._ask_on(row, box, regions.other_sign(row))
+            self._probe(node, node, box, NAN)
+        elif node not in regions.segments:
+            self._ask_on(node, box, regions.other_sign(node))
 
-    def _twin(self, row: int, box: Box, at: int, *, only_clear: bool) -> Contrast | None:
-        """Ask for twins on a point and the next, if there are any and neither point has been seen."""
-        if self._seen.on(row, between(at, at + 2)):
+    def _pair(self, node: int, box: Box, at: int, *, only_clear: bool) -> DifferingLeaves | None:
+        """Ask for pairs on a point and the next, if there are any and neither point has been seen."""
+        if self._seen.on(node, between(at, at + 2)):
             return None
-        if twin := self._contrast(row, box, exactly(at + 1), only_clear=only_clear):
-            scope = None if twin.is_clear else box.copy()
-            self._asked.append(Witness(row, twin.box, self.regions.feature[row], scope))
-        return twin
+        if pair := self._leaves_on(node, box, exactly(at + 1), only_clear=only_clear):
+            wider_box = None if pair.is_clear else box.copy()
+            self._asked.append(Witness(node, pair.box, self.regions.feature[node], wider_box))
+        return pair
 
-    def _without_twins(self, row: int, box: Box) -> None:
+    def _singles(self, node: int, box: Box) -> None:
         regions = self.regions
-        if row in regions.stretches:
-            served = self._ends_of_set(row, box)
+        if node in regions.segments:
+            served = self._ends_of_set(node, box)
             sides = [
-                (site, probe, regions.stretch(site))
-                for site in regions.stretches[row]
+                (site, probe, regions.segment(site))
+                for site in regions.segments[node]
                 for probe in (AT, ABOVE)
                 if (site, probe) not in served
             ]
         else:
-            sides = [(row, probe, side) for probe, side in zip((AT, ABOVE), regions.sides(row), strict=True)]
+            sides = [
+                (node, probe, side) for probe, side in zip((AT, ABOVE), regions.sides(node), strict=True)
+            ]
         for site, probe, side in sides:
-            if side[0] == side[1] and probe == ABOVE and site != row:
-                continue  # A stretch of one value has only AT.
-            if self._seen.on(row, regions.probe_range(site, probe)):
+            if side[0] == side[1] and probe == ABOVE and site != node:
+                continue  # A segment of one value has only AT.
+            if self._seen.on(node, regions.probe_range(site, probe)):
                 continue
-            contrast = self._probe(row, site, box, probe) or self._nearest(
-                row, box, probe, side, only_clear=False
+            found = self._probe(node, site, box, probe) or self._nearest(
+                node, box, probe, side, only_clear=False
             )
-            if contrast and not contrast.is_clear:
-                self._nearest(row, box, probe, side, only_clear=True)
-        left, right = regions.sides(row)
+            if found and not found.is_clear:
+                self._nearest(node, box, probe, side, only_clear=True)
+        left, right = regions.sides(node)
         cases = (left, right), (right, left)
-        others = self._other_features(row, box, cases, only_clear=True)
+        others = self._other_features(node, box, cases, only_clear=True)
         if others and regions.effects.bound:
-            self._other_features(row, box, cases, others, only_clear=False)
+            self._other_features(node, box, cases, others, only_clear=False)
 
-    def _ends_of_set(self, row: int, box: Box) -> set[tuple[int, int]]:
+    def _ends_of_set(self, node: int, box: Box) -> set[tuple[int, int]]:
         """Code tests a set one end at a time, so each end gets witnesses against the wrong feature.
 
-        These are twins if it can have them. Returns the sites and probes that they bring.
+        These are pairs if it can have them. Returns the sites and probes that they bring.
         """
         regions = self.regions
         served: set[tuple[int, int]] = set()
-        for site, following in pairwise(regions.stretches[row]):
+        for site, following in pairwise(regions.segments[node]):
             parts_ways = regions.goes_left[site] != regions.goes_left[following]
-            if parts_ways and self._twin(row, box, regions.at[site], only_clear=True):
-                first, last = regions.stretch(following)[:2]
+            if parts_ways and self._pair(node, box, regions.at[site], only_clear=True):
+                first, last = regions.segment(following)[:2]
                 served |= {(site, AT), (following, AT if first == last else ABOVE)}
             else:
-                self._open_ends.setdefault(row, []).append(site)
+                self._unpaired_ends.setdefault(node, []).append(site)
         for place in served:
-            self.contrasts[place] = True
+            self.testable[place] = True
         return served
 
-    def _ends_without_twins(self, row: int, box: Box) -> None:
+    def _unpaired_ends_of(self, node: int, box: Box) -> None:
         regions = self.regions
         lower: dict[int, Range] = {}
         upper: dict[int, Range] = {}
         pending: set[int] = set()
-        for site in self._open_ends[row]:
+        for site in self._unpaired_ends[node]:
             below, above = between(0, regions.at[site]), between(regions.at[site] + 2, regions.top)
-            cases = (regions.stretch(site), above), (regions.stretch(site + 1), below)
-            # Where two stretches that touch go the same way, each has a comparison of its own.
+            cases = (regions.segment(site), above), (regions.segment(site + 1), below)
+            # Where two segments that touch go the same way, each has a comparison of its own.
             parts_ways = regions.goes_left[site] != regions.goes_left[site + 1]
             for some in [cases] if parts_ways else [cases[:1], cases[1:]]:
-                if others := self._other_features(row, box, some, only_clear=True):
+                if others := self._other_features(node, box, some, only_clear=True):
                     upper[site], lower[site + 1] = above, below
                     pending.update(others)
         if pending:
-            self._from_afar(row, box, regions.stretches[row][::-1], upper, sorted(pending))
-            self._from_afar(row, box, regions.stretches[row], lower, sorted(pending))
+            self._in_further_segments(node, box, regions.segments[node][::-1], upper, sorted(pending))
+            self._in_further_segments(node, box, regions.segments[node], lower, sorted(pending))
 
-    def _from_afar(
-        self, row: int, box: Box, sites: list[int], beyond: dict[int, Range], pending: list[int]
+    def _in_further_segments(
+        self, node: int, box: Box, sites: list[int], beyond: dict[int, Range], pending: list[int]
     ) -> None:
-        """Witnesses for the ends at which the stretches beside them cannot show the wrong feature.
+        """Witnesses for the ends at which the segments beside them cannot show the wrong feature.
 
         The sites come in order, and `beyond` has the values past such an end of each. However the code is laid out,
-        a fault that shows at all does so on NaN or in the nearest stretch that can show it, of those that go one way.
+        a fault that shows at all does so on NaN or in the nearest segment that can show it, of those that go one way.
         """
         regions = self.regions
         owed: dict[bool, list[Range]] = {True: [], False: []}
         for site in sites:
             for opposites in owed.values() if site in beyond else ():
                 opposites.append(beyond[site])
-            opposites, side = owed[regions.goes_left[site]], regions.stretch(site)
-            if opposites and self._contrast(row, box, side):
-                is_met = [self._furthest(row, box, side, some, pending) for some in (opposites, [ONLY_NAN])]
+            opposites, side = owed[regions.goes_left[site]], regions.segment(site)
+            if opposites and self._leaves_on(node, box, side):
+                is_met = [
+                    self._in_first_range(node, box, side, some, pending) for some in (opposites, [ONLY_NAN])
+                ]
                 if all(is_met):
                     opposites.clear()
-        if self._contrast(row, box, ONLY_NAN):
-            self._furthest(row, box, ONLY_NAN, [beyond[site] for site in sites if site in beyond], pending)
+        if self._leaves_on(node, box, ONLY_NAN):
+            self._in_first_range(
+                node, box, ONLY_NAN, [beyond[site] for site in sites if site in beyond], pending
+            )
 
-    def _furthest(self, row: int, box: Box, side: Range, opposites: list[Range], pending: list[int]) -> bool:
+    def _in_first_range(
+        self, node: int, box: Box, side: Range, opposites: list[Range], pending: list[int]
+    ) -> bool:
         """Put each pending feature in the first of the ranges that has a contrast. Each holds those before it.
 
         Returns whether each has a clear one as far out as the box allows.
         """
         regions, is_met = self.regions, True
-        start = regions.narrowed(box, regions.feature[row], side) or {}
+        start = regions.narrowed(box, regions.feature[node], side) or {}
 
-        def has_contrast(one: int, only_clear: bool, opposite: Range) -> bool:
-            return bool(regions.contrast(row, regions.narrowed(start, one, opposite), only_clear=only_clear))
+        def leaves_differ(one: int, only_clear: bool, opposite: Range) -> bool:
+            return bool(
+                regions.differing_leaves(node, regions.narrowed(start, one, opposite), only_clear=only_clear)
+            )
 
         for only_clear in (True, False) if regions.effects.bound else (True,):
-            pending = self._other_features(row, box, [(side, opposites[0])], pending, only_clear=only_clear)
+            pending = self._other_features(node, box, [(side, opposites[0])], pending, only_clear=only_clear)
             for one in pending:
-                place = bisect_left(opposites, True, lo=1, key=partial(has_contrast, one, only_clear))
+                place = bisect_left(opposites, True, lo=1, key=partial(leaves_differ, one, only_clear))
                 if place < len(opposites):
-                    self._other_features(row, box, [(side, opposites[place])], [one], only_clear=only_clear)
+                    self._other_features(node, box, [(side, opposites[place])], [one], only_clear=only_clear)
                 is_met = is_met and not regions.narrowed(box, one, opposites[place - 1])
         return is_met
 
-    def _nearest(self, row: int, box: Box, probe: int, side: Range, *, only_clear: bool) -> Contrast | None:
+    def _nearest(
+        self, node: int, box: Box, probe: int, side: Range, *, only_clear: bool
+    ) -> DifferingLeaves | None:
         """Where the sides agree at the threshold, a moved threshold first shows at the nearest value where not."""
-        feature, (first, last), best = self.regions.feature[row], side[:2], None
-        while contrast := self._contrast(row, box, between(first, last), only_clear=only_clear):
-            low, high = contrast.box[feature][:2]
-            best = contrast._replace(box=contrast.box | {feature: exactly(high if probe == AT else low)})
+        feature, (first, last), best = self.regions.feature[node], side[:2], None
+        while found := self._leaves_on(node, box, between(first, last), only_clear=only_clear):
+            low, high = found.box[feature][:2]
+            best = found._replace(box=found.box | {feature: exactly(high if probe == AT else low)})
             first, last = (high + 2, last) if probe == AT else (first, low - 2)
-        if best and not self._seen.on(row, best.box[feature]):
-            self._ask(row, best, box, best.box[feature])
+        if best and not self._seen.on(node, best.box[feature]):
+            self._ask(node, best, box, best.box[feature])
         return best
 
     def _other_features(
         self,
-        row: int,
+        node: int,
         box: Box,
         cases: Sequence[tuple[Range, Range]],
         pending: list[int] | None = None,
@@ -305,27 +321,27 @@ class Witnesses:
 
         A case is a range for the split's feature and one for the other. Any one case will do.
         """
-        regions, feature = self.regions, self.regions.feature[row]
+        regions, feature = self.regions, self.regions.feature[node]
         if pending is None:
             pending = [one for one in range(regions.forest.feature_count) if one != feature]
         for side, opposite in cases:
-            pending = self._seen.lacking(row, side, pending, opposite)
+            pending = self._seen.lacking(node, side, pending, opposite)
 
         def within(box: Box, features: list[int], side: Range) -> Box:
-            ranges = {one: meet(box.get(one, regions.anything), side) for one in features}
+            ranges = {one: intersect(box.get(one, regions.anything), side) for one in features}
             return {one: both for one, both in ranges.items() if both}
 
         for side, opposite in cases:
-            if not pending or not (contrast := self._contrast(row, box, side, only_clear=only_clear)):
+            if not pending or not (found := self._leaves_on(node, box, side, only_clear=only_clear)):
                 continue
             start, untried, pending = box | within(box, [feature], side), pending, []
             while untried:
-                if contrast and (served := within(contrast.box, untried, opposite)):
-                    turned = contrast._replace(box=contrast.box | served)
-                    self._ask(row, turned, start | within(start, list(served), opposite), side)
+                if found and (served := within(found.box, untried, opposite)):
+                    turned = found._replace(box=found.box | served)
+                    self._ask(node, turned, start | within(start, list(served), opposite), side)
                     untried = [one for one in untried if one not in served]
                 if untried:
-                    scope = regions.narrowed(start, untried[-1], opposite)
-                    if not (contrast := regions.contrast(row, scope, only_clear=only_clear)):
+                    wider_box = regions.narrowed(start, untried[-1], opposite)
+                    if not (found := regions.differing_leaves(node, wider_box, only_clear=only_clear)):
                         pending.append(untried.pop())
         return pending

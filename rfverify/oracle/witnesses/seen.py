@@ -1,4 +1,4 @@
-"""What earlier samples show at each row, so that no witness is asked for that one of them already is."""
+"""What earlier samples show at each node, so that no witness is asked for that one of them already is."""
 
 from bisect import bisect_left, bisect_right
 
@@ -15,7 +15,7 @@ _MOST_CELLS = 300_000
 class Seen:
     """The samples whose output would change if a split turned the other way, or if a leaf were lost.
 
-    They must be values of the domain. Only the `wanted` rows are looked at.
+    They must be values of the domain. Only the `wanted` nodes are looked at.
     """
 
     def __init__(self, regions: Regions, samples: Floats, wanted: Flags) -> None:
@@ -32,35 +32,38 @@ class Seen:
         self._samples: list[list[int]] = points.tolist()
 
         leaves = np.concatenate(list(walker.leaves_by_tree(samples)))
-        self.leaves.update(leaves[~effects.is_faint[leaves]].tolist())
-        faint = np.flatnonzero(effects.is_faint[leaves])
-        visits = [(faint % len(samples), leaves[faint]), *(visit[:2] for visit in walker.visits(samples))]
-        which, rows = np.concatenate(visits, axis=1)
-        which, rows = which[wanted[rows]], rows[wanted[rows]]
-        shows = effects.shows(samples, which, *effects.both_ways(samples, which, rows))
-        self.leaves.update(rows[shows & ~walker.is_split[rows]].tolist())
+        self.leaves.update(leaves[~effects.is_maskable[leaves]].tolist())
+        maskable = np.flatnonzero(effects.is_maskable[leaves])
+        visits = [
+            (maskable % len(samples), leaves[maskable]),
+            *(visit[:2] for visit in walker.visits(samples)),
+        ]
+        which, nodes = np.concatenate(visits, axis=1)
+        which, nodes = which[wanted[nodes]], nodes[wanted[nodes]]
+        shows = effects.shows(samples, which, *effects.both_ways(samples, which, nodes))
+        self.leaves.update(nodes[shows & ~walker.is_split[nodes]].tolist())
 
-        which, rows = which[shows], rows[shows]
-        own = points[which, walker.feature[rows]]
-        order = np.lexsort((own, rows))
-        distinct, starts = np.unique(rows[order], return_index=True)
+        which, nodes = which[shows], nodes[shows]
+        own = points[which, walker.feature[nodes]]
+        order = np.lexsort((own, nodes))
+        distinct, starts = np.unique(nodes[order], return_index=True)
         parts = zip(np.split(own[order], starts)[1:], np.split(which[order], starts)[1:], strict=True)
-        for row, (some, owners) in zip(distinct.tolist(), parts, strict=True):
-            self._visits[row] = some.tolist(), owners.tolist()
+        for node, (some, owners) in zip(distinct.tolist(), parts, strict=True):
+            self._visits[node] = some.tolist(), owners.tolist()
 
-    def on(self, row: int, values: Range) -> list[int]:
+    def on(self, node: int, values: Range) -> list[int]:
         """The samples that show the split with one of these values of its feature."""
-        if row not in self._visits:
+        if node not in self._visits:
             return []
-        points, samples = self._visits[row]
+        points, samples = self._visits[node]
         found = samples[bisect_left(points, BEYOND) :] if values[2] else []
         for first, last in spans(values) if values[3] else (values[:2],):
             found += samples[bisect_left(points, first) : bisect_right(points, last)]
         return found
 
-    def lacking(self, row: int, values: Range, features: list[int], opposite: Range) -> list[int]:
+    def lacking(self, node: int, values: Range, features: list[int], opposite: Range) -> list[int]:
         """The features that none of those samples has in the opposite range."""
-        for sample in self.on(row, values) if features else ():
+        for sample in self.on(node, values) if features else ():
             points = self._samples[sample]
             if not (features := [one for one in features if not holds(opposite, points[one])]):
                 break

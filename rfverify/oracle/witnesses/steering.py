@@ -57,7 +57,7 @@ class Contributions:
             self.starts = np.array([meaning.cutoff * (meaning.divisor or 1), self.starts[-1]])
             self.amounts = np.column_stack([np.zeros(forest.row_count), self.amounts[:, -1]])
         # With two shares of one vote, what one class loses the other gains. Otherwise no gain may be counted on.
-        self._is_duel = forest.class_count == 2 and bool(
+        self._is_zero_sum = forest.class_count == 2 and bool(
             np.allclose(self.amounts[forest.leaves].sum(axis=1), 1)
         )
 
@@ -70,14 +70,14 @@ class Contributions:
             sums += self.amounts.take(ends, axis=0)
         return leaves, sums
 
-    def change(self, samples: Floats, which: Indices, rows: Indices) -> Floats:
-        """What the sums gain if sample `which[i]` turns the other way at `rows[i]`, or loses that leaf."""
+    def change(self, samples: Floats, which: Indices, nodes: Indices) -> Floats:
+        """What the sums gain if sample `which[i]` turns the other way at `nodes[i]`, or loses that leaf."""
         walker = self.walker
-        left = walker.goes_left(rows, samples[which, walker.feature[rows]])
-        taken, other = (walker.descend(samples, which, walker.child(rows, way)) for way in (left, ~left))
+        left = walker.goes_left(nodes, samples[which, walker.feature[nodes]])
+        taken, other = (walker.descend(samples, which, walker.child(nodes, way)) for way in (left, ~left))
         lost = self.amounts[taken]
-        instead = lost[:, ::-1] * (lost[:, :1] != lost[:, -1:]) if self._is_duel else 0.0
-        return np.asarray(np.where(walker.is_split[rows, None], self.amounts[other], instead) - lost)
+        instead = lost[:, ::-1] * (lost[:, :1] != lost[:, -1:]) if self._is_zero_sum else 0.0
+        return np.asarray(np.where(walker.is_split[nodes, None], self.amounts[other], instead) - lost)
 
 
 def decides(sums: Floats, change: Floats) -> Flags:
@@ -116,12 +116,12 @@ def steer(plans: Sequence[SamplePlan], donors: Floats, seed: int = 0) -> Steerin
     search, forest = _Search(plans[0], donors, seed), plans[0].regions.forest
     asked = np.zeros_like(search.met)
     for plan in plans:
-        wanted = np.column_stack([plan.witnesses.contrasts, np.zeros(len(asked), dtype=np.bool_)])
+        wanted = np.column_stack([plan.witnesses.testable, np.zeros(len(asked), dtype=np.bool_)])
         wanted[forest.leaves, LEAF] = plan.witnesses.reachable[forest.leaves]
         search.pursue(plan.regions, wanted & ~asked)
         asked |= wanted
-    rows = plans[0].regions.row_of
-    splits, missed = (np.unique(rows[goals[:, :NAN].any(axis=1)]) for goals in (asked, asked & ~search.met))
+    nodes = plans[0].regions.node_of
+    splits, missed = (np.unique(nodes[goals[:, :NAN].any(axis=1)]) for goals in (asked, asked & ~search.met))
     return Steering(
         np.concatenate(search.found),
         splits=len(splits),
@@ -132,7 +132,7 @@ def steer(plans: Sequence[SamplePlan], donors: Floats, seed: int = 0) -> Steerin
 
 
 class _Goal(NamedTuple):
-    row: int
+    node: int
     site: int
     probe: int
     box: Box
@@ -165,7 +165,7 @@ class _Search:
         self.parent = np.arange(forest.row_count)
         self.parent[forest.left_child[forest.splits]] = forest.splits
         self.parent[forest.right_child[forest.splits]] = forest.splits
-        self.met = np.zeros((len(plan.regions.row_of), LEAF + 1), dtype=np.bool_)
+        self.met = np.zeros((len(plan.regions.node_of), LEAF + 1), dtype=np.bool_)
         self.found: list[Floats] = [donors[:0]]
         self.solution: dict[int, Floats] = {}
         """For a split, a sample on which it decides. Its other goals and its leaves start from there."""
@@ -178,14 +178,14 @@ class _Search:
         self.strangers = np.nan_to_num(plan.samples[: plan.packed])
 
     def pursue(self, regions: Regions, wanted: Flags) -> None:
-        rows_wanted = set(regions.row_of[wanted.any(axis=1)].tolist())
-        boxes = {row: box.copy() for row, box in regions.reachable() if row in rows_wanted}
+        nodes_wanted = set(regions.node_of[wanted.any(axis=1)].tolist())
+        boxes = {node: box.copy() for node, box in regions.reachable() if node in nodes_wanted}
         stubborn: list[_Goal] = []
         for probe in (AT, ABOVE, LEAF, NAN, *FAR_PROBES):
-            # Deep rows first: their samples meet many shallow goals on the way.
+            # Deep nodes first: their samples meet many shallow goals on the way.
             todo = self.random.permutation(np.flatnonzero(wanted[:, probe]))
             todo = todo[
-                np.argsort([-len(boxes[row]) for row in regions.row_of[todo].tolist()], kind="stable")
+                np.argsort([-len(boxes[node]) for node in regions.node_of[todo].tolist()], kind="stable")
             ]
             while len(todo := todo[~self.met[todo, probe]]):
                 goals = [_goal(regions, site, probe, boxes) for site in todo[:_BATCH].tolist()]
@@ -199,10 +199,10 @@ class _Search:
 
     def _climb(self, regions: Regions, goals: Sequence[_Goal], rounds: int) -> list[_Goal]:
         """Hill-climb all goals together, and return those not met."""
-        rows = np.array([goal.row for goal in goals])
+        nodes = np.array([goal.node for goal in goals])
         low, high = regions.bounds([goal.box for goal in goals])[:2]
-        samples = self._starts(rows, *regions.bounds([goal.start for goal in goals])[:2])
-        distance, needs = self._distance(samples, rows)
+        samples = self._starts(nodes, *regions.bounds([goal.start for goal in goals])[:2])
+        distance, needs = self._distance(samples, nodes)
         for _ in range(rounds):
             if not len(active := np.flatnonzero(distance)):
                 break
@@ -216,35 +216,35 @@ class _Search:
             share *= self.random.uniform(0.3, 2.0, len(which))
             mask = self.random.random(borrowed.shape, dtype=np.float32) < share[:, None]
             tries = np.where(mask, np.clip(borrowed, low[which], high[which]), samples[which])
-            new_distance, new_needs = self._distance(tries, rows[which])
+            new_distance, new_needs = self._distance(tries, nodes[which])
             best = new_distance.reshape(len(active), -1).argmin(axis=1)
             best += np.arange(0, len(which), len(which) // len(active))
             best = best[new_distance[best] <= distance[active]]
             moved = which[best]
             samples[moved], distance[moved], needs[moved] = tries[best], new_distance[best], new_needs[best]
-        self._keep(samples[distance == 0], rows[distance == 0])
+        self._keep(samples[distance == 0], nodes[distance == 0])
         return [goal for goal in goals if not self.met[goal.site, goal.probe]]
 
-    def _starts(self, rows: Indices, low: Floats, high: Floats) -> Floats:
+    def _starts(self, nodes: Indices, low: Floats, high: Floats) -> Floats:
         """For each goal, a close race that needs few changes to fit its box."""
         best = np.clip(self.strangers[0], low, high)
-        classes = self.contributions.change(best, np.arange(len(rows)), rows).argmin(axis=1)
-        changes = np.full(len(rows), np.inf)
+        classes = self.contributions.change(best, np.arange(len(nodes)), nodes).argmin(axis=1)
+        changes = np.full(len(nodes), np.inf)
         for _ in range(_STARTS_COMPARED):
             drawn = self.close_races.draw(classes)
             count = ((drawn < low) | (drawn > high)).sum(axis=1)
             fewer = count < changes
             best[fewer], changes[fewer] = drawn[fewer], count[fewer]
-        for index, row in enumerate(
-            np.where(self.contributions.walker.is_split[rows], rows, self.parent[rows])
+        for index, node in enumerate(
+            np.where(self.contributions.walker.is_split[nodes], nodes, self.parent[nodes])
         ):
-            best[index] = self.solution.get(row, best[index])
+            best[index] = self.solution.get(node, best[index])
         return np.asarray(np.clip(best, low, high))
 
-    def _distance(self, samples: Floats, rows: Indices) -> tuple[Floats, Indices]:
+    def _distance(self, samples: Floats, nodes: Indices) -> tuple[Floats, Indices]:
         """How many votes each sample is from meeting its goal, and the class that needs more of them."""
-        index = np.arange(len(rows))
-        sums, change = self.contributions.count(samples)[1], self.contributions.change(samples, index, rows)
+        index = np.arange(len(nodes))
+        sums, change = self.contributions.count(samples)[1], self.contributions.change(samples, index, nodes)
         distances, needs, far = [], [], 100.0 * self.forest.tree_count
         # The class that loses by the turn must barely lead, or the class that gains must barely trail.
         for sign in (-1, 1):
@@ -258,7 +258,7 @@ class _Search:
         distance = np.where(decides(sums, change), 0.0, np.minimum(*distances))
         return distance, np.where(distances[0] <= distances[1], *needs)
 
-    def _keep(self, samples: Floats, goal_rows: Indices) -> None:
+    def _keep(self, samples: Floats, goal_nodes: Indices) -> None:
         """Credit every goal that the samples meet. This walks them, and does not take the climb's word."""
         if not len(samples):
             return
@@ -266,16 +266,16 @@ class _Search:
         leaves, sums = self.contributions.count(samples)
         unmet = np.nonzero(~self.met[leaves, LEAF])
         visits = [(unmet[1], leaves[unmet], leaves[unmet], np.full(len(unmet[1]), LEAF))]
-        for which, rows, values in self.contributions.walker.visits(samples):
-            sites, probes = self.probes_of(rows, values)
+        for which, nodes, values in self.contributions.walker.visits(samples):
+            sites, probes = self.probes_of(nodes, values)
             new = ~self.met[sites, probes]
-            visits.append((which[new], rows[new], sites[new], probes[new]))
-        which, rows, sites, probes = map(np.concatenate, zip(*visits, strict=True))
-        decisive = decides(sums[which], self.contributions.change(samples, which, rows))
+            visits.append((which[new], nodes[new], sites[new], probes[new]))
+        which, nodes, sites, probes = map(np.concatenate, zip(*visits, strict=True))
+        decisive = decides(sums[which], self.contributions.change(samples, which, nodes))
         self.met[sites[decisive], probes[decisive]] = True
 
         if (plain := ~np.isnan(samples).any(axis=1)).any():
-            self.solution.update(zip(goal_rows[plain].tolist(), samples[plain], strict=True))
+            self.solution.update(zip(goal_nodes[plain].tolist(), samples[plain], strict=True))
             leaders = np.argsort(-sums[plain], axis=1, kind="stable")[:, :2]
             known = self.close_races
             older = self.random.permutation(len(known.samples))[: 0 if known is self.lenders else 8 * _BATCH]
@@ -287,10 +287,10 @@ class _Search:
 
 
 def _goal(regions: Regions, site: int, probe: int, boxes: dict[int, Box]) -> _Goal:
-    row = int(regions.row_of[site])
+    node = int(regions.node_of[site])
     if probe == LEAF:
-        return _Goal(row, site, probe, boxes[row], boxes[row])
-    pinned = regions.probing(site, boxes[row], probe)
-    contrast = regions.contrast(row, pinned)
-    assert pinned and contrast, "the witness search found a contrast here"
-    return _Goal(row, site, probe, pinned, contrast.box)
+        return _Goal(node, site, probe, boxes[node], boxes[node])
+    pinned = regions.probing(site, boxes[node], probe)
+    leaves = regions.differing_leaves(node, pinned)
+    assert pinned and leaves, "the witness search found differing leaves here"
+    return _Goal(node, site, probe, pinned, leaves.box)
