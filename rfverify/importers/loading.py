@@ -129,7 +129,7 @@ def load_model(
             given = fold_input_cast(given)
         follow_data = imported.thresholds_follow_data and not (front and front.moves_thresholds_off_data)
         if library or front:  # A forest file stays as it was stored.
-            given = with_readings(given, go_right=imported.readings_go_right, are_midpoints=follow_data)
+            given = with_readings(given, go_right=imported.readings_go_right, follow_data=follow_data)
         forest = _in_mode(given, mode, class_count)
 
     if versions := sorted({*saved.versions.values(), *scaler_versions.values()}):

@@ -5,13 +5,15 @@ Three kinds are known from the model alone:
 - Where a feature's thresholds show that it is read in tenths, hundredths and so on, each such decimal that is on a
   threshold. The thresholds 0.65, 0.7 and 0.85 are midpoints of tenths, and 0.7 is a reading too.
 - Each number that a set singles out: a category, or a mark for missing values.
-- XGBoost's other thresholds, which are training values that go right. The first value that goes right stands for each.
+- XGBoost's thresholds, which are training values that go right. The first value that goes right stands for each.
 
 Whole numbers are left out, since no format rounds them.
 """
 
+import math
 from collections import defaultdict
-from itertools import chain, pairwise
+from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,41 +22,57 @@ from rfverify.model.forest import Forest
 
 _SLACK = 2.0**-22
 """How far, for its size, a threshold can be from its reading once a library has cast and scaled both."""
-_BESIDE_ZERO = 1e-30
+BESIDE_ZERO = 1e-30
 """Libraries put thresholds this near to zero to split on the sign."""
 _MOST_DECIMALS = 12
 _CHANCE = 1e-3
 
 
-def with_readings(forest: Forest, *, go_right: bool, are_midpoints: bool) -> Forest:
-    """If thresholds `are_midpoints`, one with a further digit, as 0.65 has among tenths, is no reading."""
-    limits, singled_out = defaultdict[int, set[float]](set), defaultdict[int, set[float]](set)
+def with_readings(forest: Forest, *, go_right: bool, follow_data: bool) -> Forest:
+    """Thresholds that `follow_data` are training values if those `go_right`, and otherwise midpoints.
+
+    A midpoint with a further digit, as 0.65 has among tenths, is no reading.
+    """
+    limits, points = defaultdict[int, set[float]](set), defaultdict[int, set[float]](set)
     plain = forest.splits[np.isfinite(forest.threshold[forest.splits])]
     for feature, threshold in zip(
         forest.feature_index[plain].tolist(), forest.threshold[plain].tolist(), strict=True
     ):
         limits[feature].add(threshold)
-    for feature, pairs in {
-        (int(forest.feature_index[node]), pairs) for node, pairs in forest.set_splits.items()
-    }:
-        # Each piece, an interval or a gap, as the last value before it and its own last.
-        ends = list(chain.from_iterable((np.nextafter(low, -np.inf), high) for low, high in pairs))
-        points = [(low, high) for low, high in pairwise(ends) if high - low <= _SLACK * abs(high) < np.inf]
-        singled_out[feature] |= {_shortest_in(*point) for point in points}
-        limits[feature] |= {*ends} - {*chain(*points)}
+    for feature, ends in _ends_of_sets(forest):
+        limits[feature].update(ends)
+    for feature, above, up_to in singled_out(forest):
+        points[feature].add(shortest_between(above, up_to))
+        limits[feature] -= {above, up_to}
     found: list[list[float] | None] = [None] * forest.feature_count
     for feature, some in limits.items():
-        thresholds = np.array(sorted(limit for limit in some if _BESIDE_ZERO < abs(limit) < 2.0**52))
-        readings = _decimals(thresholds, with_halves=go_right or not are_midpoints)
+        thresholds = np.array(sorted(limit for limit in some if BESIDE_ZERO < abs(limit) < 2.0**52))
+        readings = np.full(len(thresholds), np.nan)
+        if not (go_right and follow_data):
+            readings = _decimals(thresholds, with_halves=not follow_data)
         if go_right:
             readings = np.where(np.isnan(readings), _training_values(thresholds), readings)
         kept = {
-            one
-            for one in (*readings.tolist(), *singled_out[feature])
-            if one % 1 > 0 and abs(one) > _BESIDE_ZERO
+            one for one in (*readings.tolist(), *points[feature]) if one % 1 > 0 and abs(one) > BESIDE_ZERO
         }
         found[feature] = sorted(kept) or None
     return forest.replace(feature_readings=found) if any(found) else forest
+
+
+def singled_out(forest: Forest) -> list[tuple[int, float, float]]:
+    """The intervals and gaps that hold one number: the feature, the last value before each, and its own last."""
+    pieces = {(feature, *piece) for feature, ends in _ends_of_sets(forest) for piece in pairwise(ends)}
+    return sorted(
+        (feature, low, high) for feature, low, high in pieces if high - low <= _SLACK * abs(high) < math.inf
+    )
+
+
+def _ends_of_sets(forest: Forest) -> Iterator[tuple[int, list[float]]]:
+    """For each different set, its feature and the last value before each change of side."""
+    for feature, pairs in {
+        (int(forest.feature_index[node]), pairs) for node, pairs in forest.set_splits.items()
+    }:
+        yield feature, [end for low, high in pairs for end in (math.nextafter(low, -math.inf), high)]
 
 
 def _decimals(thresholds: Floats, *, with_halves: bool) -> Floats:
@@ -73,7 +91,11 @@ def _decimals(thresholds: Floats, *, with_halves: bool) -> Floats:
             best, found = count, np.where(are_near & (with_halves | (halves % 2 == 0)), values, np.nan)
         if best == len(thresholds) or chance.min() > 0.25:
             break
-    return found
+    # A library that compares in float64 may have been fitted on float32. Its midpoints then have few bits, give or
+    # take the last, and the reading is the float32.
+    has_few_bits = (thresholds.view(np.int64) + 1) % 2**26 <= 2
+    narrow = found.astype(np.float32)
+    return np.where(has_few_bits & ((narrow <= thresholds) != (found <= thresholds)), narrow, found)
 
 
 def _training_values(thresholds: Floats) -> Floats:
@@ -83,7 +105,7 @@ def _training_values(thresholds: Floats) -> Floats:
     return np.where((narrow.view(np.uint32) % 256 == 0) & (narrow >= first), narrow, first)
 
 
-def _shortest_in(above: float, up_to: float) -> float:
+def shortest_between(above: float, up_to: float) -> float:
     middle = above / 2 + up_to / 2
     decimals = (float(f"{middle:.{digits}g}") for digits in range(1, 18))
     return next((one for one in decimals if above < one <= up_to), float(up_to))

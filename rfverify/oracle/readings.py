@@ -19,12 +19,17 @@ from rfverify.oracle.ports import nearest
 
 def stands_for(forest: Forest, feature: int, values: Floats, numbers: NumberFormat) -> Floats:
     """What each of these values of the format stands for: the highest listed reading that rounds to it, if any."""
-    if not (forest.feature_readings and (listed := forest.feature_readings[feature])):
+    if not (forest.feature_readings and forest.feature_readings[feature]):
         return values
-    readings = np.array(listed)
-    rounded = nearest(readings, numbers)
+    readings, rounded = _rounded_readings(forest, numbers)[feature]
     last = rounded.searchsorted(values, side="right") - 1
     return np.where((rounded[last] == values) & (np.floor(values) < values), readings[last], values)
+
+
+@lru_cache(maxsize=4)
+def _rounded_readings(forest: Forest, numbers: NumberFormat) -> list[tuple[Floats, Floats]]:
+    arrays = (np.array(listed or ()) for listed in forest.feature_readings or ())
+    return [(readings, nearest(readings, numbers)) for readings in arrays]
 
 
 def as_compared(forest: Forest, numbers: NumberFormat) -> Forest:

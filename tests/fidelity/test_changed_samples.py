@@ -274,6 +274,17 @@ def test_large_values_do_not_hide_that_small_ones_are_lost(forest, numbers):
         rfverify.emit(forest, target, numbers=numbers, samples=[0, 1, 2, 3])
 
 
+def test_leaves_that_differ_in_their_last_bits_are_not_blurred():
+    assert rfverify.emit(outputs([0.1, 0.1 + 2e-17, 0.1 - 2e-17, 0.7]), "sv")
+
+
+def test_rounding_may_take_only_a_small_part_of_the_answers_range():
+    forest, rows = outputs([0, 0.3, 0.6, 0.9]), [0, 1, 2, 3] * 10
+    assert rfverify.emit(forest, "sv", numbers="q8.4", samples=rows)
+    with pytest.raises(rfverify.CannotHold, match="changes 10 of your 40 samples"):
+        rfverify.emit(outputs([0, 0.25, 0.56, 0.875]), "sv", numbers="q8.3", samples=rows)
+
+
 def test_advice_says_to_leave_out_leaf_bits():
     with pytest.raises(rfverify.CannotHold, match="Use --numbers int16 without --leaf-bits"):
         rfverify.emit(outputs([1, 1.1, 1.2, 1.3]), "c", numbers="int16", leaf_bits=2)

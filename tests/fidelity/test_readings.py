@@ -180,3 +180,23 @@ def test_whole_numbers_and_measurements_of_many_digits_list_no_readings(scale):
     rows = rows.round() if scale > 1 else rows
     for model in grown(), RandomForestRegressor(20, max_depth=1, random_state=0):
         assert rfverify.load(model.fit(rows, rows.sum(axis=1))).feature_readings is None
+
+
+def test_a_training_value_just_above_a_decimal_keeps_its_way():
+    """In float32, nine times 0.1 is 0.90000004."""
+    rows = np.random.default_rng(0).integers(0, 20, (300, 2)).astype(np.float32) * np.float32(0.1)
+    model = boosted().fit(rows, np.sin(9 * rows).sum(axis=1))
+    assert rfverify.predict(model, rows, numbers="q16.16").y == pytest.approx(model.predict(rows), abs=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", ["lightgbm", "histogram boosting"])
+def test_a_reading_between_training_values_has_their_type(kind, dtype):
+    rows = (np.random.default_rng(0).integers(0, 14, (400, 1)) / 5).astype(dtype)
+    (model,) = MODELS[kind]()
+    model.fit(rows, np.sin(9 * rows[:, 0]))
+    fresh = (np.arange(28)[:, None] / 10).astype(dtype)
+    for numbers in ("q16.16", "float32"):
+        assert rfverify.predict(model, fresh, numbers=numbers).y == pytest.approx(
+            model.predict(fresh), abs=1e-4
+        )

@@ -52,6 +52,7 @@ def test_a_spreadsheet_writes_fewer_digits_beside_an_exponent():
 
 
 def test_too_few_digits_match_nothing():
+    assert not verified(stumps("average", [(0.4, 0.4)]), ["x,answer", "0,0", "1,0"])
     assert not verified(stumps("average", [(0.25, 0.75)]), ["x,answer", "0,0", "1,1"])
     assert not verified(LABELS, ["x,p,q", "0,1,0", "1,0,1"], "p,q")
 

@@ -18,6 +18,7 @@ from rfverify.oracle.reference import Answers, Walker, as_model_values, combine,
 
 NEAR_TIE_BITS = 16
 """With leaves of fewer bits, or fewer fraction bits, a class that their rounding turns is a change."""
+_ENOUGH_SAMPLES, _PARTS_OF_SPREAD = 30, 20
 
 
 @dataclass(frozen=True)
@@ -56,23 +57,33 @@ def find_changes(
     differs = turned | (error != 0).any(axis=1)
     places, turned = places[differs], turned[differs]
     excused = np.zeros(len(places), dtype=np.bool_)
-    if (
-        len(places)
-        and numbers != FLOAT64
-        and forest.meaning.leaf != "class"
-        and not blurs_leaves(forest, numbers)
-    ):
+    if len(places) and numbers != FLOAT64 and forest.meaning.leaf != "class":
         on_own_path = combine(forest, Walker(forest).leaves_by_tree(samples[places]), len(places), numbers)
-        excused = (np.isfinite(error[differs]) & (error[differs] <= errors(on_own_path, places))).all(axis=1)
+        most = np.minimum(errors(on_own_path, places), _most_rounding(forest, numbers, values))
+        excused = (np.isfinite(error[differs]) & (error[differs] <= most)).all(axis=1)
         if is_class:
-            excused &= ~turned | ((answers.y[differs] == on_own_path.y) & _has_fine_leaves(numbers))
+            is_near_tie = (answers.y[differs] == on_own_path.y) & _has_fine_leaves(forest, numbers)
+            excused &= ~turned | is_near_tie
     changed = np.union1d(np.flatnonzero(~fits), places[~excused])
     return Changes(fits, answers, changed, places[excused & turned])
 
 
-def _has_fine_leaves(numbers: NumberFormat) -> bool:
-    if not isinstance(numbers, FixedFormat):
-        return True
-    return (
-        numbers.leaf_bits if isinstance(numbers, IntegerFormat) else numbers.fraction_bits
-    ) >= NEAR_TIE_BITS
+def _most_rounding(forest: Forest, numbers: NumberFormat, values: Floats | None) -> Floats:
+    """For each output, the error that counts as rounding: a small part of how much the model's answers vary.
+
+    Where the samples do not show that, it is any error or none, as the leaves say.
+    """
+    if values is None:
+        return np.zeros(0)
+    with np.errstate(invalid="ignore", over="ignore"):
+        spread = np.diff(np.quantile(values, [0.1, 0.9], axis=0, method="nearest"), axis=0)[0]
+    by_leaves = 0.0 if blurs_leaves(forest, numbers) else np.inf
+    varies = (spread > 1e-9 * np.abs(np.median(values, axis=0))) & (len(values) >= _ENOUGH_SAMPLES)
+    return np.where(varies, spread / _PARTS_OF_SPREAD, by_leaves)
+
+
+def _has_fine_leaves(forest: Forest, numbers: NumberFormat) -> bool:
+    bits = NEAR_TIE_BITS
+    if isinstance(numbers, FixedFormat):
+        bits = numbers.leaf_bits if isinstance(numbers, IntegerFormat) else numbers.fraction_bits
+    return bits >= NEAR_TIE_BITS and not blurs_leaves(forest, numbers)

@@ -8,6 +8,7 @@ import numpy as np
 
 from rfverify.common.arrays import Flags, Floats
 from rfverify.importers.loading import Model
+from rfverify.importers.readings import BESIDE_ZERO, shortest_between, singled_out
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT64, FixedFormat, IntegerFormat, NumberFormat
 from rfverify.model.whole_numbers import lost_branches
@@ -17,8 +18,6 @@ from rfverify.oracle.reference import leaf_shift
 
 _FLOAT32_SLACK = 2.0**-20
 """How far, for its size, a threshold can be from a value of the data once a library has cast and scaled both."""
-_BESIDE_ZERO = 1e-30
-"""Libraries put thresholds this near to zero to split on the sign."""
 _TELLING = 3
 """Fewer thresholds than this say little about a feature's scale."""
 _FEW_LEAVES, _SMALL_SHARE = 8, 0.05
@@ -64,6 +63,7 @@ def blurs_leaves(forest: Forest, numbers: NumberFormat) -> bool:
     by_tree = np.split(forest.leaves[np.argsort(trees, kind="stable")], np.bincount(trees).cumsum()[:-1])
     shift = leaf_shift(forest, numbers) if isinstance(numbers, FixedFormat) else None
     level, (spread, error) = np.array(meaning.starts), np.zeros((2, meaning.sum_count))
+    noise = float(np.finfo(meaning.sum_type.name).eps) ** 0.85
     stride = 1 + forest.tree_count // (_TREES_JUDGED * meaning.sum_count)
     for tree, leaves in enumerate(by_tree):
         cells = forest.leaf_cells[leaves[:: 1 + len(leaves) // _LEAVES_JUDGED]]
@@ -78,7 +78,8 @@ def blurs_leaves(forest: Forest, numbers: NumberFormat) -> bool:
                     rounded += cells[0] - rounded[0]
                 else:
                     rounded = np.ldexp(np.rint(np.ldexp(cells, shift)), -shift)
-                distances = np.sort(np.abs(cells - middle), axis=0)
+                distances = np.abs(cells - middle)  # Means of equal targets differ in their last bits.
+                distances = np.sort(np.where(distances > noise * np.abs(middle), distances, 0), axis=0)
                 usual = (len(cells) - 1 + (distances == 0).sum(axis=0)) // 2
                 spread[sums] += np.take_along_axis(distances, usual[None], axis=0)[0]
                 error[sums] += np.abs(rounded - cells).mean(axis=0)
@@ -91,7 +92,7 @@ def blurs_leaves(forest: Forest, numbers: NumberFormat) -> bool:
 def _unresolved(forest: Forest, numbers: FixedFormat) -> str | None:
     step = numbers.quantum
     for feature, thresholds in _thresholds(forest):
-        thresholds = thresholds[np.abs(thresholds) > _BESIDE_ZERO]
+        thresholds = thresholds[np.abs(thresholds) > BESIDE_ZERO]
         if len(thresholds) < _TELLING:
             continue
         size = np.abs(thresholds).max()
@@ -122,22 +123,14 @@ def _lost_leaves(forest: Forest, numbers: FixedFormat) -> str | None:
 def _lost_category(model: Model, numbers: NumberFormat) -> str | None:
     """A number that a set singles out, such as the category 0.01, needs a value of the format that stands for it."""
     forest = model.forest
-    for feature, pairs in {
-        (int(forest.feature_index[node]), pairs) for node, pairs in forest.set_splits.items()
-    }:
-        if not (forest.feature_readings and (listed := forest.feature_readings[feature])):
-            continue
-        readings, ends = np.array(listed), np.ravel(pairs)
-        # The piece, an interval or a gap, that each reading is in.
-        ends[::2] = np.nextafter(ends[::2], -np.inf)
-        lows, highs = (
-            np.concatenate([[-np.inf], ends, [np.inf]])[ends.searchsorted(readings) + at] for at in (0, 1)
-        )
-        meant = stands_for(forest, feature, nearest(readings, numbers), numbers)
+    for feature, low, high in singled_out(forest) if forest.feature_readings else ():
+        value = nearest(np.array([reading := shortest_between(low, high)]), numbers)
         if (
-            lost := (highs - lows <= _FLOAT32_SLACK * np.abs(readings)) & ((meant <= lows) | (meant > highs))
-        ).any():
-            return f"it cannot tell {readings[lost][0]:.7g}, which the model singles out in {_name(forest, feature)}"
+            reading % 1
+            and abs(reading) > BESIDE_ZERO
+            and not low < stands_for(forest, feature, value, numbers)[0] <= high
+        ):
+            return f"it cannot tell {reading:.7g}, which the model singles out in {_name(forest, feature)}"
     return None
 
 

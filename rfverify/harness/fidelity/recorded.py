@@ -22,7 +22,7 @@ def check_recorded(report: Report, judge: Judge, recorded: Recorded) -> None:
         ours = answers.y.reshape(len(answers.y), -1)
     # A column of whole numbers would match answers from 0 to 0.4 otherwise.
     spread = np.ptp(ours, axis=0)
-    tolerance = np.where(spread > 0, np.minimum(tolerance, spread / _COARSEST), tolerance)
+    tolerance = np.minimum(tolerance, np.where(spread > 0, spread, np.abs(ours[0])) / _COARSEST)
     if forest.link and recorded.kind != "class":
         tolerance = tolerance + link_tolerance(forest, ours)
     wrong = np.asarray(~(np.abs(ours - recorded.values) <= tolerance).all(axis=1))
