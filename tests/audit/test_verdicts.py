@@ -224,3 +224,12 @@ def test_no_tolerance_accepts_faults_that_are_as_small_as_rounding():
     soft = small("soft_vote")
     nearly_hard = np.eye(3)[soft.leaf_probabilities.argmax(axis=1)] * 0.999 + soft.leaf_probabilities / 1000
     assert exit_code(soft.replace(leaf_probabilities=nearly_hard), hard=True) == 1
+
+
+@pytest.mark.parametrize(("base", "in_code", "exit_code"), [(1e-6, 0, 1), (1e-7, 0, 1), (1e-7, 1e-7, 0)])
+def test_no_tolerance_accepts_a_lost_base_score_within_the_last_places_of_float32(base, in_code, exit_code):
+    forest = grown("average", trees=4, splits=7)
+    leaves = (forest.leaf_value / np.abs(forest.leaf_value).max()).astype(np.float32)
+    forest = forest.replace(aggregation="sum", sum_type="float32", leaf_value=leaves, base_scores=[base])
+    code = forest.replace(base_scores=[in_code])
+    assert whole_model.audited(forest, "--tolerance", 1e-3, code=code)["exit_code"] == exit_code

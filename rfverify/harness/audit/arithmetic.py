@@ -166,10 +166,9 @@ class Arithmetic:
         first = int(self.evidence.forest.meaning.gives_class)
         return np.hstack([table[:, :first], rounded(table[:, first:], setting(self.ways, "rounded_output"))])
 
-    def answers(self, leaves_by_tree: Iterable[Indices], count: int) -> Floats:
-        """What the code shows if it rounds so and has no fault, for `count` samples."""
+    def answers(self, leaves_by_tree: Iterable[Indices], starts: Floats) -> Floats:
+        """What the code shows if it rounds so and has no fault."""
         evidence = self.evidence
-        starts = np.tile(evidence.forest.meaning.starts, (count, 1))
         with np.errstate(over="ignore", invalid="ignore"):
             scores = self.scores(leaves_by_tree, evidence.amounts, starts, evidence.divisor)
             return self.printed(evidence.table(scores, self.link, self.width))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rfverify.common.arrays import Flags, Floats
-from rfverify.harness.audit.arithmetic import Arithmetic, Fault, any_of, roundings
+from rfverify.harness.audit.arithmetic import Arithmetic, FaultSet, any_of, roundings
 from rfverify.harness.audit.evidence import Evidence
 from rfverify.harness.audit.inputs import INTERIOR
 from rfverify.model.numbers import FLOAT64
@@ -32,7 +32,18 @@ def verdict(evidence: Evidence) -> Verdict:
 
 def _is_rounding(evidence: Evidence) -> Flags:
     """Whether each answer is what the model's own leaves add up to, give or take the code's measured noise."""
-    sums = _nearest_sums(evidence)
+    starts, sums = np.array(evidence.forest.meaning.starts), evidence.expected
+    agreement, arithmetic = _nearest_arithmetic(evidence, starts)
+    # A lost base score can be smaller than a float32's last place, and still change its bits.
+    if (
+        evidence.numbers == FLOAT64
+        and starts.any()
+        and _nearest_arithmetic(evidence, 0 * starts)[0] > agreement
+    ):
+        return np.zeros_like(evidence.wrong)
+    if arithmetic.ways:
+        leaves = evidence.contributions.walker.leaves_by_tree(evidence.samples)
+        sums = arithmetic.answers(leaves, np.tile(starts, (len(sums), 1)))
     noise = evidence.noise(sums, evidence.tolerance or 0.0)
     if _leans_from_base_score(evidence, sums) or _gives_whole_votes(evidence):
         sums, noise = evidence.expected, evidence.least_noise
@@ -65,28 +76,28 @@ def _gives_whole_votes(evidence: Evidence) -> bool:
     return bool(in_code.all() and not in_model.all())
 
 
-def _nearest_sums(evidence: Evidence) -> Floats:
-    """The model's leaves, added up and printed in whichever usual way gives most of the code's answers.
+def _nearest_arithmetic(evidence: Evidence, starts: Floats) -> tuple[int, Arithmetic]:
+    """The usual way to add up and print the model's leaves that is nearest to the code's answers, and its marks.
 
-    Beside these the code has little noise or none, so a wrong leaf cannot hide in the rounding of float32.
+    Beside it the code has little noise or none, so a wrong leaf cannot hide in the rounding of float32.
     """
     some = np.random.default_rng(0).permutation(np.flatnonzero(evidence.wrong))[:_COMPARED]
     index = np.union1d(np.arange(INTERIOR), some)
     got, noise = evidence.got[index], evidence.noise(evidence.expected)[index]
-    walk = evidence.contributions.walker.leaves_by_tree
-    leaves = list(walk(evidence.samples[index]))
+    leaves = list(evidence.contributions.walker.leaves_by_tree(evidence.samples[index]))
 
-    def agreement(answers: Floats) -> int:
+    def marks(ways: FaultSet) -> int:
+        answers = evidence.expected[index]
+        if evidence.numbers == FLOAT64:
+            answers = Arithmetic(evidence, ways).answers(leaves, np.tile(starts, (len(index), 1)))
         apart = evidence.distance(got, answers)
         return int(2 * (apart <= noise).sum() + (apart == 0).sum())
 
-    ways, best = frozenset[Fault](), agreement(evidence.expected[index])
+    best = marks(ways := FaultSet())
     families = [any_of(*lists) for lists in roundings(evidence)]
     for family in 2 * families:  # Twice, since the printing can hide how the sums were made.
         others = ways.difference(*family)
         for member in family if best < 3 * len(index) else ():
-            if (score := agreement(Arithmetic(evidence, others | member).answers(leaves, len(index)))) > best:
+            if (score := marks(others | member)) > best:
                 ways, best = others | member, score
-    if not ways:
-        return evidence.expected
-    return Arithmetic(evidence, ways).answers(walk(evidence.samples), len(evidence.samples))
+    return best, Arithmetic(evidence, ways)
