@@ -1,7 +1,9 @@
 """The constants that each target must export for a forest, as docs/targets.md lists them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
+from urllib.parse import unquote_to_bytes
 
 import numpy as np
 
@@ -22,12 +24,17 @@ def exported(forest: Forest, numbers: NumberFormat, target: str) -> dict[str, Va
     if isinstance(numbers, IntegerFormat) and forest.meaning.leaf != "class":
         constants["SCALE_SHIFT"] = leaf_shift(forest, numbers)
         constants["SCALE_DIVISOR"] = forest.meaning.divisor or 1
+    if target not in _HARDWARE:
+        constants |= {
+            name: tuple(_text(one, target) for one in labels) for name, labels in _lists(forest).items()
+        }
+    return constants
+
+
+def _lists(forest: Forest) -> dict[str, Sequence[object]]:
     lists = {"FEATURE_NAMES": forest.feature_names, "CLASS_LABELS": forest.class_labels}
     lists |= {f"FEATURE_{index}_LABELS": one for index, one in enumerate(forest.feature_categories or ())}
-    for name, labels in lists.items():
-        if labels and target not in _HARDWARE:
-            constants[name] = tuple(_text(label, target) for label in labels)
-    return constants
+    return {name: labels for name, labels in lists.items() if labels}
 
 
 def _counts(forest: Forest, numbers: NumberFormat, target: str) -> dict[str, int]:
@@ -92,6 +99,17 @@ def wrong_constants(expected: Mapping[str, Value], shown: Mapping[str, Sequence[
                     got, wanted = (one.decode(errors="replace") for one in (bytes.fromhex(word[1:]), text))
                     yield f"{name}[{index}] is {got!r}, and the model's is {wanted!r}"
                     break
+
+
+def wrong_listed_labels(forest: Forest, sources: Iterable[str]) -> Iterator[str]:
+    """The same for hardware, whose names and labels are only listed in a comment. A list may be left out."""
+    expected = {name: tuple(_text(one, "") for one in labels) for name, labels in _lists(forest).items()}
+    text = re.sub(r'"\s*(?://|--)\s*and then "', "", "\n".join(sources))
+    for name, lines in re.findall(r'(?://|--) *(\w+), by index:((?:\s*(?://|--) *\d+ is ".*)+)', text):
+        listed = {int(at): unquote_to_bytes(label) for at, label in re.findall(r'(\d+) is "([^"]*)', lines)}
+        if name.upper() in expected:
+            words = [f"x{listed[at].hex()}" if at in listed else "missing" for at in range(len(listed))]
+            yield from wrong_constants(expected, {name.upper(): words})
 
 
 def _number(word: str) -> int | float | str:

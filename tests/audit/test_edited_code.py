@@ -9,7 +9,9 @@ import pytest
 from rfverify.generators.languages import LANGUAGES
 from rfverify.harness.audit.edited import changed_decisions, read_emitted
 from rfverify.harness.engine.stumps import stumps
-from tests.support import ONE_RUNNER_EACH, checked, grown, need, rfverify, saved
+from rfverify.oracle.constants import wrong_listed_labels
+from rfverify.runners.yosys import YOSYS
+from tests.support import ONE_RUNNER_EACH, checked, grown, need, need_tools, rfverify, saved
 
 FOREST = grown("soft_vote", trees=3, splits=3)
 
@@ -153,3 +155,25 @@ def test_an_error_that_rounding_mostly_hides_is_found_without_a_warning(recwarn)
     file = emitted(forest.replace(threshold=[0, 0, 0, 1, 0, 0]), "python")
     report = checked("audit", saved(forest), "--generator", "rfverify", "--source", file)
     assert (report["exit_code"], recwarn.list) == (1, [])
+
+
+LABELLED = FOREST.replace(class_labels=["ok", 'wörn "50%", by index: ' * 9, ""])
+
+
+@pytest.mark.parametrize("target", ["verilog", "sv", "vhdl"])
+def test_the_labels_in_a_cores_comment_are_the_models(target):
+    text = emitted(LABELLED, target).read_text()
+    for right in (text, text.replace("\n", "\r\n"), re.sub(r'.*( is "|and then ").*\n', "", text)):
+        assert not list(wrong_listed_labels(LABELLED, [right]))
+    for old, new in [('"ok"', '"OK"'), ("0 is", "2 is"), ("2 is", "3 is"), ('and then "', 'and then "x')]:
+        (problem,) = wrong_listed_labels(LABELLED, [text.replace(old, new)])
+        assert "CLASS_LABELS" in problem
+
+
+def test_a_core_of_a_model_with_other_labels_fails():
+    need("icarus")
+    need_tools(YOSYS)
+    file = emitted(LABELLED.replace(class_labels=LABELLED.class_labels[::-1]), "verilog")
+    for command in (["audit", "--generator", "rfverify", "--runner", "icarus"], ["prove"]):
+        report = checked(*command, saved(LABELLED), "--source", file)
+        assert (report["exit_code"], "CLASS_LABELS[0]" in report["failures"][0]["cause"]) == (1, True)

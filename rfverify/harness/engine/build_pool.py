@@ -20,7 +20,7 @@ from rfverify.harness.engine.stumps import stump
 from rfverify.harness.engine.trials import Outcome, Trial
 from rfverify.harness.settings import Settings
 from rfverify.model.numbers import NumberFormat
-from rfverify.oracle.constants import Value, exported, wrong_constants
+from rfverify.oracle.constants import Value, exported, wrong_constants, wrong_listed_labels
 from rfverify.runners.base import Build, Runner, Unit, WrongConstant
 from rfverify.runners.process import Stopped, ToolError
 from rfverify.runners.tools import Found
@@ -234,7 +234,8 @@ class BuildPool:
         """A wrong result says more than a wrong constant, so it is reported first."""
         if unread := expected.keys() - shown.keys():
             self._unread.setdefault(runner.name, set()).update(unread)
-        if not (wrong := list(wrong_constants(expected, shown))):
+        listed = wrong_listed_labels(outcome.trial.forest, (outcome.trial.sources or {}).values())
+        if not (wrong := [*wrong_constants(expected, shown), *listed]):
             return outcome
         error = WrongConstant(f"the exported {wrong[0]}", "\n".join(wrong[1:]))
         if not outcome.failed:
