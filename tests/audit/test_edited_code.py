@@ -177,3 +177,13 @@ def test_a_core_of_a_model_with_other_labels_fails():
     for command in (["audit", "--generator", "rfverify", "--runner", "icarus"], ["prove"]):
         report = checked(*command, saved(LABELLED), "--source", file)
         assert (report["exit_code"], "CLASS_LABELS[0]" in report["failures"][0]["cause"]) == (1, True)
+
+
+@pytest.mark.parametrize(("new", "exit_code"), [('"fine"', 1), ('"ok" /* Checked. */', 0)])
+def test_labels_that_a_chip_has_no_room_for_are_read_on_the_host(new, exit_code):
+    need("avr", "gcc")
+    forest = stumps("vote", [(0, 1)], class_labels=["long" * 600, "ok"])
+    file = emitted(forest, "c", "--numbers", "int16")
+    file.write_text(file.read_text().replace('= "ok"', f"= {new}"))
+    report = checked("audit", saved(forest), "--generator", "rfverify", "--source", file, "--runner", "avr")
+    assert (report["exit_code"], "CLASS_LABELS[1] is" in report["output"]) == (exit_code, exit_code)

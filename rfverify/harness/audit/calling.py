@@ -10,7 +10,7 @@ import numpy as np
 from rfverify.common.arrays import Floats
 from rfverify.common.errors import CannotHold, InputError, MissingTool
 from rfverify.generators.languages import LANGUAGES
-from rfverify.harness.audit.edited import GENERATOR, spec_of
+from rfverify.harness.audit.edited import GENERATOR, is_edited, spec_of
 from rfverify.harness.audit.evidence import AuditJob
 from rfverify.harness.engine.backends import first_installed
 from rfverify.harness.engine.build_pool import BuildPool
@@ -85,6 +85,19 @@ def chip_of(settings: Settings) -> Chip | None:
     return named[0].chip(settings.flags.get("cflags", ())) if named else None
 
 
+def _read_constants_on_host(builds: BuildPool, trial: Trial, target: str, report: Report) -> None:
+    """A chip may have no room for the texts, and a plugin may not read them. In edited code they must be read."""
+    host = first_installed(
+        replace(builds.settings, runners=[], flags={}, numbers=[trial.numbers.name]), target
+    )
+    if host.missing or host.broken:
+        raise host.broken or MissingTool(f"the edited code's constants were not read: {host.missing}")
+    (outcome,) = builds.build(host, [trial])
+    if outcome.got is None:
+        raise outcome.error or CannotHold(outcome.refusal)
+    report.notes.append(f"the exported constants were read with {host.runner.name} too")
+
+
 @contextmanager
 def calling(job: AuditJob, builds: BuildPool, report: Report) -> Iterator[Caller]:
     """Build the code and give a `Caller` for it. The runner and its tools are recorded in `report`."""
@@ -125,10 +138,12 @@ def calling(job: AuditJob, builds: BuildPool, report: Report) -> Iterator[Caller
         if outcome.got is None:
             raise outcome.error or CannotHold(outcome.refusal)
         result.measured(result.footprint or outcome.footprint)
+        if not caller.columns and builds.unread_constants() and is_edited(code, forest):
+            _read_constants_on_host(builds, replace(trial, samples=samples[:1]), code.target, report)
         return list(range(trial.outputs.total)), from_bits(outcome.got, code.numbers.result)
 
     if is_ours:
-        yield Caller(call_ours, meaning)
+        yield (caller := Caller(call_ours, meaning))
         return
     at_cutoff = _linked_cutoff(meaning) if meaning.gives_class and meaning.link == "exp" else None
     signature = Signature(

@@ -87,6 +87,10 @@ def _emitted(forest: Forest, code: Code) -> dict[str, bytes]:
     return {name: text.encode() for name, text in texts.items()}
 
 
+def is_edited(code: Code, forest: Forest) -> bool:
+    return _emitted(forest, code) != code.files
+
+
 def edits(code: Code, forest: Forest) -> tuple[list[str], list[str]]:
     """The lines that rfverify did not emit, and notes that say how far the code is from its own."""
     if (emitted := _emitted(forest, code)) == code.files:
