@@ -4,9 +4,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_breast_cancer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import rfverify as api
+from rfverify.harness.audit.subjects import find_subject
 from rfverify.harness.engine.stumps import stumps
+from rfverify.harness.settings import Settings
+from rfverify.importers.loading import load_model
+from rfverify.oracle.reference import evaluate
 from tests.audit import programs
 from tests.audit.whole_model import COMMAND
 from tests.support import checked, fitted, saved
@@ -60,3 +69,12 @@ def test_fixed_point_may_round_a_threshold_on_a_reading_either_way(steps, alone,
     arguments = "audit", saved(forest), "--command", COMMAND, "--numbers", "q8.8"
     assert checked(*arguments)["exit_code"] == alone
     assert checked(*arguments, *samples(0.6, 0.7))["exit_code"] == on_reading
+
+
+def test_a_pipelines_last_step_is_held_to_the_threshold_around_the_pipeline():
+    rows, truth = load_breast_cancer(return_X_y=True)
+    pipeline = make_pipeline(StandardScaler(), RandomForestClassifier(3, random_state=0, max_leaf_nodes=4))
+    model = FixedThresholdClassifier(pipeline, threshold=0.9).fit(rows, truth)
+    subject = find_subject(load_model(model), Settings(), "m2cgen", None, rows)
+    assert (evaluate(subject.model.forest, subject.samples).y == model.predict(rows)).all()
+    assert (model.estimator_.predict(rows) != model.predict(rows)).any()

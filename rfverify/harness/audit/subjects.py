@@ -25,6 +25,7 @@ _CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".hpp", ".ino")
 class Subject:
     code: Code
     model: Model
+    """What the code computes. That may be only the last step of the user's pipeline."""
     samples: Floats
     """The user's own, in the units that the code takes."""
     lines: list[str] = field(default_factory=list)
@@ -72,6 +73,12 @@ def find_subject(
         f"{generator} exports only the pipeline's last step, which was audited on encoded and scaled inputs"
     )
     bare = load_model(model.estimator, mode=model.forest.aggregation if model.soft_forest else None)
+    if bare.forest.cutoff != model.forest.cutoff:  # A wrapper around the pipeline has moved it.
+        if bare.forest.class_labels != model.forest.class_labels:
+            raise InputError(
+                f"{generator}'s code lacks the model's threshold on its first class: use --command"
+            )
+        bare = replace(bare, forest=bare.forest.replace(cutoff=model.forest.cutoff))
     prepared = (
         model.front.prepared(own.astype(model.input_type))
         if len(own)
