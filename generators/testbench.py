@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from rfverify.common.arrays import Words
-from rfverify.common.writing import GENERATED, sealed
+from rfverify.common.writing import GENERATED
 from rfverify.generators.constants import Values, checks
+from rfverify.generators.environment import filled
 from rfverify.generators.hardware.streams import Stream, Timing, is_clocked, read_timing
 from rfverify.generators.languages.spec import CodeSpec
-from rfverify.generators.render import environment
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import NumberFormat
 
@@ -42,8 +42,6 @@ def render_testbench(
     outputs = forest.meaning.outputs(numbers)
     shipped = language.file_names(name)[-1]
     context: dict[str, Any] = {
-        "name": name,
-        "package": spec.options.package,
         "stem": language.stem,
         "bench": bench,
         "shipped": shipped,
@@ -65,7 +63,6 @@ def render_testbench(
         "checks": list(checks(language, name, constants)),
         "wrong": f"FAIL: in {shipped}, %s is not the model's",
         "target": language.name,
-        "dialect": spec.options.dialect,
     }
     templates = {driver: f"bench.{suffix}"}
     if language.reads_files:  # Otherwise the driver holds the vectors.
@@ -77,11 +74,7 @@ def render_testbench(
         timing = read_timing(code[shipped]) if is_clocked(spec.options.shape) else None
         context |= {"stream": Stream.of(numbers, forest.feature_count, outputs.total), "timing": timing}
         context |= _stream_limits(timing) if timing else {}
-    spelling = environment(language, numbers)
-    return {
-        file: sealed(spelling.get_template(f"testbench/{template}.j2").render(context))
-        for file, template in templates.items()
-    }
+    return {file: filled(f"testbench/{template}", spec, context) for file, template in templates.items()}
 
 
 def _stream_limits(timing: Timing) -> dict[str, Any]:

@@ -16,8 +16,8 @@ import numpy as np
 from rfverify.common.arrays import Words
 from rfverify.common.options import CodeOptions
 from rfverify.generators.constants import Export
+from rfverify.generators.environment import templates_of
 from rfverify.generators.languages import Language
-from rfverify.generators.render import templates_of
 from rfverify.model.meaning import Outputs
 from rfverify.model.numbers import NumberFormat
 from rfverify.runners.footprint import Footprint

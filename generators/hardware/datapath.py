@@ -6,12 +6,13 @@ Every width is the least that cannot overflow on this forest. The HDL templates 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, assert_never
+from typing import Any, NamedTuple
 
-from rfverify.generators.lowering.cascades import Cascades, Routine, Step
+from rfverify.generators.lowering.cascades import Cascades, Routine
 from rfverify.generators.lowering.interface import scale
-from rfverify.generators.lowering.program import Program, Terms
+from rfverify.generators.lowering.program import AboveLimit, Division, FirstBest, Program, Terms
 from rfverify.model.numbers import FixedFormat
+from rfverify.model.steps import Link
 
 _OPERANDS_PER_ADDER = 4
 # With more sums than this, a tree chooses among its kinds of leaf, if only a few of them feed each sum.
@@ -28,8 +29,8 @@ class Block(NamedTuple):
     """The signals that it reads. A block without any gives constants."""
     cleared: bool
     """Whether its signals start at zero, because a leaf need not set them all."""
-    steps: list[Step]
-    """The operand of "if" is its row, as text; of "set", (signal, number); of "copy", (signal, another signal)."""
+    lines: list[tuple[str, int, Any]]
+    """As a routine's. The operand of "if" is its node; of "set", (signal, number); of "copy", (signal, source)."""
 
 
 class Operand(NamedTuple):
@@ -70,6 +71,7 @@ class Cutoff(NamedTuple):
 class Mean(NamedTuple):
     """Each sum's mean is ((sum + offset) * multiplier >> shift) + base, where sum + offset is never negative."""
 
+    divisor: int
     offset: int
     multiplier: int
     shift: int
@@ -117,6 +119,8 @@ class Datapath:
     tournament: Tournament | None
     cutoff: Cutoff | None
     mean: Mean | None
+    beats: str
+    """The operator of the tournament or the cut-off."""
 
 
 class _Sum:
@@ -134,23 +138,24 @@ class _Sum:
         self.extremes += low, high
 
 
-def datapath(program: Program, cascades: Cascades, numbers: FixedFormat) -> Datapath:
-    result, count = numbers.result, len(program.starts)
+def datapath(program: Program, cascades: Cascades) -> Datapath:
+    result, count, division = program.types.outputs, len(program.starts), program.step(Division)
+    assert isinstance(result, FixedFormat)
     choices, cascades = _choices(cascades, count)
     fed = _sums(cascades, choices)
     starts = {f"SUM_{index}_START": int(start) for index, start in program.nonzero_starts}
     for name, (index, _) in zip(starts, program.nonzero_starts, strict=True):
         fed[index].add(Operand(name), [starts[name]])
-    signed = bool(program.divisor) or any(min(total.extremes) < 0 for total in fed.values())
+    signed = bool(division) or any(min(total.extremes) < 0 for total in fed.values())
     # Without signs, a class that no tree feeds can win only if every score is zero, and then class 0 does.
-    needed = {0, *fed} if program.decision == "argmax" and not signed else range(count)
+    needed = {0, *fed} if program.step(FirstBest) and not signed else range(count)
     sums = {index: fed[index] for index in sorted(needed)}
     least, most = min(total.least for total in sums.values()), max(total.most for total in sums.values())
     extremes = [least, most, *(value for total in sums.values() for value in total.extremes)]
 
     # Counts and classes are whole numbers, so they sit above the port's fraction bits.
     shift = result.fraction_bits if program.adds == "class" else 0
-    mean = _mean(program, program.divisor, result, least, most) if program.divisor else None
+    mean = _mean(division, result, least, most) if division else None
     if mean:
         sum_bits = width([*extremes, most + mean.offset], signed=True)
     else:
@@ -158,22 +163,25 @@ def datapath(program: Program, cascades: Cascades, numbers: FixedFormat) -> Data
     sum_bits, class_bits = program.sum_bits or sum_bits, width([count - 1], signed=False)
     scores = [Word(f"sum_{n}", sum_bits, shift, signed) if n in sums else None for n in range(count)]
 
-    contest, cutoff = None, None
-    ports: dict[str, list[Word | None]]
-    match program.decision:
-        case "value":
-            ports = {"y": [Word(f"sum_{n}_mean", result.bits) for n in sums] if mean else scores}
-        case "argmax":
-            contest = tournament(list(sums))
-            index_of_winner = Word(f"{contest.winner}_index", class_bits, result.fraction_bits)
-            ports = {"y": [index_of_winner], "scores": scores}
-        case "cutoff":
-            last, limit = sums[count - 1], int(program.cutoff) >> shift
-            settled = None if last.least <= limit <= last.most else limit < last.least
-            cutoff = Cutoff(f"sum_{count - 1}", limit, settled)
-            ports = {"y": [Word(f"{cutoff.sum}_above", 1, result.fraction_bits)], "scores": scores}
-        case _:
-            assert_never(program.decision)
+    contest, cutoff, beats = None, None, ""
+    ports: dict[str, list[Word | None]] = {"y": scores}
+    for step in program.steps:
+        match step:
+            case Division():
+                ports = {"y": [Word(f"sum_{n}_mean", result.bits) for n in sums]}
+            case FirstBest(beats):
+                contest = tournament(list(sums))
+                ports = {
+                    "y": [Word(f"{contest.winner}_index", class_bits, result.fraction_bits)],
+                    "scores": scores,
+                }
+            case AboveLimit(scaled, beats):
+                last, limit = sums[count - 1], int(scaled) >> shift
+                settled = None if last.least <= limit <= last.most else limit < last.least
+                cutoff = Cutoff(f"sum_{count - 1}", limit, settled)
+                ports = {"y": [Word(f"{cutoff.sum}_above", 1, result.fraction_bits)], "scores": scores}
+            case Link():
+                raise AssertionError("only floating point has a link")
     blocks = _blocks(cascades)
     used = {block.name for block in blocks}
     return Datapath(
@@ -194,6 +202,7 @@ def datapath(program: Program, cascades: Cascades, numbers: FixedFormat) -> Data
         tournament=contest,
         cutoff=cutoff,
         mean=mean,
+        beats=beats,
     )
 
 
@@ -209,7 +218,7 @@ def width(values: list[int], *, signed: bool) -> int:
 
 def _leaves(group: list[Routine]) -> list[Any]:
     """A cascade's different leaves."""
-    return list(dict.fromkeys(leaf for routine in group for kind, _, leaf in routine.steps if kind == "leaf"))
+    return list(dict.fromkeys(leaf for routine in group for kind, _, leaf in routine.lines if kind == "leaf"))
 
 
 def _choices(cascades: Cascades, count: int) -> tuple[list[Terms], Cascades]:
@@ -226,8 +235,10 @@ def _choices(cascades: Cascades, count: int) -> tuple[list[Terms], Cascades]:
     index_of = {terms: index for index, terms in enumerate(choices)}
 
     def choosing(routine: Routine) -> Routine:
-        steps = [(kind, pad, index_of[one] if kind == "leaf" else one) for kind, pad, one in routine.steps]
-        return replace(routine, steps=steps)
+        lines = [
+            (kind, depth, index_of[one] if kind == "leaf" else one) for kind, depth, one in routine.lines
+        ]
+        return replace(routine, lines=lines)
 
     groups = [
         list(map(choosing, group)) for group, own in zip(cascades.groups, kinds, strict=True) if any(own)
@@ -246,24 +257,24 @@ def _blocks(cascades: Cascades) -> list[Block]:
 def _block(routine: Routine, signals_of: dict[str, dict[int | None, str]], *, by_sum: bool) -> Block:
     """A routine has one signal or, `by_sum`, one for each sum that it feeds. They are noted in `signals_of`."""
     signals = signals_of[routine.name] = {}
-    steps: list[Step] = []
+    lines: list[tuple[str, int, Any]] = []
     inputs = [f"u_{feature}" for feature in sorted(routine.tested)]
 
     def signal(index: int | None) -> str:
         return signals.setdefault(index, routine.name if index is None else f"{routine.name}_class_{index}")
 
-    for kind, pad, operand in routine.steps:
+    for kind, depth, operand in routine.lines:
         if kind == "leaf":
             terms = operand if by_sum else [(None, operand)]
-            steps += [("set", pad, (signal(index), value)) for index, value in terms]
+            lines += [("set", depth, (signal(index), value)) for index, value in terms]
         elif kind == "call":
             sources = signals_of[operand.name]
-            steps += [("copy", pad, (signal(index), source)) for index, source in sources.items()]
+            lines += [("copy", depth, (signal(index), source)) for index, source in sources.items()]
             inputs += sources.values()
         else:
-            steps.append((kind, pad, operand))
+            lines.append((kind, depth, operand))
     ordered = [signals[index] for index in sorted(signals, key=lambda index: index or 0)]
-    return Block(routine.name, ordered, inputs, by_sum, steps)
+    return Block(routine.name, ordered, inputs, by_sum, lines)
 
 
 def _sums(cascades: Cascades, choices: list[Terms]) -> defaultdict[int, _Sum]:
@@ -286,8 +297,6 @@ def _sums(cascades: Cascades, choices: list[Terms]) -> defaultdict[int, _Sum]:
                     )
                     values = [amount for _, amount in pairs]
                     sums[index].add(operand, values if len(values) == len(leaves) else [0, *values])
-            case _:
-                assert_never(cascades.result)
     return sums
 
 
@@ -323,13 +332,23 @@ def tournament(classes: list[int], late: str = "sum_{}") -> Tournament:
     return Tournament(scores, duels, candidates[0])
 
 
-def _mean(program: Program, trees: int, numbers: FixedFormat, least: int, most: int) -> Mean:
+def _mean(division: Division, numbers: FixedFormat, least: int, most: int) -> Mean:
+    """Divide by T with a multiplication and a shift, for every sum from `least` to `most`.
+
+    The offset takes away a multiple of T, which `base` puts back, so that the dividend n is not negative. It also adds
+    T // 2, which turns the floor into a rounding. With K = ceil(2^s / T), K is too large by e / T, where
+    e = K * T - 2^s. So n * K >> s is floor(n / T) as long as n * e < 2^s, and s is the least at which the greatest n
+    meets that.
+
+    For T = 3 and sums from 0 to 30, n is at most 31. s = 5 gives K = 11 and e = 1, and 31 < 32. The sum 20 is
+    n = 21, and 21 * 11 >> 5 = 7, which is 20 / 3 rounded.
+    """
+    trees = division.count
     base = least // trees
-    offset = trees // 2 - base * trees  # Half the divisor turns the floor into a rounding.
-    if program.scaling == "multiply":
-        return Mean(offset, round((1 << numbers.fraction_bits) / trees), numbers.fraction_bits, base)
-    # With K = ceil(2^s / T), n * K >> s is floor(n / T) as long as n * (K * T - 2^s) < 2^s.
+    offset = trees // 2 - base * trees
+    if division.by_reciprocal:
+        return Mean(trees, offset, round((1 << numbers.fraction_bits) / trees), numbers.fraction_bits, base)
     shift = 0
     while (most + offset) * (-(1 << shift) % trees) >= 1 << shift:
         shift += 1
-    return Mean(offset, -(-(1 << shift) // trees), shift, base)
+    return Mean(trees, offset, -(-(1 << shift) // trees), shift, base)

@@ -1,12 +1,18 @@
 """A datapath cut into stages: the features, the comparisons, the trees, each level of adders, the decision.
 
-Every path from the input to a result passes the same number of registers.
+Every path from the input to a result passes the same number of registers, so a sample can enter at every edge. What
+is ready early waits in registers of its own. A tree is cut into blocks of three levels and worked out from its
+leaves up, one block a stage. All comparisons are made at once, so those near the root wait for the blocks below.
+
+Take five trees of depth 5 on 16-bit features, with one wide sum. A stage holds the features, and the next the
+comparisons. The trees take two, and the comparisons of their top blocks wait one. Five operands take three levels
+of adders, in which the fifth only waits at first. That is a latency of 7, or 10 with a mean.
 """
 
-import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from rfverify.generators.hardware.conditions import NodeTest
 from rfverify.generators.hardware.datapath import (
     Adder,
     Block,
@@ -17,9 +23,8 @@ from rfverify.generators.hardware.datapath import (
     tournament,
 )
 from rfverify.generators.hardware.streams import Timing
-from rfverify.generators.lowering.cascades import Condition
 
-# What a stage has time for, which is about three look-up tables in a row.
+# What a stage has time for, which is about three look-up tables in series.
 LEVELS_PER_STAGE = 3
 _NARROW_FEATURE = 16  # Bits that it can compare. A wider feature takes two stages, the first for its halves.
 _NARROW_SUM = 6  # Bits in which it can add four operands and not just two, or both compare and choose.
@@ -27,7 +32,6 @@ _NARROW_SUM = 6  # Bits in which it can add four operands and not just two, or b
 # Each stage of the trees makes the comparisons of those after it wait, so their number has a limit.
 _MOST_TREE_STAGES = 8
 _STAGES_OF_A_MEAN = 3
-_COMPARISON = re.compile(r"at_most\(([^()]*?(u_\d+)[^()]*)\)")  # conditions.py builds every test from these.
 
 
 class Test(NamedTuple):
@@ -35,7 +39,7 @@ class Test(NamedTuple):
 
     name: str
     operands: str
-    row: int
+    node: int
     waits: int = 0
     """How many stages later it is last read."""
 
@@ -51,7 +55,7 @@ class Pipeline:
     low_bits: int
     """The width of a feature's low half, or 0 if it is compared whole."""
     conditions: dict[int, str]
-    """The test at each row, in terms of those registers."""
+    """The test at each node, in terms of those registers."""
     registered: set[str]
     """The blocks whose signals are registers. The others are the deepest parts of very deep trees."""
     delays: list[tuple[str, str]]
@@ -61,7 +65,7 @@ class Pipeline:
     timing: Timing
 
 
-def pipeline(path: Datapath, test: Condition, feature_bits: int) -> Pipeline:
+def pipeline(path: Datapath, test: NodeTest, feature_bits: int) -> Pipeline:
     """`path` has its trees cut into blocks of `LEVELS_PER_STAGE`. Each is a stage before the one that reads it."""
     depths = _depths(path.blocks)
     tree_stages = min(1 + max(depths.values(), default=0), _MOST_TREE_STAGES)
@@ -109,31 +113,30 @@ def _depths(blocks: list[Block]) -> dict[str, int]:
     depths = {}
     for block in reversed(blocks):
         depths[block.name] = depth = of_signal.get(block.signals[0], 0)
-        of_signal |= {operand[1]: depth + 1 for kind, _, operand in block.steps if kind == "copy"}
+        of_signal |= {operand[1]: depth + 1 for kind, _, operand in block.lines if kind == "copy"}
     return depths
 
 
 def _tests(
-    blocks: list[Block], stages: dict[str, int], test: Condition
+    blocks: list[Block], stages: dict[str, int], test: NodeTest
 ) -> tuple[list[Test], dict[int, str], list[Block]]:
-    """The different comparisons, each row's test, and blocks that read the comparisons in place of features."""
+    """The different comparisons, each node's test, and blocks that read the comparisons in place of features."""
     tests: dict[str, Test] = {}
     conditions, reading = {}, []
     inputs: list[str] = []
 
-    def registered(comparison: re.Match[str]) -> str:
-        operands, feature = comparison.groups()
-        one = tests.get(operands) or Test(f"{feature}_test_{len(tests)}", operands, row)
+    def registered(feature: str, operands: str) -> str:
+        one = tests.get(operands) or Test(f"{feature}_test_{len(tests)}", operands, node)
         tests[operands] = one._replace(waits=max(one.waits, stages[block.name]))
         inputs.append(_delayed(one.name, stages[block.name]))
         return inputs[-1]
 
     for block in blocks:
         inputs.clear()
-        for kind, _, operand in block.steps:
+        for kind, _, operand in block.lines:
             if kind == "if":
-                row = int(operand)
-                conditions[row] = _COMPARISON.sub(registered, test(row))
+                node = operand
+                conditions[node] = test(node, registered)
             elif kind == "copy":
                 inputs.append(operand[1])
         reading.append(block._replace(inputs=list(dict.fromkeys(inputs))))

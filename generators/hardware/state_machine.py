@@ -71,7 +71,7 @@ class Window(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Walker:
+class StateMachine:
     path: Datapath
     """The stages after the sums. Its ports are registers."""
     states: dict[str, str]
@@ -93,10 +93,10 @@ class Walker:
         return [self.trees, self.splits, self.leaves]
 
 
-def walker(program: Program, path: Datapath) -> Walker:
-    numbers = program.numbers
+def state_machine(program: Program, path: Datapath) -> StateMachine:
+    numbers = program.types.inputs
     assert isinstance(numbers, FixedFormat)
-    remarks, trees = Remarks(program, numbers), plain_trees(program)
+    remarks, trees = Remarks(program), plain_trees(program)
     features = sorted({split.feature for tree in trees for split in tree})
     input_of = {feature: place for place, feature in enumerate(features)}
     firsts: list[tuple[int, int]] = []
@@ -149,7 +149,7 @@ def walker(program: Program, path: Datapath) -> Walker:
         y = [Word("leader", path.class_bits, path.result.fraction_bits)]
     cycles = sum(_CYCLES_A_TREE + _CYCLES_A_SPLIT * depth(tree) for tree in trees) + len(candidates)
     ports = path.ports | {"y": [*y]}
-    return Walker(
+    return StateMachine(
         path=replace(path, features=features, blocks=[], choices=[], adders=[], tournament=None, ports=ports),
         states={state: job for state, job in _STATES.items() if candidates or state != "CHOOSE"},
         candidates=candidates,
@@ -163,9 +163,9 @@ def walker(program: Program, path: Datapath) -> Walker:
     )
 
 
-def _terms(program: Program, root: int, row: int) -> Terms:
-    """What the leaf in this row adds, without zeros."""
-    leaf = program.leaf[row]
+def _terms(program: Program, root: int, node: int) -> Terms:
+    """What this leaf adds, without zeros."""
+    leaf = program.leaf[node]
     terms = {"class": ((leaf, 1),), "number": ((program.sum_of_root[root], leaf),), "vector": leaf}[
         program.adds
     ]

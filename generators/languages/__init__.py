@@ -10,10 +10,8 @@ from typing import Any, Literal
 import numpy as np
 
 from rfverify.common.options import SHAPES, Shape
-from rfverify.generators.languages import conditions, java, literals, plc, reserved
-from rfverify.generators.lowering.cascades import Cascades, Limits
-from rfverify.generators.lowering.sets import Logic
-from rfverify.generators.software.tables import Table
+from rfverify.generators.languages import literals, plc, reserved
+from rfverify.generators.lowering.cascades import Limits
 from rfverify.model.numbers import (
     FLOAT64,
     Q16_16,
@@ -24,8 +22,6 @@ from rfverify.model.numbers import (
     type_name,
 )
 
-_C_LOGIC = Logic(" && ", " || ", "!(%s)")
-
 
 @dataclass(frozen=True, eq=False)
 class Language:
@@ -33,9 +29,7 @@ class Language:
     title: str
     suffixes: tuple[str, ...]
     """One file for each, the main one last. Its template is templates/forest.SUFFIX.j2."""
-    condition: conditions.ConditionText
     reserved: frozenset[str]
-    logic: Logic = _C_LOGIC
     ignores_case: bool = False
     reserved_pattern: str = ""
     """Names that are reserved too, beside those listed."""
@@ -51,8 +45,8 @@ class Language:
     has_packages: bool = False
     finite_only: bool = False
     """NaN or infinity can stop the machine that runs it, so its testbench has neither."""
-    guarded_condition: conditions.ConditionText | None = None
-    """If its code can find NaN without comparing it: the test of floating-point inputs, on a copy that has no NaN."""
+    guards_inputs: bool = False
+    """Its code can find NaN without comparing it, and then tests a copy of the inputs that has none."""
     has_subnormals: bool = True
     has_tasks: bool = False
     """A model's sampling time gives a second file, which runs the code that often."""
@@ -66,14 +60,9 @@ class Language:
     """It keeps whole sums in the narrowest type that holds them, and has a second testbench for a board."""
     literal: literals.Literal | None = None
     text: Callable[[str], str] = ascii
-    indent: str = "    "
     limits: Limits = field(default_factory=Limits)
     stem: Callable[[str], str] = str
     """The file's name, given `--name`."""
-    extras: Callable[[Cascades, Table | None], dict[str, Any]] = lambda *_: {}
-    """What only this language's template needs."""
-    helpers: Mapping[str, Any] = field(default_factory=dict)
-    """Functions that only this language's templates call."""
     declaration: str | None = None
     """A pattern that finds the code's name in its main file, if the language has it there."""
 
@@ -143,32 +132,20 @@ _cpp = literals.decimal({64: "infinity", 32: "infinity"}, "f")
 # CODESYS and Siemens keep tasks with the device, so those are not imported.
 _ST_DIALECTS: dict[str, dict[str, Any]] = {
     "plcopen": {"extension": "xml"},
-    "codesys": {
-        "extension": "xml",
-        "has_tasks": False,
-        "guarded_condition": conditions.structured_text(plc.STANDARD, "known_u[{}]"),
-    },
+    "codesys": {"extension": "xml", "has_tasks": False, "guards_inputs": True},
     "scl": {
         "extension": "scl",
         "has_tasks": False,
         "has_subnormals": False,
         "literal": plc.SIEMENS,
-        "guarded_condition": conditions.structured_text(plc.SIEMENS, "known_u[{}]"),
-        "helpers": plc.helpers(plc.SIEMENS),
+        "guards_inputs": True,
     },
 }
 
-_hardware = partial(
-    Language,
-    default_numbers=Q16_16,
-    number_kinds=(FixedFormat,),
-    shapes=SHAPES,
-    indent="  ",
-)
+_hardware = partial(Language, default_numbers=Q16_16, number_kinds=(FixedFormat,), shapes=SHAPES)
 _verilog = partial(
     _hardware,
     hdl="verilog",
-    condition=conditions.verilog,
     reserved=reserved.VERILOG,
     declaration=r"(?m)^module (\w+)",
     # Yosys's work grows with the square of a block's depth and of its tests. But Icarus runs every block
@@ -181,9 +158,7 @@ _RECORDS = (
         "python",
         "Python",
         ("py",),
-        conditions.infix(_python, negation="not {}"),
         reserved.PYTHON,
-        Logic(" and ", " or ", "not (%s)"),
         shapes=("nested", "compact"),
         literal=_python,
         limits=Limits(calls=500),  # Half of the default recursion limit.
@@ -192,9 +167,7 @@ _RECORDS = (
         "matlab",
         "MATLAB",
         ("m",),
-        conditions.infix(_matlab, element="u({})", negation="~({})", base=1, spellings={"!=": "~="}),
         reserved.MATLAB,
-        Logic(" && ", " || ", "~(%s)"),
         declaration=r"(?m)^function .*?= *(\w+)\(",
         types=_types("double single int8 uint8 int16 uint16 int32 uint32 int64"),
         shapes=("nested", "compact"),
@@ -206,7 +179,6 @@ _RECORDS = (
         "java",
         "Java",
         ("java",),
-        conditions.infix(_java),
         reserved.JAVA,
         declaration=r"(?m)^public final class (\w+)",
         ignores_case=True,
@@ -217,13 +189,11 @@ _RECORDS = (
         text=literals.java_text,
         limits=Limits(weight=600, calls=2_000),  # HotSpot does not compile a method of over 8,000 bytes.
         stem=lambda name: "".join(word[0].upper() + word[1:] for word in name.split("_")),
-        extras=java.classes,
     ),
     Language(
         "rust",
         "Rust",
         ("rs",),
-        conditions.infix(_rust),
         reserved.RUST,
         types=_types("f64 f32 i8 u8 i16 u16 i32 u32 i64"),
         shapes=SHAPES,
@@ -234,7 +204,6 @@ _RECORDS = (
         "c",
         "C",
         ("h", "c"),
-        conditions.infix(_c),
         reserved.C,
         declaration=r"(?m)^\w+ (\w+)_predict\(",
         types=_C_TYPES,
@@ -247,7 +216,6 @@ _RECORDS = (
         "cpp",
         "C++",
         ("hpp",),
-        conditions.infix(_cpp),
         reserved.CPP,
         bench_suffix="cpp",
         declaration=r"(?m)^namespace (\w+)",
@@ -260,9 +228,7 @@ _RECORDS = (
         "vhdl",
         "VHDL",
         ("vhd",),
-        conditions.vhdl,
         reserved.VHDL,
-        Logic(" and ", " or ", "not (%s)"),
         hdl="vhdl",
         declaration=r"(?im)^entity (\w+)",
         ignores_case=True,
@@ -273,22 +239,18 @@ _RECORDS = (
         "st",
         "Structured Text",
         ("st",),
-        conditions.structured_text(plc.STANDARD),
         reserved.ST,
-        Logic(" AND ", " OR ", "(%s) = FALSE"),  # STruC++ cannot compile NOT over AND or OR.
         reserved_pattern="_to_",  # Conversions, such as INT_TO_REAL.
         finite_only=True,
         reads_files=False,
         shapes=("nested", "compact"),
         dialects=_ST_DIALECTS,
         has_tasks=True,
-        helpers=plc.helpers(plc.STANDARD),
         declaration=r'(?m)(?:^FUNCTION_BLOCK "?|<pou name="(?=\w+" pouType="functionBlock"))(\w+)',
         ignores_case=True,
         types=_types("LREAL REAL SINT USINT INT UINT DINT UDINT LINT"),
         literal=plc.STANDARD,
         text=plc.text,
-        indent="  ",
         limits=Limits(depth=29, weight=10**9),  # One more IF selects a continuation.
     ),
 )

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from rfverify.common.errors import InputError
 from rfverify.common.options import VOTE_LAYOUTS, CodeOptions
-from rfverify.generators.languages import LANGUAGES, Language, java, reserved
+from rfverify.generators.languages import LANGUAGES, Language, reserved
 from rfverify.model.numbers import NumberFormat, number_format
 
 
@@ -76,7 +76,7 @@ def check_options(record: Language, options: CodeOptions) -> None:
             f"unknown dialect {options.dialect!r}; the dialects are {', '.join(record.dialects)}"
         )
     if record.has_packages and options.package:
-        java.check_package(options.package)
+        _check_package(options.package)
 
 
 def _check_name(record: Language, name: str) -> None:
@@ -91,3 +91,15 @@ def _check_name(record: Language, name: str) -> None:
     patterned = record.reserved_pattern and re.search(record.reserved_pattern, word)
     if word in record.reserved | reserved.EVERYWHERE or numbered or patterned:
         raise InputError(f"--name {name!r} is reserved in {record.title}; choose another")
+
+
+def _check_package(package: str) -> None:
+    if not re.fullmatch(r"[a-z]\w*(\.[A-Za-z]\w*)*", package, re.ASCII) or len(package) > 200:
+        raise InputError(
+            f"--package {package!r} must be like com.example.models: up to 200 ASCII letters, digits, underscores "
+            "and dots, with a small letter first and a letter after each dot"
+        )
+    words = package.split(".")
+    taken = ["java"] if words[0] == "java" else sorted(reserved.JAVA_KEYWORDS.intersection(words))
+    if taken:
+        raise InputError(f"--package {package!r} has {taken[0]!r}, which Java reserves; choose another")

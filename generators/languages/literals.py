@@ -89,3 +89,7 @@ def matlab_text(text: str) -> str:
     if re.fullmatch(r"[ -~]*", text):
         return "'" + text.replace("'", "''") + "'"
     return f"native2unicode(uint8([{', '.join(map(str, _utf8(text)))}]), 'UTF-8')"
+
+
+def sentence(text: str) -> str:
+    return text[0].upper() + text[1:]

@@ -2,15 +2,14 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from rfverify.common.errors import CannotHold
-from rfverify.generators.software.tables import Column
 from rfverify.model.numbers import FloatFormat, NumberFormat
 
 _MOST = 1e37
@@ -60,11 +59,10 @@ class Literals:
         text = self._sum(value, numbers)
         return f"({first}{text}{steps})" if steps else text
 
-    def stored(self, column: Column) -> Stored:
-        numbers = column.numbers
+    def stored(self, column: Sequence[float], numbers: NumberFormat | None) -> Stored:
         if not isinstance(numbers, FloatFormat):
-            return _stored_whole([int(value) for value in column.values])
-        values = [float(value) for value in column.values]
+            return _stored_whole([int(value) for value in column])
+        values = [float(value) for value in column]
         terms = [self._terms(value if self._in_range(value) else 0.0, numbers) for value in values]
         # -0.0 is the one number whose addition changes nothing, not even -0.0.
         rests = [rest or "-0.0" for _, rest in terms] if any(rest for _, rest in terms) else []
@@ -163,14 +161,3 @@ def require_apart(name: str, variables: Iterable[str]) -> str:
     if name.lower() in variables:
         raise CannotHold(f"--name {name!r} is a variable of this model's Structured Text; choose another")
     return ""
-
-
-def helpers(literals: Literals) -> dict[str, Any]:
-    """The functions that the Structured Text templates call."""
-    return {
-        "literal": literals,
-        "duration": duration,
-        "period_warning": period_warning,
-        "require_apart": require_apart,
-        "marked_locals": marked_locals,
-    }

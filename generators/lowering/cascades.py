@@ -1,16 +1,25 @@
-"""Cut a program's trees into routines that stay inside a compiler's limits, as flat lists of steps.
+"""Cut a program's trees into routines that stay inside a compiler's limits, as flat lists of lines.
 
-Nothing here recurses, so a tree may have any depth.
+A pass from the leaves up gives each node the height and the weight of the code below it. Where a split would pass a
+limit, each child that is as high as the limit, or half as heavy, is cut off. It becomes a routine of its own, and
+counts as one statement, the call. A tree's routines together are a cascade.
+
+So no routine nests deeper than the limit, and only a single leaf or test can make one too heavy. Every node is in
+one routine. Nothing here recurses, so a tree may have any depth.
+
+With a depth of 2, the chain `a ? 1 : (b ? 2 : (c ? 3 : 4))` has height 2 at b. At a it would have 3, so b is cut:
+the entry is `a ? 1 : call`, and the routine that it calls is `b ? 2 : (c ? 3 : 4)`.
 """
 
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from rfverify.common.errors import CannotHold
 from rfverify.common.options import MAX_ROWS
-from rfverify.generators.lowering.program import Constant, Program, input_range
+from rfverify.generators.lowering.program import Constant, Program
+from rfverify.generators.lowering.pruning import extremes
 from rfverify.model.meaning import Leaf
 from rfverify.model.numbers import FixedFormat
 
@@ -23,11 +32,10 @@ _OPERATORS = {
     ">": operator.gt,
 }
 
-Step = tuple[str, str, Any]
-"""(kind, indentation, operand). A plain tuple, because templates unpack a great many of them.
+Line = tuple[Literal["if", "else", "end", "leaf", "call"], int, Any]
+"""(kind, depth, operand). A plain tuple, because there can be millions.
 
-The operand of "if" is the condition's text; of "leaf", the routine's result; of "call", the `Routine`
-that carries on from there. "else" and "end" have none.
+The operand of "if" is its node; of "leaf", the routine's result; of "call", the `Routine` that carries on from there.
 """
 
 
@@ -38,7 +46,7 @@ class Limits:
     weight: int = 2_000
     """Statements in one routine, since optimisers slow down faster than functions grow."""
     routines: int | None = None
-    """If set, trees are cut further, until the forest has about this many routines or each has 60 rows."""
+    """If set, trees are cut further, until the forest has about this many routines or each has 60 nodes."""
     calls: int | None = None
     """Routines active at once, where the language has a limit."""
 
@@ -46,12 +54,10 @@ class Limits:
 @dataclass
 class Routine:
     name: str
-    row: int
-    steps: list[Step] = field(default_factory=list)
-    rows: list[int] = field(default_factory=list)
-    """The row of each step. It is negative for "else" and "end"."""
+    node: int
+    lines: list[Line] = field(default_factory=list)
     tested: set[int] = field(default_factory=set)
-    """The features that its own steps read."""
+    """The features that its own lines read."""
     weight: int = 0
     calls: int = 1
     sum: int | None = None
@@ -61,7 +67,7 @@ class Routine:
 
     @property
     def is_constant(self) -> bool:
-        return len(self.steps) == 1
+        return len(self.lines) == 1
 
 
 @dataclass(frozen=True)
@@ -84,26 +90,22 @@ class Cascades:
         return [routine for routine in self.routines if not routine.in_place]
 
 
-Condition = Callable[[int], str]
-"""The text of the test at a row."""
-
-
-def cascades(program: Program, layout: str, limits: Limits, condition: Condition, indent: str) -> Cascades:
+def cascades(program: Program, layout: str, limits: Limits) -> Cascades:
     forest = program.forest
     per_class = layout == "per-class" and program.adds != "number"
     result = "number" if per_class else program.adds
     if per_class and (nodes := forest.row_count * len(program.starts)) > MAX_ROWS:
         raise CannotHold(f"the per-class layout would have {nodes:,} nodes; use --vote-layout per-tree")
-    printer = _Printer(program, limits, condition, indent, leaves_have_terms=result == "vector")
+    cutter = _Cutter(program, limits, leaves_have_terms=result == "vector")
     groups: list[list[Routine]] = []
     for tree, root in enumerate(program.roots):
         if not per_class:
-            groups.append(printer.group(f"tree_{tree}", root, program.leaf.__getitem__))
+            groups.append(cutter.group(f"tree_{tree}", root, program.leaf.__getitem__))
             if result == "number" and program.outputs.arrays:
                 groups[-1][-1].sum = program.sum_of_root[root]
             continue
         for index in range(len(program.starts)):
-            groups.append(printer.group(f"tree_{tree}_class_{index}", root, _share_of(program, index)))
+            groups.append(cutter.group(f"tree_{tree}_class_{index}", root, _share_of(program, index)))
             groups[-1][-1].sum = index
     if limits.calls and (calls := max(group[-1].calls for group in groups)) > limits.calls:
         raise CannotHold(
@@ -118,52 +120,49 @@ def cascades(program: Program, layout: str, limits: Limits, condition: Condition
 
 def _share_of(program: Program, index: int) -> Callable[[int], Constant]:
     """What each leaf adds to one class's score."""
-    number = int if isinstance(program.numbers, FixedFormat) else float
+    number = int if isinstance(program.types.sums, FixedFormat) else float
     if program.adds == "class":
-        return lambda row: number(program.leaf[row] == index)
-    return lambda row: next((amount for owner, amount in program.leaf[row] if owner == index), number(0))
+        return lambda node: number(program.leaf[node] == index)
+    return lambda node: next((amount for owner, amount in program.leaf[node] if owner == index), number(0))
 
 
-def _decided(program: Program, row: int, first: int, last: int) -> bool | None:
-    """Whether every whole number from `first` to `last` goes left at the row, or None if they part there."""
-    comparison, threshold = program.comparison[row], program.threshold[row]
-    if first < threshold < last or program.intervals[row] is not None:
+def _decided(program: Program, node: int, first: Constant, last: Constant) -> bool | None:
+    """Whether every whole number from `first` to `last` goes left at the node, or None if they part there."""
+    comparison, threshold = program.comparison[node], program.threshold[node]
+    if first < threshold < last or program.intervals[node] is not None:
         return None
     holds = _OPERATORS[comparison.operator]
     ways = {holds(value, threshold) != comparison.negated for value in (first, last)}
     return ways.pop() if len(ways) == 1 else None
 
 
-class _Printer:
-    def __init__(
-        self, program: Program, limits: Limits, condition: Condition, indent: str, *, leaves_have_terms: bool
-    ) -> None:
-        self.pads = [indent * depth for depth in range(limits.depth + 1)]
+class _Cutter:
+    def __init__(self, program: Program, limits: Limits, *, leaves_have_terms: bool) -> None:
         self.left, self.right = left, right = program.left.copy(), program.right.copy()
         self.feature = program.feature
-        rows = len(left)
-        self.stand_in = stand_in = list(range(rows))
-        self.conditions = conditions = [""] * rows
+        nodes = len(left)
+        self.stand_in = stand_in = list(range(nodes))
         self.cut: set[int] = set()
         self.weight = weight = (
-            [len(terms) or 1 for terms in program.leaf] if leaves_have_terms else [1] * rows
+            [len(terms) or 1 for terms in program.leaf] if leaves_have_terms else [1] * nodes
         )
         heaviest = limits.weight
         if limits.routines:
-            heaviest = min(heaviest, max(60, rows // limits.routines) * sum(weight) // rows)
-        height = [0] * rows
-        ends = input_range(program.numbers) if isinstance(program.numbers, FixedFormat) else None
+            heaviest = min(heaviest, max(60, nodes // limits.routines) * sum(weight) // nodes)
+        height = [0] * nodes
+        ends = [extremes(one) if isinstance(one, FixedFormat) else None for one in program.types.features]
 
-        # Children have higher rows, so a backward pass meets them before their split.
-        for row in range(rows - 1, -1, -1):
-            if left[row] < 0:
+        # Children have higher numbers, so a backward pass meets them before their split.
+        for node in range(nodes - 1, -1, -1):
+            if left[node] < 0:
                 continue
-            low, high = left[row], right[row] = stand_in[left[row]], stand_in[right[row]]
-            if ends and (goes_left := _decided(program, row, *ends)) is not None:
-                stand_in[row] = low if goes_left else high
+            low, high = left[node], right[node] = stand_in[left[node]], stand_in[right[node]]
+            if (span := ends[self.feature[node]]) and (
+                goes_left := _decided(program, node, *span)
+            ) is not None:
+                stand_in[node] = low if goes_left else high
                 continue
-            conditions[row] = condition(row)
-            own = 2 * len(program.intervals[row] or ()) or 1
+            own = 2 * len(program.intervals[node] or ()) or 1
             depth, size = 1 + max(height[low], height[high]), own + weight[low] + weight[high]
             if depth > limits.depth or size > heaviest:
                 depth, size = 1, own
@@ -173,7 +172,7 @@ class _Printer:
                         size += 1
                     else:
                         depth, size = max(depth, 1 + height[child]), size + weight[child]
-            height[row], weight[row] = depth, size
+            height[node], weight[node] = depth, size
 
     def group(self, name: str, root: int, result_of: Callable[[int], Any]) -> list[Routine]:
         """One cascade's routines, callees first."""
@@ -189,23 +188,22 @@ class _Printer:
         return routines[::-1]
 
     def _fill(self, routine: Routine, name: str, result_of: Callable[[int], Any]) -> list[Routine]:
-        left, right, pads, cut, conditions = self.left, self.right, self.pads, self.cut, self.conditions
+        left, right, cut = self.left, self.right, self.cut
         otherwise, end = -1, -2
-        add, callees = routine.steps.append, []
-        routine.weight = self.weight[routine.row]
-        todo = [(routine.row, 0)]
+        add, callees = routine.lines.append, []
+        routine.weight = self.weight[routine.node]
+        todo = [(routine.node, 0)]
         while todo:
-            row, depth = todo.pop()
-            routine.rows.append(row)
-            if row < 0:
-                add(("else" if row == otherwise else "end", pads[depth], None))
-            elif depth and row in cut:
-                callees.append(Routine(f"{name}_row_{row}", row))
-                add(("call", pads[depth], callees[-1]))
-            elif left[row] < 0:
-                add(("leaf", pads[depth], result_of(row)))
+            node, depth = todo.pop()
+            if node < 0:
+                add(("else" if node == otherwise else "end", depth, None))
+            elif depth and node in cut:
+                callees.append(Routine(f"{name}_row_{node}", node))
+                add(("call", depth, callees[-1]))
+            elif left[node] < 0:
+                add(("leaf", depth, result_of(node)))
             else:
-                add(("if", pads[depth], conditions[row]))
-                routine.tested.add(self.feature[row])
-                todo += (end, depth), (right[row], depth + 1), (otherwise, depth), (left[row], depth + 1)
+                add(("if", depth, node))
+                routine.tested.add(self.feature[node])
+                todo += (end, depth), (right[node], depth + 1), (otherwise, depth), (left[node], depth + 1)
         return callees

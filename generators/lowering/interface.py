@@ -1,20 +1,11 @@
 """What emitted code shows its caller, in any language: its sizes, its texts, and what each output is."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from rfverify.generators.lowering.program import Program
+from rfverify.generators.lowering.program import AboveLimit, Division, FirstBest, Program
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import IntegerFormat
-
-
-class SumArray(NamedTuple):
-    """The output that the sums become, unless there is one sum and it is a plain number."""
-
-    name: str
-    function: str
-    length: int
-    count_name: str
+from rfverify.model.steps import Divide, Link
 
 
 def counts(program: Program) -> dict[str, int]:
@@ -32,19 +23,15 @@ def counts(program: Program) -> dict[str, int]:
 
 def scale(program: Program) -> dict[str, int]:
     """In an integer format, a sum stands for sum / 2^SCALE_SHIFT / SCALE_DIVISOR. Votes are plain counts."""
-    if not isinstance(program.numbers, IntegerFormat) or program.adds == "class":
+    if not isinstance(program.types.outputs, IntegerFormat) or program.adds == "class":
         return {}
-    both = {"SCALE_SHIFT": program.scale_shift, "SCALE_DIVISOR": program.forest.meaning.divisor or 1}
+    both = {"SCALE_SHIFT": program.scale_shift, "SCALE_DIVISOR": program.scale_divisor}
     return {name: program.exported.get(name, value) for name, value in both.items()}
 
 
-def sum_array(program: Program) -> SumArray | None:
-    if not program.outputs.arrays:
-        return None
-    count_name = next(
-        name for name in ("OUTPUT_COUNT", "SCORE_COUNT", "CLASS_COUNT") if name in counts(program)
-    )
-    return SumArray(*program.outputs.arrays[0], count_name)
+def sum_count(program: Program) -> str:
+    """The name of the constant that says how many sums there are."""
+    return next(name for name in ("OUTPUT_COUNT", "SCORE_COUNT", "CLASS_COUNT") if name in counts(program))
 
 
 def lookups(forest: Forest) -> dict[str, Sequence[object]]:
@@ -57,25 +44,29 @@ def lookups(forest: Forest) -> dict[str, Sequence[object]]:
 
 
 def descriptions(program: Program) -> dict[str, str]:
-    """What `y` and the scores are, for comments."""
-    meaning = program.forest.meaning
-    value = "the mean of the trees" if meaning.divisor else "the base score plus the trees' leaves"
-    if program.link:
-        value += f", through {program.link}"
-    margin = "the margin" if meaning.sum_count == 1 else "the margin of each class"
-    cut = "the margin" if meaning.sum_count == 1 else "the score of class 1"
-    scores = "the mean probability of each class" if meaning.divisor else margin
+    """What each output is, for comments."""
+    is_one = len(program.starts) == 1
+    y, scores = (
+        "the base score plus the trees' leaves",
+        "the margin" if is_one else "the margin of each class",
+    )
+    if any(isinstance(step, Divide) for step in program.forest.meaning.steps):
+        y, scores = "the mean of the trees", "the mean probability of each class"
     if scale(program):
-        factor = " times SCALE_DIVISOR times 2 to the power SCALE_SHIFT"
-        scores, value = f"{scores},{factor}", f"{value},{factor}"
-    match program.decision:  # The templates test it too, where mypy cannot see a missing case.
-        case "value":
-            y = value
-        case "argmax":
-            y = "the first class with the highest score"
-        case "cutoff":
-            y = f"class 1 if {cut} is above the cut-off, and otherwise class 0"
-    return {
-        "y": y,
-        "scores": "the number of trees that chose each class" if program.adds == "class" else scores,
-    }
+        y, scores = (f"{one}, times SCALE_DIVISOR times 2 to the power SCALE_SHIFT" for one in (y, scores))
+    if program.adds == "class":
+        scores = "the number of trees that chose each class"
+    probabilities = "the probability of each class"
+    for step in program.steps:
+        match step:
+            case Division():
+                pass
+            case FirstBest():
+                y = "the first class with the highest score"
+            case AboveLimit():
+                cut = "the margin" if is_one else "the score of class 1"
+                y = f"class 1 if {cut} is above the cut-off, and otherwise class 0"
+            case Link(function):
+                y += "" if program.outputs.scores else f", through {function}"
+                probabilities = "the anomaly score" if function == "exp" else probabilities
+    return {"y": y, "scores": scores, "probabilities": probabilities}

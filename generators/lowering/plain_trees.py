@@ -12,7 +12,7 @@ from rfverify.model.numbers import NumberFormat
 
 
 class Split(NamedTuple):
-    row: int
+    node: int
     """The program's split that this one is, or is a part of."""
     feature: int
     threshold: Constant
@@ -20,15 +20,15 @@ class Split(NamedTuple):
     nan_left: bool
     left: int
     right: int
-    """A child is a later split of the tree, by its place. Below zero, it is the leaf in the program's row ~child."""
+    """A child is a later split of the tree, by its place. Below zero, it is the program's leaf ~child."""
     negated: bool = False
     """Whether the value is minus the feature, and not the feature itself. Only floating point has such splits."""
 
 
 def plain_trees(program: Program) -> list[list[Split]]:
     """Each tree's splits, the root first. A tree that is only a leaf has one split, with that leaf on both sides."""
-    ends = extremes(program.numbers)
-    return [_plain_tree(program, root, *ends) for root in program.roots]
+    ends = list(map(extremes, program.types.features))
+    return [_plain_tree(program, root, ends) for root in program.roots]
 
 
 def depth(tree: list[Split]) -> int:
@@ -41,7 +41,7 @@ def depth(tree: list[Split]) -> int:
     return depths[0]
 
 
-def _plain_tree(program: Program, root: int, least: Constant, greatest: Constant) -> list[Split]:
+def _plain_tree(program: Program, root: int, ends: list[tuple[Constant, Constant]]) -> list[Split]:
     left, right = program.left, program.right
     if left[root] < 0:
         return [Split(root, 0, 0, False, ~root, ~root)]
@@ -49,20 +49,20 @@ def _plain_tree(program: Program, root: int, least: Constant, greatest: Constant
     places: dict[int, int] = {}
     todo, size = [root], 0
     while todo:
-        row = todo.pop()
-        if left[row] < 0:
-            places[row] = ~row
+        node = todo.pop()
+        if left[node] < 0:
+            places[node] = ~node
             continue
-        parts.append((row, _search(sides(program, row, least, greatest))))
-        places[row] = size
+        parts.append((node, _search(sides(program, node, *ends[program.feature[node]]))))
+        places[node] = size
         size += len(parts[-1][1])
-        todo += right[row], left[row]
+        todo += right[node], left[node]
     splits = []
-    for row, search in parts:
-        ways = [*range(places[row], places[row] + len(search)), places[left[row]], places[right[row]]]
+    for node, search in parts:
+        ways = [*range(places[node], places[node] + len(search)), places[left[node]], places[right[node]]]
         for threshold, nan_left, low, high in search:
-            split = Split(row, program.feature[row], threshold, nan_left, ways[low], ways[high])
-            splits.append(_portable(split, program.numbers) if threshold < 0 else split)
+            split = Split(node, program.feature[node], threshold, nan_left, ways[low], ways[high])
+            splits.append(_portable(split, program.types.inputs) if threshold < 0 else split)
     return splits
 
 

@@ -1,22 +1,24 @@
 """The lowering: a forest with its constants in the target's number format and every operator as data.
 
-A mutant is an edit of a `Program`, so the templates know nothing of mutants.
+A mutant is an edit of a `Program`, so nothing that prints one knows of mutants.
 """
 
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from rfverify.common.arrays import Floats
 from rfverify.model.capacity import require_room
 from rfverify.model.forest import Forest
-from rfverify.model.meaning import Decision, Leaf, Link, Outputs
+from rfverify.model.meaning import Leaf, Outputs
 from rfverify.model.numbers import FLOAT64, FixedFormat, FloatFormat, IntegerFormat, NumberFormat
+from rfverify.model.steps import Argmax, Cutoff, Divide, Link
+from rfverify.model.types import Types, types_of
 
 
 class Comparison(NamedTuple):
@@ -38,9 +40,33 @@ Terms = tuple[tuple[int, Constant], ...]
 
 
 @dataclass(frozen=True)
+class Division:
+    count: int
+    by_reciprocal: bool = False
+    """A mutant multiplies by the format's nearest value to 1 / count."""
+
+
+@dataclass(frozen=True)
+class FirstBest:
+    beats: str = ">"
+    """The operator by which a later class displaces an earlier one."""
+
+
+@dataclass(frozen=True)
+class AboveLimit:
+    limit: Constant
+    beats: str = ">"
+
+
+Step = Division | FirstBest | AboveLimit | Link
+"""The steps of model/steps.py that the code takes, with their constants in its types."""
+_Step = TypeVar("_Step", bound=Step)
+
+
+@dataclass(frozen=True)
 class Program:
     forest: Forest
-    numbers: NumberFormat
+    types: Types
     roots: list[int]
     left: list[int]
     right: list[int]
@@ -51,31 +77,35 @@ class Program:
     """At a split on a set, these replace the threshold, and `comparison.negated` says that NaN goes left."""
     leaf: list[Any]
     """A `Constant`, a class or `Terms`, as `adds` says."""
-
-    # The steps that combine the trees, in their order.
     starts: list[Constant]
     adds: Leaf
     sum_of_root: dict[int, int]
-    divisor: int | None
-    link: Link | None
-    link_divisor: float
-    decision: Decision
-    cutoff: Constant
+    steps: tuple[Step, ...]
     scale_shift: int
     """Outside floating point, a leaf is its value times 2 to this power."""
+    scale_divisor: int
+    """What the outputs have still to be divided by, where they stay exact sums."""
 
-    beats: str = ">"
-    """The operator by which a later class displaces an earlier one, or a score passes the cut-off."""
-    scaling: Literal["divide", "multiply"] = "divide"
-    """How a sum becomes a mean. A mutant multiplies by the format's nearest value to 1/T."""
     sum_bits: int | None = None
-    """The accumulator's width; by default the float format's own, or the least that cannot overflow."""
+    """For a mutant: the width of a core's sums, in place of the least that cannot overflow."""
     column_edits: Mapping[str, Callable[[Sequence[Constant]], list[Constant]]] = field(default_factory=dict)
     """For a mutant of a software table: by a column's name, what becomes of its values once they are laid out."""
     exported: Mapping[str, int] = field(default_factory=dict)
     """For a mutant: by name, counts and scales to export in place of the right ones."""
     stops_at: int | None = None
     """For a mutant: the votes at which code that counts only until it has a majority stops instead."""
+
+    def step(self, kind: type[_Step]) -> _Step | None:
+        return next((step for step in self.steps if isinstance(step, kind)), None)
+
+    def with_step(self, new: Step) -> "Program":
+        """In place of the step of its kind."""
+        return replace(self, steps=tuple(new if type(step) is type(new) else step for step in self.steps))
+
+    @property
+    def numbers(self) -> NumberFormat:
+        """The format that the user chose."""
+        return self.types.inputs
 
     @property
     def majority(self) -> int:
@@ -95,47 +125,62 @@ class Program:
 
 def lower(forest: Forest, numbers: NumberFormat) -> Program:
     require_room(forest, numbers)
-    meaning = forest.meaning
-    floating = isinstance(numbers, FloatFormat)
-    summed_in = meaning.sum_type if floating and meaning.sum_type.bits < numbers.bits else numbers
+    meaning, types = forest.meaning, types_of(forest, numbers)
+    summed_in = types.sums
     if isinstance(numbers, IntegerFormat):  # Scaled leaves are fixed point, with the point wherever they fit.
         shift = _scale_shift(forest, numbers)
-        summed_in = FixedFormat(numbers.result.bits - shift, shift)
+        summed_in = FixedFormat(types.sums.bits - shift, shift)
     starts = _rounded_to_nearest(np.array(meaning.starts), summed_in)
-    threshold, intervals = _splits(forest, numbers)
-    if isinstance(summed_in, FixedFormat):
-        # The scores are left undivided, and a cut-off past the format's ends acts like the nearest of them.
-        reach = 1 << summed_in.bits - 1
-        scaled = Fraction(meaning.cutoff) * (meaning.divisor or 1) * Fraction(2) ** summed_in.fraction_bits
-        # An integer format's sums never reach its ends, and compilers warn of a comparison with those.
-        spare = 2 if isinstance(numbers, IntegerFormat) else 0
-        cutoff: Constant = min(max(math.floor(scaled), spare - reach - 1), reach - 1 - spare)
-    else:
-        (cutoff,) = _rounded_down(np.array([meaning.cutoff]), numbers)
+    threshold, intervals = _splits(forest, types)
+    steps, scale_divisor = _steps(forest, types, summed_in)
+    has_nan = isinstance(types.inputs, FloatFormat)
     return Program(
         forest=forest,
-        numbers=numbers,
+        types=types,
         roots=forest.tree_roots.tolist(),
         left=forest.left_child.tolist(),
         right=forest.right_child.tolist(),
         feature=forest.feature_index.tolist(),
         threshold=threshold,
-        comparison=[NOT_ABOVE if left and floating else AT_MOST for left in forest.missing_left.tolist()],
+        comparison=[NOT_ABOVE if left and has_nan else AT_MOST for left in forest.missing_left.tolist()],
         intervals=intervals,
         leaf=_leaves(forest, summed_in, starts),
         starts=starts,
         adds=meaning.leaf,
         sum_of_root=dict(zip(forest.tree_roots.tolist(), meaning.tree_sums, strict=True)),
-        divisor=meaning.divisor
-        if floating or not (meaning.gives_class or isinstance(numbers, IntegerFormat))
-        else None,
-        link=meaning.link if floating else None,
-        link_divisor=_rounded_to_nearest(np.array([meaning.link_divisor]), summed_in)[0] if floating else 1,
-        decision=meaning.decision,
-        cutoff=cutoff,
+        steps=tuple(steps),
         scale_shift=summed_in.fraction_bits if isinstance(summed_in, FixedFormat) else 0,
-        sum_bits=summed_in.bits if floating and summed_in != numbers else None,
+        scale_divisor=scale_divisor,
     )
+
+
+def _steps(forest: Forest, types: Types, summed_in: NumberFormat) -> tuple[list[Step], int]:
+    """The steps, and the divisor that they leave out."""
+    floating, whole = isinstance(summed_in, FloatFormat), isinstance(types.sums, IntegerFormat)
+    steps: list[Step] = []
+    undivided = 1
+    for step in forest.meaning.steps:
+        match step:
+            case Divide(count):
+                if floating or not (whole or forest.meaning.gives_class):
+                    steps.append(Division(count))
+                else:
+                    undivided *= count
+            case Argmax():
+                steps.append(FirstBest())
+            case Cutoff(limit):
+                if isinstance(summed_in, FixedFormat):
+                    scaled = math.floor(Fraction(limit) * undivided * Fraction(2) ** summed_in.fraction_bits)
+                    # A cut-off past the format's ends acts like the nearest of them. An integer format's sums never
+                    # reach its ends, and compilers warn of a comparison with those.
+                    reach = (1 << summed_in.bits - 1) - (2 if whole else 0)
+                    steps.append(AboveLimit(min(max(scaled, -reach - 1), reach - 1)))
+                else:
+                    steps.append(AboveLimit(_rounded_down(np.array([limit]), types.outputs)[0]))
+            case Link(function, divisor):
+                if floating:
+                    steps.append(Link(function, _rounded_to_nearest(np.array([divisor]), summed_in)[0]))
+    return steps, undivided
 
 
 def _scale_shift(forest: Forest, numbers: IntegerFormat) -> int:
@@ -158,15 +203,16 @@ def _scale_shift(forest: Forest, numbers: IntegerFormat) -> int:
     return min(shifts, default=0)
 
 
-def _splits(forest: Forest, numbers: NumberFormat) -> tuple[list[Constant], list[Intervals | None]]:
-    thresholds, sets = _with_readings(forest, numbers)
+def _splits(forest: Forest, types: Types) -> tuple[list[Constant], list[Intervals | None]]:
+    thresholds, sets = _with_readings(forest, types.inputs)
     intervals: list[Intervals | None] = [None] * forest.row_count
-    for row, pairs in sets.items():
-        intervals[row], thresholds[row] = _intervals(pairs, numbers), 0
-        if isinstance(numbers, FixedFormat) and intervals[row] in ((), ((-math.inf, math.inf),)):
+    for node, pairs in sets.items():
+        numbers = types.features[forest.feature_index[node]]
+        intervals[node], thresholds[node] = _intervals(pairs, numbers), 0
+        if isinstance(numbers, FixedFormat) and intervals[node] in ((), ((-math.inf, math.inf),)):
             # No input or every input is in the set, which an infinite threshold says too.
-            thresholds[row], intervals[row] = math.inf if intervals[row] else -math.inf, None
-    return _rounded_down(thresholds, numbers), intervals
+            thresholds[node], intervals[node] = math.inf if intervals[node] else -math.inf, None
+    return _rounded_down(thresholds, types.inputs), intervals
 
 
 def _with_readings(forest: Forest, numbers: NumberFormat) -> tuple[Floats, dict[int, Intervals]]:
@@ -191,19 +237,19 @@ def _with_readings(forest: Forest, numbers: NumberFormat) -> tuple[Floats, dict[
         return math.nextafter(value, -math.inf) if value == low else value
 
     features = forest.feature_index.tolist()
-    for row in forest.splits.tolist():
-        if row in sets:
-            sets[row] = tuple(
+    for node in forest.splits.tolist():
+        if node in sets:
+            sets[node] = tuple(
                 (
-                    math.nextafter(moved(features[row], math.nextafter(low, -math.inf)), math.inf)
+                    math.nextafter(moved(features[node], math.nextafter(low, -math.inf)), math.inf)
                     if math.isfinite(low)
                     else low,
-                    moved(features[row], high),
+                    moved(features[node], high),
                 )
-                for low, high in sets[row]
+                for low, high in sets[node]
             )
-        elif spans[features[row]]:
-            thresholds[row] = moved(features[row], float(thresholds[row]))
+        elif spans[features[node]]:
+            thresholds[node] = moved(features[node], float(thresholds[node]))
     return thresholds, sets
 
 
@@ -247,13 +293,13 @@ def _terms(forest: Forest, numbers: NumberFormat, starts: list[Constant]) -> lis
         kept = cells.astype(numbers.name) != 0
         # Adding zero changes only a sum of -0.0, and a sum can be that only if it starts there.
         kept[leaves] |= np.signbit(starts) & np.equal(starts, 0)
-    rows, indices = np.nonzero(kept)
-    amounts = _rounded_to_nearest(cells[rows, indices], numbers)
+    nodes, indices = np.nonzero(kept)
+    amounts = _rounded_to_nearest(cells[nodes, indices], numbers)
     terms: dict[int, list[tuple[int, Constant]]] = {}
-    for row, term in zip(rows.tolist(), zip(indices.tolist(), amounts, strict=True), strict=True):
+    for node, term in zip(nodes.tolist(), zip(indices.tolist(), amounts, strict=True), strict=True):
         if floating or term[1]:
-            terms.setdefault(row, []).append(term)
-    return [tuple(terms.get(row, ())) for row in range(forest.row_count)]
+            terms.setdefault(node, []).append(term)
+    return [tuple(terms.get(node, ())) for node in range(forest.row_count)]
 
 
 def _rounded_down(thresholds: Floats, numbers: NumberFormat) -> list[Constant]:

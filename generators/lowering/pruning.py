@@ -1,8 +1,19 @@
-"""Take out of a program what cannot change a result. It reads only the program, so a mutant keeps its fault."""
+"""Take out of a program what cannot change a result. It reads only the program, so a mutant keeps its fault.
+
+One pass goes down each tree, and keeps for each feature the span of values that can have come that far. A split that
+the whole span passes on one side gives way to that child. A second pass goes up, and a split whose two subtrees are
+now alike gives way to one of them.
+
+A span may be too wide but never too narrow, so every input reaches a leaf of the same value as before.
+
+Take `x <= 5 ? (x <= 7 ? A : B) : A`. Only x <= 5 reaches the inner split, which so becomes A. Both sides of the root
+are then A, and the tree is that one leaf.
+"""
 
 import math
 from bisect import bisect_left, bisect_right
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -26,18 +37,23 @@ class Sides(NamedTuple):
 _USUAL = AT_MOST, NOT_ABOVE
 
 
+@cache
 def extremes(numbers: NumberFormat) -> tuple[Constant, Constant]:
     """The least and the greatest input."""
     return input_range(numbers) if isinstance(numbers, FixedFormat) else (-math.inf, math.inf)
 
 
-def sides(program: Program, row: int, least: Constant, greatest: Constant) -> Sides:
-    comparison, threshold, intervals = program.comparison[row], program.threshold[row], program.intervals[row]
+def sides(program: Program, node: int, least: Constant, greatest: Constant) -> Sides:
+    comparison, threshold, intervals = (
+        program.comparison[node],
+        program.threshold[node],
+        program.intervals[node],
+    )
     if intervals is None and comparison in _USUAL and least <= threshold < greatest:
         return Sides((threshold,), True, comparison.negated)
     inside_left, nan_left = True, comparison.negated
     if intervals is None:
-        intervals, inside_left = _compared(program, row)
+        intervals, inside_left = _compared(program, node)
         nan_left = (comparison.operator == "!=") != comparison.negated
     cuts: list[Constant] = []
     first_inside = False
@@ -46,16 +62,16 @@ def sides(program: Program, row: int, least: Constant, greatest: Constant) -> Si
             continue
         if low <= least:
             first_inside, cuts = True, [max([high, *cuts])]
-        elif cuts and _below(low, program.numbers) <= cuts[-1]:
+        elif cuts and _below(low, program.types.inputs) <= cuts[-1]:
             cuts[-1] = max(cuts[-1], high)
         else:
-            cuts += _below(low, program.numbers), high
+            cuts += _below(low, program.types.inputs), high
     return Sides(tuple(cut for cut in cuts if cut < greatest), first_inside == inside_left, nan_left)
 
 
-def _compared(program: Program, row: int) -> tuple[Intervals, bool]:
+def _compared(program: Program, node: int) -> tuple[Intervals, bool]:
     """Any comparison as a set of values, and whether those go left."""
-    comparison, threshold = program.comparison[row], program.threshold[row]
+    comparison, threshold = program.comparison[node], program.threshold[node]
     up_to, at, onwards = (-math.inf, threshold), (threshold, threshold), (threshold, math.inf)
     interval = {"<=": up_to, ">": up_to, "==": at, "!=": at, ">=": onwards, "<": onwards}[comparison.operator]
     return (interval,), (comparison.operator in ("<=", "==", ">=")) != comparison.negated
@@ -72,17 +88,17 @@ def _below(value: Constant, numbers: NumberFormat) -> Constant:
 def pruned(program: Program) -> Program:
     """Without the splits that all inputs which reach them pass on one side, and those whose sides are alike.
 
-    Rows keep their numbers. Those that are left out have no way to them from a root.
+    Nodes keep their numbers. Those that are left out have no way to them from a root.
     """
     left, right = program.left.copy(), program.right.copy()
     stand_in = list(range(len(left)))
     splits, only_child = _reached(program)
-    for row in reversed(splits):
-        low, high = left[row], right[row] = stand_in[left[row]], stand_in[right[row]]
-        if row in only_child:
-            stand_in[row] = stand_in[only_child[row]]
+    for node in reversed(splits):
+        low, high = left[node], right[node] = stand_in[left[node]], stand_in[right[node]]
+        if node in only_child:
+            stand_in[node] = stand_in[only_child[node]]
         elif _alike(program, left, right, low, high):
-            stand_in[row] = low
+            stand_in[node] = low
     return replace(
         program,
         roots=[stand_in[root] for root in program.roots],
@@ -93,7 +109,7 @@ def pruned(program: Program) -> Program:
 
 
 def _alike(program: Program, left: list[int], right: list[int], one: int, other: int) -> bool:
-    """Whether two subtrees have the same tests and leaves. It visits no more rows than the smaller has."""
+    """Whether two subtrees have the same tests and leaves. It visits no more nodes than the smaller has."""
     pairs = [(one, other)]
     for a, b in pairs:
         if left[a] < 0 or left[b] < 0:
@@ -116,34 +132,33 @@ _NO_NUMBER = (math.inf, -math.inf)
 
 def _reached(program: Program) -> tuple[list[int], dict[int, int]]:
     """The splits that inputs reach, parents first; and for each that they pass on one side only, that child."""
-    least, greatest = extremes(program.numbers)
-    everything: _Span = (None, greatest, not isinstance(program.numbers, FixedFormat))
-    spans = [everything] * program.forest.feature_count
+    ends = list(map(extremes, program.types.features))
+    spans: list[_Span] = [(None, greatest, greatest == math.inf) for _, greatest in ends]
     left, right = program.left, program.right
     splits: list[int] = []
     only_child: dict[int, int] = {}
     # Each entry sets one feature's span and then visits a split. With no split, it undoes a narrowing.
     todo: list[tuple[int | None, int, _Span]] = [
-        (root, 0, everything) for root in set(program.roots) if left[root] >= 0
+        (root, 0, spans[0]) for root in set(program.roots) if left[root] >= 0
     ]
     while todo:
-        row, feature, span = todo.pop()
+        node, feature, span = todo.pop()
         spans[feature] = span
-        if row is None:
+        if node is None:
             continue
-        splits.append(row)
-        feature = program.feature[row]
+        splits.append(node)
+        feature = program.feature[node]
         above, up_to, nan = span = spans[feature]
         todo.append((None, feature, span))
-        threshold, comparison = program.threshold[row], program.comparison[row]
-        parts_span = (least if above is None else above) < threshold < up_to
-        if parts_span and comparison in _USUAL and program.intervals[row] is None:  # Nearly every split.
-            if left[left[row]] >= 0:
-                todo.append((left[row], feature, (above, threshold, nan and comparison.negated)))
-            if left[right[row]] >= 0:
-                todo.append((right[row], feature, (threshold, up_to, nan and not comparison.negated)))
+        threshold, comparison = program.threshold[node], program.comparison[node]
+        parts_span = (ends[feature][0] if above is None else above) < threshold < up_to
+        if parts_span and comparison in _USUAL and program.intervals[node] is None:  # Nearly every split.
+            if left[left[node]] >= 0:
+                todo.append((left[node], feature, (above, threshold, nan and comparison.negated)))
+            if left[right[node]] >= 0:
+                todo.append((right[node], feature, (threshold, up_to, nan and not comparison.negated)))
             continue
-        cuts, first_left, nan_left = sides(program, row, least, greatest)
+        cuts, first_left, nan_left = sides(program, node, *ends[feature])
         first, last = 0 if above is None else bisect_right(cuts, above), bisect_left(cuts, up_to)
         upper: tuple[Constant | None, Constant]
         if first + 1 == last:
@@ -152,11 +167,11 @@ def _reached(program: Program) -> tuple[list[int], dict[int, int]]:
             lower, upper = (above, up_to), (above, up_to) if first < last else _NO_NUMBER
         to_left, to_right = (lower, upper) if first_left == (first % 2 == 0) else (upper, lower)
         for child, sibling, numbers, gets_nan in (
-            (left[row], right[row], to_left, nan and nan_left),
-            (right[row], left[row], to_right, nan and not nan_left),
+            (left[node], right[node], to_left, nan and nan_left),
+            (right[node], left[node], to_right, nan and not nan_left),
         ):
             if numbers == _NO_NUMBER and not gets_nan:
-                only_child[row] = sibling
+                only_child[node] = sibling
             elif left[child] >= 0:
                 todo.append((child, feature, (*numbers, gets_nan)))
     return splits, only_child

@@ -6,7 +6,7 @@ from decimal import Context, Decimal
 from functools import lru_cache
 
 from rfverify.generators.lowering.program import Constant, Program, Terms
-from rfverify.model.numbers import FixedFormat, NumberFormat
+from rfverify.model.numbers import FixedFormat
 
 _LONGEST_NAME, _LONGEST_LIST = 60, 4
 # All but plain characters, and the word that completes a command such as translate_off or full_case, which
@@ -29,32 +29,32 @@ def quoted(text: object) -> str:
 
 
 class Remarks:
-    def __init__(self, program: Program, numbers: NumberFormat) -> None:
-        self._program, self._numbers = program, numbers
+    def __init__(self, program: Program) -> None:
+        self._program, self._numbers = program, program.types.inputs
 
     def feature(self, index: int) -> str:
         names = self._program.forest.feature_names
         return f"feature {quoted(names[index])} ({index})" if names else f"feature {index}"
 
-    def test(self, row: int) -> str:
+    def test(self, node: int) -> str:
         program = self._program
-        feature, intervals = self.feature(program.feature[row]), program.intervals[row]
+        feature, intervals = self.feature(program.feature[node]), program.intervals[node]
         if intervals is None:
-            return f"{feature} {program.comparison[row].operator} {self._input(program.threshold[row])}"
+            return f"{feature} {program.comparison[node].operator} {self._input(program.threshold[node])}"
         spans = [f"[{self._input(low)}, {self._input(high)}]" for low, high in intervals]
         return f"{feature} in {_listed(spans, 'or')}"
 
     def at_most(self, feature: int, threshold: Constant) -> str:
         return f"{self.feature(feature)} <= {self._input(threshold)}"
 
-    def model_test(self, row: int) -> str:
+    def model_test(self, node: int) -> str:
         """For software, whose whole thresholds are the model's rounded down. Others are the model's own."""
         program = self._program
-        feature = self.feature(program.feature[row])
-        if program.intervals[row] is not None:
+        feature = self.feature(program.feature[node])
+        if program.intervals[node] is not None:
             return f"{feature} in a set"
         is_whole = isinstance(self._numbers, FixedFormat)
-        return f"{feature} <= {float(program.forest.threshold[row])!r}" if is_whole else feature
+        return f"{feature} <= {float(program.forest.threshold[node])!r}" if is_whole else feature
 
     def amount(self, value: Constant) -> str:
         """A leaf, a start or a cut-off."""

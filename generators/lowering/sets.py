@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from rfverify.generators.lowering.program import AT_MOST, NOT_ABOVE, Comparison, Constant, Intervals, Program
+from rfverify.generators.lowering.program import Comparison, Constant, Intervals, Program
 
 Condition = Callable[[Comparison, int, Constant], str]
 
@@ -17,23 +17,15 @@ class Logic(NamedTuple):
     negation: str
 
 
-def row_test(program: Program, condition: Condition, logic: Logic, row: int) -> str:
+C_LOGIC, WORD_LOGIC = Logic(" && ", " || ", "!(%s)"), Logic(" and ", " or ", "not (%s)")
+
+
+def node_test(program: Program, condition: Condition, logic: Logic, node: int) -> str:
     """The test of any split."""
-    comparison, feature = program.comparison[row], program.feature[row]
-    if (intervals := program.intervals[row]) is None:
-        return condition(comparison, feature, program.threshold[row])
+    comparison, feature = program.comparison[node], program.feature[node]
+    if (intervals := program.intervals[node]) is None:
+        return condition(comparison, feature, program.threshold[node])
     return set_test(intervals, comparison.negated, feature, condition, logic)
-
-
-def guarded_test(program: Program, condition: Condition, logic: Logic, row: int) -> str:
-    """The test of any split in a PLC's block that has noted which inputs are NaN. `condition` never meets one."""
-    comparison, feature = program.comparison[row], program.feature[row]
-    if (intervals := program.intervals[row]) is None:
-        test = condition(AT_MOST if comparison == NOT_ABOVE else comparison, feature, program.threshold[row])
-        nan_left = comparison.negated != (comparison.operator == "!=")
-    else:
-        test, nan_left = set_test(intervals, False, feature, condition, logic), comparison.negated
-    return f"is_missing[{feature}] OR ({test})" if nan_left else f"NOT is_missing[{feature}] AND ({test})"
 
 
 def set_test(intervals: Intervals, nan_left: bool, feature: int, condition: Condition, logic: Logic) -> str:

@@ -1,4 +1,17 @@
-"""The tables of the shapes `compact` and `fast`, in no language. A template prints the columns and one loop."""
+"""The tables of the shapes `compact` and `fast`, in no language. walks.py has the loops that walk them.
+
+Both hold only plain splits, in columns that each have the narrowest type for their values. Equal leaves are stored
+once. Every child comes after its split, so a walk always ends, and leaves are added in the model's order of trees.
+
+Take the tree `u[0] <= 5 ? A : (u[1] <= 7 ? B : A)`, whose leaves A and B get the numbers 0 and 1.
+
+`compact` has a row for each split. A child's code is its leaf's number, or else the number of leaves plus how much
+further on its split is. So feature = [0, 1], threshold = [5, 7], left = [0, 1] and right = [3, 0].
+
+`fast` has a row for each node, and a step is `node = left[node] + (value > threshold[node])`, with no branch. A leaf
+stays where it is, so trees of unlike depths can step together: left = [1, 1, 3, 3, 4], threshold = [5, inf, 7, inf,
+inf] and leaf = [0, 0, 0, 1, 0].
+"""
 
 import math
 from collections import Counter
@@ -13,7 +26,7 @@ import numpy as np
 from rfverify.generators.lowering.plain_trees import Split, depth, plain_trees
 from rfverify.generators.lowering.program import Constant, Program
 from rfverify.generators.lowering.remarks import Remarks
-from rfverify.generators.software.widths import narrowest, sum_format
+from rfverify.generators.software.widths import narrowest
 from rfverify.model.numbers import FloatFormat, NumberFormat
 
 
@@ -24,8 +37,8 @@ class Column:
     name: str
     about: str
     values: Sequence[Constant]
-    kind: Literal["index", "input", "amount"] = "index"
-    """Indices count from 0. The others are compared with an input, or added to a sum."""
+    kind: Literal["offset", "input", "sum"] = "offset"
+    """Offsets count from 0. The others are compared with an input, or added to a sum."""
     numbers: NumberFormat | None = None
     """The format of that input or sum."""
     remarks: Sequence[str] = ()
@@ -60,7 +73,7 @@ class Kind(NamedTuple):
 
     @classmethod
     def of(cls, split: Split, program: Program) -> "Kind":
-        return cls(split.negated, split.nan_left and isinstance(program.numbers, FloatFormat))
+        return cls(split.negated, split.nan_left and isinstance(program.types.inputs, FloatFormat))
 
     @property
     def about(self) -> str:
@@ -81,18 +94,7 @@ sparse  sums[score[term]] += amount[term], for term from first_term[leaf] up to 
 
 @dataclass(frozen=True)
 class CompactTable:
-    """Each tree in turn is walked like this:
-
-    split = root[tree]
-    repeat:
-        kind, index = kinds[feature[split] // FEATURE_COUNT], feature[split] % FEATURE_COUNT
-        value = -u[index] if kind.negated else u[index]
-        goes_left = not (value > threshold[split]) if kind.nan_left else value <= threshold[split]
-        code = left[split] if goes_left else right[split]
-        if code < leaf_codes:  stop
-        split = split + (code - leaf_codes)
-    leaf = first_leaf[tree] + code, or just code if there is no column `first_leaf`
-    """
+    """A split's kind is `kinds[feature // FEATURE_COUNT]`. If each tree has its own leaves, `first_leaf` says where."""
 
     columns: dict[str, Column]
     trees: int
@@ -111,9 +113,9 @@ class CompactTable:
         ]
 
 
-def compact_table(program: Program, remarks: Remarks) -> CompactTable:
+def compact_table(program: Program) -> CompactTable:
     """The smallest of the ways to store the leaves: for each tree or shared by all, and dense or sparse."""
-    trees = plain_trees(program)
+    trees, remarks = plain_trees(program), Remarks(program)
     splits = [split for tree in trees for split in tree]
     features = program.forest.feature_count
     own_kinds = [Kind.of(split, program) for split in splits]
@@ -137,7 +139,7 @@ def compact_table(program: Program, remarks: Remarks) -> CompactTable:
             "For each split, the greatest value that goes left.",
             [split.threshold for split in splits],
             "input",
-            program.numbers,
+            program.types.inputs,
             [f"{place}: {_remark(split, program, remarks)}" for place, split in enumerate(splits)],
         ),
     ]
@@ -193,11 +195,11 @@ class FastTable:
 _MOST_LANES = 12
 
 
-def fast_table(program: Program, remarks: Remarks, greatest: Constant) -> FastTable:
+def fast_table(program: Program, greatest: Constant) -> FastTable:
     """`greatest` is a value that no input of the language's type exceeds."""
-    trees = plain_trees(program)
+    trees, remarks = plain_trees(program), Remarks(program)
     leaf_numbers, leaves = _numbered_leaves(program, trees)
-    floating = isinstance(program.numbers, FloatFormat)
+    floating = isinstance(program.types.inputs, FloatFormat)
     copied = sorted({(Kind.of(split, program), split.feature) for tree in trees for split in tree})
     places = {key: place if floating else key[1] for place, key in enumerate(copied)}
     nodes: list[tuple[int, Constant, int, int, str]] = []
@@ -237,7 +239,7 @@ def fast_table(program: Program, remarks: Remarks, greatest: Constant) -> FastTa
             "For each node, the greatest value that goes left.",
             thresholds,
             "input",
-            program.numbers,
+            program.types.inputs,
             node_remarks,
         ),
         Column("left", "For each node, its left child.", lefts),
@@ -260,9 +262,9 @@ def _starts(lengths: Iterable[int]) -> list[int]:
 
 
 def _remark(split: Split, program: Program, remarks: Remarks) -> str:
-    if program.left[split.row] < 0:
+    if program.left[split.node] < 0:
         return "a tree that is one leaf"
-    return remarks.model_test(split.row) + (", negated" if split.negated else "")
+    return remarks.model_test(split.node) + (", negated" if split.negated else "")
 
 
 def _numbered_leaves(program: Program, trees: list[list[Split]]) -> tuple[dict[int, int], list[Any]]:
@@ -282,9 +284,9 @@ def _numbered_leaves(program: Program, trees: list[list[Split]]) -> tuple[dict[i
 
 def _leaf_columns(program: Program, leaves: list[Any], remarks: Remarks) -> tuple[LeafForm, list[Column]]:
     def amounts(about: str, values: list[Any]) -> Column:
-        floating = isinstance(program.numbers, FloatFormat)
+        floating = isinstance(program.types.sums, FloatFormat)
         real = [] if floating else [f"{place}: {remarks.amount(value)}" for place, value in enumerate(values)]
-        return Column("amount", about, values, "amount", sum_format(program), real)
+        return Column("amount", about, values, "sum", program.types.sums, real)
 
     sums = len(program.starts)
     if program.adds == "class":

@@ -5,7 +5,6 @@ from collections import Counter
 import numpy as np
 
 from rfverify.generators.lowering.program import Program
-from rfverify.model.numbers import FloatFormat, NumberFormat
 
 _WHOLE_TYPES = ("uint8", "int8", "uint16", "int16", "int32", "uint32", "int64")
 
@@ -13,11 +12,6 @@ _WHOLE_TYPES = ("uint8", "int8", "uint16", "int16", "int32", "uint32", "int64")
 def narrowest(least: int, most: int) -> str:
     """The numpy name of the smallest integer type that holds both."""
     return next(name for name in _WHOLE_TYPES if np.iinfo(name).min <= least and most <= np.iinfo(name).max)
-
-
-def sum_format(program: Program) -> NumberFormat:
-    bits = isinstance(program.numbers, FloatFormat) and program.sum_bits
-    return FloatFormat(bits) if bits else program.numbers.result
 
 
 def narrowest_sum(program: Program) -> str:
@@ -29,5 +23,5 @@ def narrowest_sum(program: Program) -> str:
         amounts = [1] if program.adds == "class" else [amount for leaf in leaves for _, amount in leaf]
         addends = len(program.roots)
     least, most = (int(end([0, *program.starts]) + addends * end([0, *amounts])) for end in (min, max))
-    widest = np.iinfo(f"int{program.numbers.result.bits}")
+    widest = np.iinfo(f"int{program.types.sums.bits}")
     return narrowest(max(least, widest.min), min(most, widest.max))

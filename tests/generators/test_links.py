@@ -1,12 +1,8 @@
 """Probabilities have the reference's bits on every software target, with or without fused multiply-add."""
 
-import ast
-import gc
 import re
 import subprocess
-import time
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -14,12 +10,14 @@ import pytest
 
 import rfverify
 from rfverify.generators.languages import LANGUAGES
-from rfverify.generators.lowering.program import lower
-from rfverify.generators.software.links import link_code
+from rfverify.generators.languages.spec import CodeSpec
+from rfverify.generators.software.functions import Software
+from rfverify.generators.software.printers import PRINTERS
+from rfverify.generators.software.statements import Binary
 from rfverify.harness.engine.trials import Trial
 from rfverify.model.numbers import FLOAT32, FLOAT64
 from rfverify.oracle.ports import from_bits
-from tests.support import ONE_RUNNER_EACH, assert_agree, grown, need, outcomes, stand_in
+from tests.support import ONE_RUNNER_EACH, assert_agree, need, outcomes, stand_in
 
 LEAVES = 16
 FUSING = "-O2", "-ffp-contract=fast"
@@ -89,26 +87,6 @@ def test_those_flags_do_fuse():
     assert re.search(r"\bfn?m(add|sub)\b", assembly)
 
 
-def test_links_are_written_on_several_threads_while_the_collector_switches_between_them():
-    program = lower(grown("sum"), FLOAT64)
-
-    def write(depth):
-        return write(depth - 1) if depth else link_code(program, 64).probabilities.name
-
-    def switch(phase, details):
-        time.sleep(0)
-
-    threshold = gc.get_threshold()
-    gc.callbacks.append(switch)
-    gc.set_threshold(10)
-    try:
-        with ThreadPoolExecutor(4) as pool:
-            assert set(pool.map(write, range(40))) == {"probabilities"}
-    finally:
-        gc.callbacks.remove(switch)
-        gc.set_threshold(*threshold)
-
-
 def st_values(outcome):
     assert outcome.error is None, outcome.error.log
     return from_bits(outcome.got, outcome.trial.numbers), outcome.trial.answers.table()
@@ -134,10 +112,17 @@ def test_structured_text_does_not_need_an_addition_to_lose_the_fraction():
 
 
 def test_no_step_of_a_link_leaves_an_inexact_result_in_a_temporary():
-    exact = {"power * LN2_HIGH", "inside - power * LN2_HIGH", "rest + rest"}
+    def operations(tree):
+        if isinstance(tree, Binary) and tree.type == "sum":
+            yield tree
+        if isinstance(tree, tuple | list) or is_dataclass(tree):
+            for part in vars(tree).values() if is_dataclass(tree) else tree:
+                yield from operations(part)
+
+    spec, inner = CodeSpec(LANGUAGES["c"], FLOAT32), set()
     for trial in trials(FLOAT32):
-        code = link_code(trial.program, 32)
-        for body in filter(None, [*code.functions, code.probabilities]):
-            operations = [node for node in ast.walk(body.tree) if isinstance(node, ast.BinOp)]
-            inner = [side for one in operations for side in (one.left, one.right) if side in operations]
-            assert set(map(ast.unparse, inner)) <= exact
+        code = Software(trial.program, spec)
+        for one in operations([code.links, code.entries.get("probabilities")]):
+            sides = [side for side in (one.left, one.right) if isinstance(side, Binary)]
+            inner.update(map(PRINTERS["c"](code, spec).text, sides))
+    assert inner == {"power * 0.69314575f", "inside - (power * 0.69314575f)", "rest + rest"}

@@ -16,7 +16,6 @@ from rfverify.common.options import CodeOptions
 from rfverify.generators.languages import LANGUAGES
 from rfverify.generators.lowering.program import Comparison, lower
 from rfverify.generators.lowering.pruning import pruned
-from rfverify.generators.lowering.remarks import Remarks
 from rfverify.generators.software.tables import compact_table, fast_table
 from rfverify.harness.engine.stumps import BOTH_SIDES, stumps
 from rfverify.harness.engine.trials import Trial
@@ -173,7 +172,7 @@ def nodes_past_65535():
 
 def test_each_column_has_the_narrowest_type_that_holds_it():
     def types(column, trials, make=compact_table, *more):
-        return [make(one.program, Remarks(one.program, INT32), *more).columns[column].type for one in trials]
+        return [make(one.program, *more).columns[column].type for one in trials]
 
     trials, wide = around_256(), small_trees_around(65_536)
     assert types("feature", trials[:2] + wide[:2]) == ["uint8", "uint16", "uint16", "int32"]
@@ -221,7 +220,7 @@ def test_each_way_to_store_leaves(target, runner):
         ("class", False): grown("vote", trees=13),
     }
     trials = [witnessed(forest, FLOAT32) for forest in forests.values()]
-    tables = [compact_table(trial.program, Remarks(trial.program, FLOAT32)) for trial in trials]
+    tables = [compact_table(trial.program) for trial in trials]
     assert [(table.leaves, "first_leaf" in table.columns) for table in tables] == list(forests)
     assert_agree(outcomes(target, runner, in_shapes(trials, tables_of(target))))
 

@@ -15,9 +15,10 @@ import rfverify
 from rfverify.common.options import CodeOptions
 from rfverify.generators.languages import LANGUAGES
 from rfverify.generators.languages.spec import CodeSpec
-from rfverify.generators.lowering.program import lower
+from rfverify.generators.lowering.program import FirstBest, lower
 from rfverify.generators.render import render
 from rfverify.model.numbers import number_format
+from rfverify.model.steps import Link
 from rfverify.runners.plc import compile_source
 from rfverify.runners.registry import all_runners
 from tests import support
@@ -150,7 +151,11 @@ def test_good_code_passes_and_one_fault_fails(target, case, fault, output):
 @pytest.mark.parametrize("kind", ["probabilities", "integer outputs"])
 def test_the_last_output_of_each_kind_is_checked(target, kind):
     forest = support.grown("sum", trees=3, splits=1, features=1).replace(sum_type="float32", link_divisor=100)
-    numbers, output, fault = "float64", r"p(robabilities)?[\[(]\d", {"link_divisor": 101.0}
+    numbers, output, fault = (
+        "float64",
+        r"p(robabilities)?[\[(]\d",
+        {"steps": (FirstBest(), Link("softmax", 101.0))},
+    )
     if kind == "integer outputs":
         forest = forest.replace(class_count=0, output_count=3, link=None, link_divisor=None)
         numbers, output = "int16-leaf24", r"y(\[2\]|\(3\))"

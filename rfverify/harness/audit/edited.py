@@ -12,7 +12,7 @@ from rfverify.common.reading import reading
 from rfverify.generators.languages import LANGUAGES
 from rfverify.generators.languages.choices import chosen_numbers, language
 from rfverify.generators.languages.spec import CodeSpec, read_spec
-from rfverify.generators.lowering.program import Program, lower
+from rfverify.generators.lowering.program import AboveLimit, Program, lower
 from rfverify.generators.render import render
 from rfverify.harness.audit.constants import lines_of
 from rfverify.model.forest import Forest
@@ -118,9 +118,9 @@ def changed_decisions(code: Code, forest: Forest) -> list[str]:
     """
     program, spec = lower(forest, code.numbers), spec_of(code)
     others: list[tuple[Program, Callable[[Number, Number], bool]]] = []
-    if program.decision == "cutoff":
-        moved = program.cutoff + 1 if isinstance(program.cutoff, int) else 0.25 + (program.cutoff == 0.25)
-        others.append((replace(program, cutoff=moved), operator.ne))
+    if step := program.step(AboveLimit):
+        moved = step.limit + 1 if isinstance(step.limit, int) else 0.25 + (step.limit == 0.25)
+        others.append((program.with_step(AboveLimit(moved)), operator.ne))
     if program.adds == "class" and program.majority > 1:
         others.append((replace(program, stops_at=program.majority - 1), _is_less))
     if not others or (emitted := _emitted(forest, code)) == code.files:

@@ -11,13 +11,14 @@ from rfverify.common.errors import CannotHold, MalformedForest
 from rfverify.common.options import CodeOptions
 from rfverify.generators.hardware.datapath import Mean, datapath
 from rfverify.generators.lowering.cascades import Limits, cascades
-from rfverify.generators.lowering.program import Program, lower
+from rfverify.generators.lowering.program import AboveLimit, Division, FirstBest, Program, lower
 from rfverify.harness.engine.stumps import BOTH_SIDES, stumps
 from rfverify.harness.engine.trials import Trial
-from rfverify.harness.mutation.mutant import HARDWARE, Edit, Mutant, set_fields
+from rfverify.harness.mutation.mutant import HARDWARE, Edit, Mutant, set_fields, set_step
 from rfverify.model.capacity import require_room
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT32, FLOAT64, FixedFormat, IntegerFormat, NumberFormat
+from rfverify.model.steps import Cutoff, Link
 from rfverify.oracle.ports import carried, nearest
 from rfverify.oracle.reference import Walker, evaluate
 from rfverify.oracle.witnesses.effects import Effects
@@ -36,7 +37,9 @@ CUTOFF_UP, CUTOFF_DOWN, MAJORITY = "cut-off moved up", "cut-off moved down", "ma
 def kinds_for(forest: Forest, numbers: NumberFormat) -> list[str]:
     """The kinds that are planted for a model, on it or on small forests."""
     has = {
-        **dict.fromkeys((CUTOFF, CUTOFF_UP, CUTOFF_DOWN), forest.meaning.decision == "cutoff"),
+        **dict.fromkeys(
+            (CUTOFF, CUTOFF_UP, CUTOFF_DOWN), any(isinstance(step, Cutoff) for step in forest.meaning.steps)
+        ),
         MAJORITY: forest.meaning.leaf == "class" and isinstance(numbers, IntegerFormat),
         SUM_TYPE: forest.base_scores,
         LINK: forest.link,
@@ -94,33 +97,33 @@ def _sums(trial: Trial) -> Any:
     return sums
 
 
-def _dividends(trial: Trial, program: Program, numbers: FixedFormat) -> tuple[list[int], Mean]:
+def _dividends(trial: Trial, program: Program) -> tuple[list[int], Mean]:
     """What the hardware's multiplier is given for each sample, and the constants that it applies."""
-    mean = datapath(program, cascades(program, "per-tree", Limits(), lambda *_: "", ""), numbers).mean
+    mean = datapath(program, cascades(program, "per-tree", Limits())).mean
     assert mean
     return [round(total) + mean.offset for total in _sums(trial).ravel().tolist()], mean
 
 
 def _tie(trial: Trial) -> Edit | None:
     scores = trial.answers.scores
-    if trial.program.decision != "argmax" or scores.shape[1] < 2:
+    if not trial.program.step(FirstBest) or scores.shape[1] < 2:
         return None
     second, first = np.partition(scores, -2, axis=1)[:, -2:].T
     # Hardware leaves out a class whose score is always zero.
-    return set_fields(beats=">=") if ((first == second) & (first != 0)).any() else None
+    return set_step(FirstBest(">=")) if ((first == second) & (first != 0)).any() else None
 
 
 def _cutoff(trial: Trial) -> Edit | None:
-    if trial.program.decision != "cutoff":
+    if not (step := trial.program.step(AboveLimit)):
         return None
     unit = trial.numbers.quantum if isinstance(trial.numbers, FixedFormat) else 1
-    is_met = (trial.answers.scores[:, -1] == trial.program.cutoff * unit).any()
-    return set_fields(beats=">=") if is_met else None
+    is_met = (trial.answers.scores[:, -1] == step.limit * unit).any()
+    return set_step(AboveLimit(step.limit, ">=")) if is_met else None
 
 
 def _moved_cutoff(trial: Trial, *, up: bool) -> Edit | None:
     """By the least that takes it past a sample's score."""
-    if trial.program.decision != "cutoff":
+    if not trial.program.step(AboveLimit):
         return None
     numbers, scores = trial.numbers, trial.answers.scores[:, -1]
     scores = scores[(trial.answers.y == up) & np.isfinite(scores)]
@@ -128,10 +131,10 @@ def _moved_cutoff(trial: Trial, *, up: bool) -> Edit | None:
         return None
     score = scores.min() if up else scores.max()
     if isinstance(numbers, FixedFormat):
-        return set_fields(cutoff=round(score / numbers.quantum) - (not up))
+        return set_step(AboveLimit(round(score / numbers.quantum) - (not up)))
     with np.errstate(over="ignore"):
         below = float(np.nextafter(score.astype(numbers.name), np.float32(-np.inf)))
-    return set_fields(cutoff=float(score) if up else below) if np.isfinite(below) else None
+    return set_step(AboveLimit(float(score) if up else below)) if np.isfinite(below) else None
 
 
 def _majority(trial: Trial) -> Edit | None:
@@ -145,11 +148,11 @@ def _majority(trial: Trial) -> Edit | None:
 
 
 def _reciprocal(trial: Trial) -> Edit | None:
-    edit, numbers, divisor = set_fields(scaling="multiply"), trial.numbers, trial.program.divisor
-    if not divisor:
+    if not (step := trial.program.step(Division)):
         return None
+    edit, numbers, divisor = set_step(replace(step, by_reciprocal=True)), trial.numbers, step.count
     if isinstance(numbers, FixedFormat):
-        dividends, mean = _dividends(trial, edit(trial.program), numbers)
+        dividends, mean = _dividends(trial, edit(trial.program))
         exposed = any(n * mean.multiplier >> mean.shift != n // divisor for n in dividends)
     else:
         sums = _sums(trial)
@@ -160,10 +163,11 @@ def _reciprocal(trial: Trial) -> Edit | None:
 
 def _narrow(trial: Trial) -> Edit | None:
     """With whole numbers, one bit fewer than the largest sum seen needs. In floating point, a float32 mean."""
-    forest, numbers, divisor = trial.forest, trial.numbers, trial.program.divisor
+    forest, numbers, step = trial.forest, trial.numbers, trial.program.step(Division)
+    divisor = step and step.count
     if isinstance(numbers, FixedFormat):
         if divisor:  # What wraps away must be worth at least one step of the mean.
-            bits = max(_dividends(trial, trial.program, numbers)[0]).bit_length() - 1
+            bits = max(_dividends(trial, trial.program)[0]).bit_length() - 1
             least = max(2, divisor.bit_length())
         else:
             sums = trial.answers.scores if forest.meaning.gives_class else trial.answers.y
@@ -180,7 +184,7 @@ def _narrow(trial: Trial) -> Edit | None:
     y = trial.answers.y.reshape(close.shape)
     candidates = np.stack([np.nextafter(close, -np.inf), close, np.nextafter(close, np.inf)])
     exposed = (candidates.astype(np.float64) / divisor != y).all(axis=0) & (y.astype(np.float32) != y)
-    return set_fields(sum_bits=32) if exposed.any() else None
+    return set_fields(types=replace(trial.program.types, sums=FLOAT32)) if exposed.any() else None
 
 
 def _as_if(trial: Trial, **changes: Any) -> Edit | None:
@@ -202,19 +206,18 @@ def _sum_type(trial: Trial) -> Edit | None:
 
 
 def _link(trial: Trial) -> Edit | None:
-    if not trial.program.link:
+    if not (link := trial.program.step(Link)):
         return None
-    if trial.program.decision == "cutoff":  # No other link has as many outputs, so the margin's sign is lost.
-        divisor = trial.program.link_divisor
-        is_exposed = (np.abs(trial.answers.scores / divisor) > 2**-10).any()
-        return set_fields(link_divisor=-divisor) if is_exposed else None
+    if trial.program.step(AboveLimit):  # No other link has as many outputs, so the margin's sign is lost.
+        is_exposed = (np.abs(trial.answers.scores / link.divisor) > 2**-10).any()
+        return set_step(Link(link.function, -link.divisor)) if is_exposed else None
     other = "softmax" if trial.forest.meaning.gives_class else "exp"
-    return _as_if(trial, link=other if trial.program.link == "sigmoid" else "sigmoid")
+    return _as_if(trial, link=other if link.function == "sigmoid" else "sigmoid")
 
 
 def _link_divisor(trial: Trial) -> Edit | None:
     """Drop the link's divisor or, where there is none, use one a little above 1."""
-    if not trial.program.link:
+    if not trial.program.step(Link):
         return None
     return _as_if(trial, link_divisor=None if trial.forest.link_divisor else 1 + 2**-20)
 

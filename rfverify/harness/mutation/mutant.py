@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rfverify.generators.languages import LANGUAGES
-from rfverify.generators.lowering.program import Program
+from rfverify.generators.lowering.program import Program, Step
 
 Edit = Callable[[Program], Program]
 
@@ -45,3 +45,7 @@ def set_cells(row: int, **cells: Any) -> Edit:
 
 def set_fields(**fields: Any) -> Edit:
     return lambda program: replace(program, **fields)
+
+
+def set_step(step: Step) -> Edit:
+    return lambda program: program.with_step(step)

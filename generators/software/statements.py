@@ -1,0 +1,218 @@
+"""The tree of statements that software is lowered to. It is in no language; each printer spells it in its own.
+
+Python's operators build expressions, and a plain number takes the type of what it meets. So `rest.set(2 - rest)` is
+printed in C as `rest = 2.0f - rest;` if `rest` is a float32 sum.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from rfverify.generators.lowering.cascades import Routine
+from rfverify.generators.software.tables import Column
+
+Type = Literal["input", "sum", "divisor", "output", "decision", "truth", "class", "index", "offset"]
+"""A "decision" is the class that the caller gets. A "class" is a place among the sums, and an "index" one in a table.
+A language that counts from 1 counts those two from 1. An "offset" is counted from 0 everywhere."""
+
+Conversion = Literal["minus", "reciprocal", "narrow", "widen", "whole", "one_if", "class_if", "decision"]
+"""`narrow` makes a sum of an output, and `widen` does the reverse. `whole` drops a fraction that a wider variable may
+have kept. `one_if` makes an offset of a truth, `class_if` a decision of a truth, and `decision` one of a class."""
+
+
+def _operator(symbol: str, *, reflected: bool = False) -> Callable[[Any, "Expression | float"], "Binary"]:
+    def apply(own: "Expression", other: "Expression | float") -> "Binary":
+        left, right = (own.like(other), own) if reflected else (own, own.like(other))
+        return Binary(left, symbol, right, own.type if symbol in "+-*/" else "truth")
+
+    return apply
+
+
+class _Operand:
+    type: Type
+
+    __add__, __radd__ = _operator("+"), _operator("+", reflected=True)
+    __sub__, __rsub__ = _operator("-"), _operator("-", reflected=True)
+    __truediv__, __rtruediv__ = _operator("/"), _operator("/", reflected=True)
+    __mul__, __lt__, __le__, __gt__, __ge__ = (_operator(one) for one in ("*", "<", "<=", ">", ">="))
+
+    def like(self, value: "Expression | float") -> "Expression":
+        return Number(value, self.type) if isinstance(value, int | float) else value
+
+
+@dataclass(frozen=True)
+class Number(_Operand):
+    value: float
+    type: Type
+    name: str = ""
+    """The exported constant that has this value, if the code is to name it."""
+
+
+@dataclass(frozen=True)
+class Variable(_Operand):
+    name: str
+    type: Type
+    length: Number | None = None
+    """If it is an array."""
+
+    def __getitem__(self, place: "Expression | int") -> "Element":
+        return Element(self, Number(place, "class") if isinstance(place, int) else place, self.type)
+
+    def let(self, value: "Expression | float", remark: str = "") -> "Assign":
+        return Assign(self, self.like(value), "constant", remark)
+
+    def var(self, value: "Expression | float") -> "Assign":
+        return Assign(self, self.like(value), "variable")
+
+    def set(self, value: "Expression | float") -> "Assign":
+        return Assign(self, self.like(value))
+
+
+@dataclass(frozen=True)
+class Element(_Operand):
+    array: Variable | Column
+    place: "Expression"
+    type: Type
+
+
+@dataclass(frozen=True)
+class Binary(_Operand):
+    left: "Expression"
+    operator: str
+    right: "Expression"
+    type: Type
+
+
+@dataclass(frozen=True)
+class Converted(_Operand):
+    conversion: Conversion
+    operand: "Expression"
+    type: Type
+
+
+@dataclass(frozen=True)
+class Choice(_Operand):
+    test: "Expression"
+    then: "Expression"
+    otherwise: "Expression"
+    type: Type
+
+
+@dataclass(frozen=True)
+class GoesLeft(_Operand):
+    """Whether `u[feature]`, or minus that, is at most the limit."""
+
+    feature: "Expression"
+    limit: "Expression"
+    negated: bool
+    nan_left: bool
+    type: Type = "truth"
+
+
+@dataclass(frozen=True)
+class Call(_Operand):
+    """As a statement, it calls a function that adds to the sums."""
+
+    name: str
+    arguments: Sequence["Expression"]
+    type: Type = "sum"
+
+
+Expression = Number | Variable | Element | Binary | Converted | Choice | GoesLeft | Call
+
+
+class Assign(NamedTuple):
+    target: Variable | Element
+    value: Expression
+    declares: Literal["constant", "variable"] | None = None
+    remark: str = ""
+
+
+class Declare(NamedTuple):
+    """A new array, or the total. Sums start at zero, and others are filled before they are read."""
+
+    variable: Variable
+
+
+class Add(NamedTuple):
+    target: Variable | Element
+    amount: Expression
+    remark: str = ""
+
+
+class Vote(NamedTuple):
+    """Add 1 to the sum of a class."""
+
+    choice: Expression
+    remark: str = ""
+
+
+class Block(NamedTuple):
+    keyword: Literal["if", "while"]
+    test: Expression
+    body: Sequence["Statement"]
+
+
+class For(NamedTuple):
+    """From `first`, up to but not including `end`."""
+
+    counter: Variable
+    first: Expression
+    end: Expression
+    body: Sequence["Statement"]
+
+
+class Return(NamedTuple):
+    value: Expression
+
+
+class AddTrees(NamedTuple):
+    """The one place in the code that reads the inputs. A statement for each tree, or one that walks a table."""
+
+    trees: Sequence["Statement"]
+
+
+class ReturnEach(NamedTuple):
+    """Give the array that has this value for each sum. In it, `SUM` stands for that sum."""
+
+    value: Expression
+
+
+class ReturnFirstBest(NamedTuple):
+    """Run `fetch`, and give the first class whose score no other `beats`."""
+
+    fetch: Assign
+    beats: str
+
+
+_Plain = Assign | Declare | Add | Vote | Call | Block | For | Return
+Statement = _Plain | AddTrees | ReturnEach | ReturnFirstBest | Routine | str
+"""A `Routine` is nested ifs, kept as a flat list since there can be millions. Text is a line that a printer adds."""
+
+SUM, INDEX = Variable("sum", "sum"), Variable("index", "class")
+
+
+class Function(NamedTuple):
+    name: str
+    parameters: Sequence[Variable]
+    result: Variable | None
+    body: Sequence[Statement]
+    about: str = ""
+    """Of an entry point, what it gives, as a phrase. Of any other function, its whole comment."""
+
+    @property
+    def variables(self) -> list[str]:
+        """Those that it declares by assigning to them, outermost first."""
+        every = list(self.body)
+        for statement in every:
+            every += statement.body if isinstance(statement, Block | For) else ()
+        targets = (one.target for one in every if isinstance(one, Assign) and one.declares)
+        return [target.name for target in targets if isinstance(target, Variable)]
+
+    @property
+    def routine(self) -> Routine | None:
+        return first if isinstance(first := self.body[0], Routine) else None
+
+
+def each(counter: Variable, end: Expression | int, *body: Statement, first: Expression | int = 0) -> For:
+    return For(counter, counter.like(first), counter.like(end), body)

@@ -1,0 +1,119 @@
+"""The loops that walk the tables of `compact` and `fast`, as statements. tables.py explains the tables."""
+
+import math
+
+from rfverify.generators.software import statements as s
+from rfverify.generators.software.statements import Add, Assign, Block, Choice, Statement, Variable, each
+from rfverify.generators.software.tables import CompactTable, FastTable, Table
+
+_TREE, _INDEX = Variable("tree", "index"), Variable("index", "index")
+
+
+def walk(table: Table, u: Variable, sums: Variable) -> s.Function:
+    """The function that adds every tree to the sums, or to the total if there is just one."""
+    body = _compact(table, u, sums) if isinstance(table, CompactTable) else _fast(table, u, sums)
+    result = None if sums.length else sums
+    body += [s.Return(result)] if result else []
+    return s.Function("add_trees", [u, sums], result, body, "\n".join(table.about))
+
+
+def _at(table: Table, name: str, place: s.Expression) -> s.Element:
+    column = table.columns[name]
+    return s.Element(column, place, column.kind)
+
+
+def _plus(place: Variable, offset: int) -> s.Expression:
+    return place + offset if offset else place
+
+
+def _compact(table: CompactTable, u: Variable, sums: Variable) -> list[Statement]:
+    assert u.length
+    split, code, feature = (
+        Variable("split", "index"),
+        Variable("code", "offset"),
+        Variable("feature", "offset"),
+    )
+    threshold, goes_left = Variable("threshold", "input"), Variable("goes_left", "truth")
+
+    def test(kinds: int, first: float, count: float) -> s.Expression:
+        """Of a split whose kind comes after so many others. Its features are numbered from `first`."""
+        own = s.GoesLeft(feature - first if first else feature, threshold, *table.kinds[kinds])
+        if not table.kinds[kinds + 1 :]:
+            return own
+        return Choice(feature < first + count, own, test(kinds + 1, first + count, count), "truth")
+
+    descend = [
+        split.set(split + (code - table.leaf_codes)),
+        feature.let(_at(table, "feature", split)),
+        threshold.let(_at(table, "threshold", split)),
+        goes_left.let(test(0, 0, u.length.value)),
+        code.set(Choice(goes_left, _at(table, "left", split), _at(table, "right", split), "offset")),
+    ]
+    start = split.var(_at(table, "root", _TREE)), code.var(table.leaf_codes)
+    leaf = _at(table, "first_leaf", _TREE) + code if "first_leaf" in table.columns else code
+    to_leaf = Block("while", code >= table.leaf_codes, descend)
+    return [each(_TREE, table.trees, *start, to_leaf, *_add_leaf(table, leaf, sums))]
+
+
+def _fast(table: FastTable, u: Variable, sums: Variable) -> list[Statement]:
+    x = Variable("x", "input", s.Number(table.copies[-1][2], "class")) if table.copies else u
+    body: list[Statement] = [s.Declare(x)] if table.copies else []
+    for kind, start, end in table.copies:
+        read = u[_at(table, "feature", _INDEX)]
+        value = s.Converted("minus", read, "input") if kind.negated else read
+        # clang makes the choice a minimum, and AArch64's instruction for that gives NaN for a signalling NaN.
+        quiet = Variable("value", "input")
+        without_nan = [
+            quiet.let(value + 0, "The sum makes a signalling NaN quiet."),
+            Assign(x[_INDEX], Choice(quiet <= math.inf, quiet, quiet.like(math.inf), "input")),
+        ]
+        body.append(
+            each(_INDEX, end, *[Assign(x[_INDEX], value)] if kind.nan_left else without_nan, first=start)
+        )
+
+    def step(node: Variable) -> Assign:
+        above = x[_at(table, "input", node)] > _at(table, "threshold", node)
+        return node.set(_at(table, "left", node) + s.Converted("one_if", above, "offset"))
+
+    ends = Variable("ends", "index", s.Number(table.groups * table.lanes, "class"))
+    group, first, levels = (
+        Variable("group", "index"),
+        Variable("first", "index"),
+        Variable("levels", "offset"),
+    )
+    lanes = {Variable(f"node_{lane}", "index"): _plus(first, lane) for lane in range(table.lanes)}
+    side_by_side: list[Statement] = [
+        first.let(group * table.lanes),
+        *(node.var(_at(table, "root", lane)) for node, lane in lanes.items()),
+        levels.var(_at(table, "depth", group)),
+        Block("while", levels > 0, [*map(step, lanes), levels.set(levels - 1)]),
+        *(Assign(ends[lane], node) for node, lane in lanes.items()),
+    ]
+    adding = _add_leaf(table, _at(table, "leaf", ends[_at(table, "lane", _TREE)]), sums)
+    return [
+        *body,
+        s.Declare(ends),
+        each(group, table.groups, *side_by_side),
+        each(_TREE, table.trees, *adding),
+    ]
+
+
+def _add_leaf(table: Table, number: s.Expression, sums: Variable) -> list[Statement]:
+    leaf, score = Variable("leaf", "index"), Variable("score", "class")
+    if table.leaves == "class":
+        return [leaf.let(number), s.Vote(leaf)]
+    if not sums.length:
+        return [leaf.let(number), Add(sums, _at(table, "amount", leaf))]
+    match table.leaves:
+        case "number":
+            owner = score.let(_at(table, "score", _TREE) if "score" in table.columns else 0)
+            return [leaf.let(number), owner, Add(sums[score], _at(table, "amount", leaf))]
+        case "dense":
+            count = int(sums.length.value)
+            amount = _at(table, "amount", leaf * count + _INDEX)
+            return [leaf.let(number), each(_INDEX, count, Add(sums[_INDEX], amount))]
+        case "sparse":
+            term, end = Variable("term", "index"), Variable("end", "offset")
+            adding = score.let(_at(table, "score", term)), Add(sums[score], _at(table, "amount", term))
+            terms = each(term, end, *adding, first=_at(table, "first_term", leaf))
+            return [leaf.let(number), end.let(_at(table, "first_term", leaf + 1)), terms]
