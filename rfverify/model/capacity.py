@@ -4,17 +4,18 @@ from functools import lru_cache
 
 import numpy as np
 
-from rfverify.common.arrays import Floats
+from rfverify.common.arrays import Flags, Floats
 from rfverify.common.errors import CannotHold
 from rfverify.model.forest import Forest
-from rfverify.model.numbers import MAX_FIXED_BITS, FixedFormat, FloatFormat, IntegerFormat, NumberFormat
-from rfverify.model.whole_numbers import why_not_whole
+from rfverify.model.numbers import MAX_FIXED_BITS, FixedFormat, NumberFormat
+from rfverify.model.types import Types, types_of
+from rfverify.model.whole_numbers import stray_threshold, why_not_whole
 
 
 def require_room(forest: Forest, numbers: NumberFormat) -> None:
     """Raise `CannotHold`, naming the first value that does not fit and a format in which all do."""
     meaning = forest.meaning
-    if meaning.link and not meaning.gives_class and not isinstance(numbers, FloatFormat):
+    if meaning.link and not meaning.gives_class and not numbers.is_float:
         raise CannotHold(
             f"{numbers.name} has no {meaning.link}, which this regressor needs for y; use float64 or float32"
         )
@@ -24,47 +25,41 @@ def require_room(forest: Forest, numbers: NumberFormat) -> None:
 
 @lru_cache(maxsize=4)  # The reference asks again for each batch of samples.
 def _problem(forest: Forest, numbers: NumberFormat) -> str | None:
-    if not isinstance(numbers, IntegerFormat):
-        problem = _overflow(forest, numbers)
+    types = types_of(forest, numbers)
+    if types.leaf_bits is None:
+        problem = _overflow(forest, types)
         return problem and f"{numbers.name} cannot hold {problem}; {_advice(forest, numbers)}"
     # The base score takes at most a quarter of the range, and results must be exact in binary64 too.
-    room = min(3 << numbers.result.bits - 3, 1 << 51)
-    if forest.meaning.leaf != "class" and forest.tree_count << numbers.leaf_bits >= room:
-        return f"the sum of {forest.tree_count:,} leaves of {numbers.leaf_bits} bits can overflow; lower --leaf-bits"
-    return why_not_whole(forest, numbers)
+    room = min(3 << types.sums.bits - 3, 1 << 51)
+    if forest.meaning.leaf != "class" and forest.tree_count << types.leaf_bits >= room:
+        return f"the sum of {forest.tree_count:,} leaves of {types.leaf_bits} bits can overflow; lower --leaf-bits"
+    return why_not_whole(forest, types)
 
 
-def _overflow(forest: Forest, numbers: NumberFormat) -> str | None:
-    def too_big(values: Floats) -> Floats:
-        """The values that do not fit, with zero for the others."""
-        if isinstance(numbers, FloatFormat):
-            with np.errstate(over="ignore"):
-                return np.where(np.isinf(values.astype(numbers.name)), values, 0.0)
-        half = numbers.quantum / 2
-        return np.where((values < numbers.lowest - half) | (values >= numbers.highest + half), values, 0.0)
-
-    strays = {}
-    if isinstance(numbers, FixedFormat):  # Thresholds are floored, so their range differs from the leaves'.
-        threshold = forest.threshold
-        outside = (threshold < numbers.lowest) | (threshold >= numbers.highest + numbers.quantum)
-        strays["threshold"] = np.where(
-            outside & np.isfinite(threshold) & (forest.left_child >= 0), threshold, 0.0
-        )
-    strays["leaf_value"] = too_big(forest.leaf_value)
-    if forest.leaf_vector is not None:
-        strays["leaf_vector"] = too_big(forest.leaf_vector)
-    for field, values in strays.items():
-        if len(places := np.argwhere(values)):
+def _overflow(forest: Forest, types: Types) -> str | None:
+    meaning, outputs = forest.meaning, types.outputs
+    if (node := stray_threshold(forest, types, at_top=True)) is not None:
+        return f"threshold {float(forest.threshold[node])!r} in row {node}"
+    for field, values in (("leaf_value", forest.leaf_value), ("leaf_vector", forest.leaf_vector)):
+        if values is not None and len(places := np.argwhere(_too_big(values, types.sums))):
             return f"{field} {float(values[tuple(places[0])])!r} in row {places[0, 0]}"
-    if (starts := too_big(np.array(forest.meaning.starts))).any():
-        return f"the base score {float(starts[starts != 0][0])!r}"
-    if isinstance(numbers, FloatFormat):
-        fits = abs(forest.meaning.cutoff) <= float(np.finfo(numbers.name).max)
-        return None if fits else f"the cut-off {forest.cutoff!r}"
-    if forest.class_count - 1 > numbers.highest:
+    if (unfit := _too_big(np.array(meaning.starts), types.sums)).any():
+        return f"the base score {meaning.starts[unfit.argmax()]!r}"
+    if outputs.is_float:
+        fits = abs(meaning.cutoff) <= float(np.finfo(outputs.name).max)
+        return None if fits else f"the cut-off {meaning.cutoff!r}"
+    if forest.class_count - 1 > outputs.highest:
         return f"class index {forest.class_count - 1}"
-    is_mean = forest.meaning.divisor and not forest.meaning.gives_class  # A mean lies among its leaves.
-    return None if is_mean else _sum_overflow(forest, numbers)
+    is_mean = meaning.divisor and not meaning.gives_class  # A mean lies among its leaves.
+    return None if is_mean else _sum_overflow(forest, outputs)
+
+
+def _too_big(values: Floats, numbers: NumberFormat) -> Flags:
+    if numbers.is_float:
+        with np.errstate(over="ignore"):
+            return np.asarray(np.isinf(values.astype(numbers.name)))
+    half = numbers.quantum / 2
+    return (values < numbers.lowest - half) | (values >= numbers.highest + half)
 
 
 def _sum_overflow(forest: Forest, numbers: FixedFormat) -> str | None:
@@ -108,10 +103,10 @@ def sum_bounds(forest: Forest, quantum: float) -> tuple[Floats, Floats]:
 
 
 def _advice(forest: Forest, numbers: NumberFormat) -> str:
-    if isinstance(numbers, FloatFormat):
+    if numbers.is_float:
         return "float64 holds this model"
     for integer_bits in range(numbers.integer_bits + 1, MAX_FIXED_BITS + 1):
         wider = FixedFormat(integer_bits, min(numbers.fraction_bits, MAX_FIXED_BITS - integer_bits))
-        if not _overflow(forest, wider):
+        if not _overflow(forest, types_of(forest, wider)):
             return f"--numbers {wider.name} holds this model"
     return f"no format of up to {MAX_FIXED_BITS} bits holds this model"

@@ -9,9 +9,10 @@ import numpy as np
 from rfverify.common.errors import MalformedForest
 from rfverify.common.options import MAX_CLASSES
 from rfverify.model.columns import is_column, number, numbers, shown
-from rfverify.model.meaning import PRESETS, Link, Preset
+from rfverify.model.meaning import PRESETS, Preset
+from rfverify.model.steps import LinkFunction
 
-_CHOICES = {"sum_type": ("float64", "float32"), "link": get_args(Link)}
+_CHOICES = {"sum_type": ("float64", "float32"), "link": get_args(LinkFunction)}
 
 
 def _refuse(rule: str, field: str, fields: Mapping[str, Any], problem: str) -> NoReturn:

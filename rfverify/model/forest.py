@@ -12,9 +12,10 @@ import numpy as np
 from rfverify.common.arrays import Flags, Floats, Indices
 from rfverify.common.options import Mode
 from rfverify.common.text import counted
-from rfverify.model.meaning import PRESETS, Link, Meaning
+from rfverify.model.meaning import PRESETS, Meaning
 from rfverify.model.numbers import FLOAT32, FLOAT64
 from rfverify.model.rules import Intervals, checked
+from rfverify.model.steps import Argmax, Cutoff, Divide, Link, LinkFunction, Step
 
 # A model's SHA-256 is of these fields in this order, and must never change.
 VERSION_1_FIELDS = (
@@ -76,7 +77,7 @@ class Forest:
     base_scores: tuple[float, ...] | None
     score_index: tuple[int, ...] | None
     sum_type: str | None
-    link: Link | None
+    link: LinkFunction | None
     link_divisor: float | None
     cutoff: float | None
     feature_categories: tuple[tuple[str | int | float, ...] | None, ...] | None
@@ -109,17 +110,19 @@ class Forest:
     def meaning(self) -> Meaning:
         preset = PRESETS[self.aggregation]
         starts = self.base_scores or (0.0,) * (self.class_count or self.output_count or 1)
-        trees_per_sum = self.tree_count // (len(starts) if self.score_index else 1)
+        steps: list[Step] = []
+        if preset.divided:
+            steps.append(Divide(self.tree_count // (len(starts) if self.score_index else 1)))
+        if self.class_count:
+            steps.append(Argmax() if self.cutoff is None else Cutoff(self.cutoff))
+        if self.link:
+            steps.append(Link(self.link, self.link_divisor or 1.0))
         return Meaning(
             leaf=preset.leaf if self.leaf_vector is None else "vector",
             starts=starts,
             tree_sums=self.score_index or (0,) * self.tree_count,
-            divisor=trees_per_sum if preset.divided else None,
-            decision="cutoff" if self.cutoff is not None else "argmax" if self.class_count else "value",
-            cutoff=self.cutoff or 0.0,
+            steps=tuple(steps),
             sum_type=FLOAT32 if self.sum_type else FLOAT64,
-            link=self.link,
-            link_divisor=self.link_divisor or 1.0,
         )
 
     @cached_property

@@ -1,15 +1,12 @@
-"""What a forest computes, as data. The modes are presets of this record, and no code that computes tests their names.
-
-The reference, the lowering, the Petri net and the proof each read it on their own, with a `match` that mypy requires
-to be exhaustive. So it points to the places that a new case must reach.
-"""
+"""What a forest computes, as data. The modes are presets of this record, and no code that computes asks for one."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from rfverify.common.options import Mode
 from rfverify.model.numbers import FLOAT64, FloatFormat, NumberFormat
-from rfverify.model.steps import Argmax, Cutoff, Divide, Step
+from rfverify.model.steps import Argmax, Cutoff, Divide, LinkFunction, Step
 from rfverify.model.steps import Link as LinkStep
 
 Leaf = Literal["number", "class", "vector"]
@@ -18,8 +15,7 @@ Leaf = Literal["number", "class", "vector"]
 Decision = Literal["value", "argmax", "cutoff"]
 """What `y` is: the sums themselves, the first class with the highest score, or whether the last is above a cut-off."""
 
-Link = Literal["exp", "sigmoid", "softmax"]
-"""What turns sums into a regressor's `y`, or into a classifier's probabilities."""
+Link = LinkFunction
 
 
 class Preset(NamedTuple):
@@ -87,28 +83,32 @@ class Meaning:
     """Where each sum starts. The trees then add their leaves, in order."""
     tree_sums: tuple[int, ...]
     """For each tree, the sum that a "number" leaf adds to."""
-    divisor: int | None
-    """What the sums are divided by, if anything. Fixed point divides only to give a value, not a class."""
-    decision: Decision
-    cutoff: float = 0.0
+    steps: tuple[Step, ...]
     sum_type: FloatFormat = FLOAT64
-    """The type of the sums and the link, where the ports' type is no narrower."""
-    link: Link | None = None
-    link_divisor: float = 1.0
-    """A sum is divided by this on its way into the link."""
+    """The type of the sums and the steps, where the format is no narrower."""
 
-    @property
-    def steps(self) -> tuple[Step, ...]:
-        decisions: dict[str, list[Step]] = {
-            "value": [],
-            "argmax": [Argmax()],
-            "cutoff": [Cutoff(self.cutoff)],
-        }
-        return (
-            *([Divide(self.divisor)] if self.divisor else []),
-            *decisions[self.decision],
-            *([LinkStep(self.link, self.link_divisor)] if self.link else []),
-        )
+    # The next five answer questions about the steps. They lose the order, so code that computes loops over `steps`.
+
+    @cached_property
+    def divisor(self) -> int | None:
+        return next((step.count for step in self.steps if isinstance(step, Divide)), None)
+
+    @cached_property
+    def decision(self) -> Decision:
+        kinds = set(map(type, self.steps))
+        return "cutoff" if Cutoff in kinds else "argmax" if Argmax in kinds else "value"
+
+    @cached_property
+    def cutoff(self) -> float:
+        return next((step.limit for step in self.steps if isinstance(step, Cutoff)), 0.0)
+
+    @cached_property
+    def link(self) -> LinkFunction | None:
+        return next((step.function for step in self.steps if isinstance(step, LinkStep)), None)
+
+    @cached_property
+    def link_divisor(self) -> float:
+        return next((step.divisor for step in self.steps if isinstance(step, LinkStep)), 1.0)
 
     @property
     def sum_count(self) -> int:
@@ -131,7 +131,7 @@ class Meaning:
     def outputs(self, numbers: NumberFormat = FLOAT64) -> Outputs:
         if not self.gives_class:
             return Outputs(y=self.sum_count)
-        if not (self.link and isinstance(numbers, FloatFormat)):
+        if not (self.link and numbers.is_float):
             return Outputs(scores=self.sum_count)
         both_classes = (self.link, self.sum_count) == ("sigmoid", 1)
         return Outputs(scores=self.sum_count, probabilities=2 if both_classes else self.sum_count)

@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar, Literal
 
 from rfverify.common.errors import InputError
 
@@ -21,6 +22,8 @@ class FloatFormat:
     """IEEE 754 binary64 or binary32."""
 
     bits: int
+    is_float: ClassVar[Literal[True]] = True  # mypy tells the kinds of format apart by this.
+    is_integer: ClassVar[bool] = False
 
     @property
     def name(self) -> str:
@@ -37,6 +40,8 @@ class FixedFormat:
 
     integer_bits: int
     fraction_bits: int
+    is_float: ClassVar[Literal[False]] = False
+    is_integer: ClassVar[bool] = False
 
     @property
     def name(self) -> str:
@@ -71,6 +76,7 @@ class IntegerFormat(FixedFormat):
     fraction_bits: int = 0
     signed: bool = True
     leaf_bits: int = _DEFAULT_LEAF_BITS
+    is_integer: ClassVar[bool] = True
 
     @property
     def type_name(self) -> str:
@@ -119,11 +125,9 @@ def with_leaf_bits(names: Sequence[str], leaf_bits: int | None) -> list[str]:
     if leaf_bits is None:
         return list(names)
     formats = list(map(number_format, names))
-    if not any(isinstance(numbers, IntegerFormat) for numbers in formats):
+    if not any(numbers.is_integer for numbers in formats):
         raise InputError("--leaf-bits needs an integer format, such as --numbers int16")
-    return [
-        f"{one.type_name}-leaf{leaf_bits}" if isinstance(one, IntegerFormat) else one.name for one in formats
-    ]
+    return [f"{type_name(one)}-leaf{leaf_bits}" if one.is_integer else one.name for one in formats]
 
 
 def number_format(name: str) -> NumberFormat:

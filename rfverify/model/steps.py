@@ -3,6 +3,9 @@
 A soft vote is `Divide(25), Argmax()`. A boosted classifier with one margin is `Cutoff(0.0), Link("sigmoid")`, and a
 Poisson regressor is `Link("exp")`. A classifier's scores are the sums as its deciding step finds them, and a link
 after that step gives its probabilities. A regressor's `y` is what the last step leaves.
+
+The reference, the lowering, the Petri net, its export and the proof each loop over the steps on their own, with a
+`match` that mypy requires to be exhaustive. So mypy lists the places that a new step must reach.
 """
 
 from dataclasses import dataclass

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rfverify.model.forest import Forest
-from rfverify.model.numbers import IntegerFormat
+from rfverify.model.numbers import type_name
+from rfverify.model.types import Types
 
 _Range = tuple[float, float, bool]
 """The values above the first number and up to the second, and whether NaN gets there too."""
@@ -18,21 +19,35 @@ class Branch(NamedTuple):
     condition: str
 
 
-def why_not_whole(forest: Forest, numbers: IntegerFormat) -> str | None:
-    """Why the format does not suit the forest, if some split has no whole number in range on one side."""
-    thresholds = np.where((forest.left_child >= 0) & np.isfinite(forest.threshold), forest.threshold, 0)
-    if (outside := (thresholds < numbers.lowest) | (thresholds >= numbers.highest)).any():
-        row = int(outside.argmax())
+def why_not_whole(forest: Forest, types: Types) -> str | None:
+    """Why integer inputs do not suit the forest, if some split has no whole number in range on one side."""
+    if (node := stray_threshold(forest, types, at_top=False)) is not None:
         return (
-            f"{numbers.type_name} has no value on one side of the threshold {float(thresholds[row])!r} in row {row}; "
+            f"{type_name(types.features[forest.feature_index[node]])} has no value on one side of the threshold "
+            f"{float(forest.threshold[node])!r} in row {node}; "
             "choose a format that holds the values on which the model was fitted"
         )
     if branch := next(lost_branches(forest, 1.0), None):
         return (
-            f"no {numbers.type_name} input takes the branch for {branch.condition}, so the model was fitted on "
+            f"no {type_name(types.inputs)} input takes the branch for {branch.condition}, so the model was fitted on "
             "fractions; scale the features to whole numbers and fit it again, or use float32 or qI.F"
         )
     return None
+
+
+def stray_threshold(forest: Forest, types: Types, *, at_top: bool) -> int | None:
+    """The first split whose threshold is outside its feature's fixed-point range.
+
+    Thresholds are floored. `at_top` allows one that becomes the highest value, and so sends every input left.
+    """
+    lowest, beyond = np.full((2, forest.feature_count), [[-np.inf], [np.inf]])
+    for features, own in types.runs():
+        if not own.is_float:
+            lowest[features], beyond[features] = own.lowest, own.highest + own.quantum * at_top
+    splits = forest.splits[np.isfinite(forest.threshold[forest.splits])]
+    thresholds, tested = forest.threshold[splits], forest.feature_index[splits]
+    outside = splits[(thresholds < lowest[tested]) | (thresholds >= beyond[tested])]
+    return int(outside[0]) if len(outside) else None
 
 
 def lost_branches(forest: Forest, step: float, *, trees: int | None = None) -> Iterator[Branch]:

@@ -10,7 +10,8 @@ import numpy as np
 from rfverify.common.arrays import Floats, Indices
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FixedFormat
-from rfverify.oracle.ports import nearest
+from rfverify.model.types import types_of
+from rfverify.oracle.ports import as_inputs
 from rfverify.oracle.readings import as_compared
 from rfverify.oracle.reference import Walker, evaluate, leaf_shift, path
 
@@ -32,7 +33,7 @@ def class_changes(
         return []
     exact = evaluate(forest, samples)
     changed = np.flatnonzero(exact.y != fixed_y)
-    originals, delivered = samples[changed], nearest(samples[changed], numbers)
+    originals, delivered = samples[changed], as_inputs(samples[changed], types_of(forest, numbers))
     compared = as_compared(forest, numbers)
     parting_tree = _first_tree_that_parts(forest, originals, compared, delivered)
     # The model's own rounding of its sums is no part of the question.
@@ -87,6 +88,7 @@ def _close_split(
     value = float(original[feature])
     ends = [end for pair in forest.set_splits.get(row, ()) for end in pair] or [float(forest.threshold[row])]
     threshold = min(ends, key=lambda end: abs(value - end))
-    if abs(value - threshold) > numbers.quantum:
+    own = types_of(forest, numbers).features[feature]
+    if own.is_float or abs(value - threshold) > own.quantum:
         return None
     return f"tree {tree} turns at row {row}: u[{feature}] = {value!r} is within a quantum of {threshold!r}"

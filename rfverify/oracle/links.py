@@ -6,7 +6,7 @@ from typing import Any, assert_never
 import numpy as np
 from numpy.typing import NDArray
 
-from rfverify.model.meaning import Link
+from rfverify.model.steps import LinkFunction
 
 Reals = NDArray[np.floating[Any]]
 
@@ -31,7 +31,7 @@ def exp(x: Reals) -> Reals:
     return np.where(x < lowest, real(0), scaled)
 
 
-def linked(link: Link, sums: Reals, divisor: float) -> Reals:
+def linked(link: LinkFunction, sums: Reals, divisor: float) -> Reals:
     """A row of sums for each sample, through the link, in their own type."""
     by = sums.dtype.type(divisor)
     with np.errstate(over="ignore", invalid="ignore"):

@@ -9,13 +9,15 @@ from decimal import Decimal
 import numpy as np
 
 from rfverify.common.arrays import Flags, Floats, Words
-from rfverify.model.numbers import FixedFormat, NumberFormat
+from rfverify.common.errors import InputError
+from rfverify.model.numbers import FLOAT64, NumberFormat
+from rfverify.model.types import Types
 
 
 def nearest(values: Floats, numbers: NumberFormat) -> Floats:
     """The nearest values of the format. Fixed point sends ties toward +infinity and has no range here."""
     with np.errstate(over="ignore", invalid="ignore"):
-        if not isinstance(numbers, FixedFormat):
+        if numbers.is_float:
             return values.astype(numbers.name, copy=False).astype(np.float64, copy=False)
         scaled = values / numbers.quantum
         whole = np.floor(scaled)
@@ -25,17 +27,25 @@ def nearest(values: Floats, numbers: NumberFormat) -> Floats:
 
 def carried(samples: Floats, numbers: NumberFormat) -> Flags:
     """Which samples the format can deliver. The others are left out, never wrapped or saturated."""
-    delivered = nearest(samples, numbers)
-    if isinstance(numbers, FixedFormat):
-        fits = (delivered >= numbers.lowest) & (delivered <= numbers.highest)
-    else:
-        fits = np.isfinite(delivered) | ~np.isfinite(samples)
-    return np.asarray(fits.all(axis=1))
+    rounded = nearest(samples, numbers)
+    if numbers.is_float:
+        return np.asarray((np.isfinite(rounded) | ~np.isfinite(samples)).all(axis=1))
+    return np.asarray(((rounded >= numbers.lowest) & (rounded <= numbers.highest)).all(axis=1))
+
+
+def as_inputs(samples: Floats, types: Types) -> Floats:
+    """Each feature rounded to its own type. Raises `InputError` for a sample that is not representable."""
+    parts = []
+    for features, numbers in types.runs():
+        if numbers != FLOAT64 and not (fits := carried(samples[:, features], numbers)).all():
+            raise InputError(f"{numbers.name} cannot carry sample {int(fits.argmin())}")
+        parts.append(nearest(samples[:, features], numbers))
+    return np.hstack(parts) if parts[1:] else parts[0]
 
 
 def to_bits(values: Floats, numbers: NumberFormat) -> Words:
     """The bit patterns of values that the format holds exactly."""
-    if not isinstance(numbers, FixedFormat):
+    if numbers.is_float:
         return values.astype(numbers.name).view(f"uint{numbers.bits}").astype(np.uint64, copy=False)
     if not ((values >= numbers.lowest) & (values <= numbers.highest)).all():
         raise OverflowError(f"a value outside {numbers.name} has no bit pattern")
@@ -49,7 +59,7 @@ def input_bits(samples: Floats, numbers: NumberFormat) -> Words:
     neither a cast nor a saved failure keeps a NaN's kind.
     """
     words = to_bits(nearest(samples, numbers), numbers.result)
-    if not isinstance(numbers, FixedFormat):
+    if numbers.is_float:
         repeats = np.flatnonzero((words[1:] == words[:-1]).all(axis=1)) + 1
         signalling = to_bits(np.array([np.inf]), numbers) + np.uint64(1)
         words[repeats] = np.where(np.isnan(samples[repeats]), signalling, words[repeats])
@@ -57,7 +67,7 @@ def input_bits(samples: Floats, numbers: NumberFormat) -> Words:
 
 
 def from_bits(words: Words, numbers: NumberFormat) -> Floats:
-    if not isinstance(numbers, FixedFormat):
+    if numbers.is_float:
         with np.errstate(invalid="ignore"):
             return words.astype(f"uint{numbers.bits}").view(numbers.name).astype(np.float64)
     spare = 64 - numbers.bits if numbers.lowest else 0
@@ -66,4 +76,4 @@ def from_bits(words: Words, numbers: NumberFormat) -> Floats:
 
 def digits(value: float, numbers: NumberFormat) -> str:
     """Text that reads back as the same value; for fixed point, the exact decimal."""
-    return format(Decimal(value), "f") if isinstance(numbers, FixedFormat) else repr(float(value))
+    return repr(float(value)) if numbers.is_float else format(Decimal(value), "f")

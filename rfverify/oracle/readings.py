@@ -14,6 +14,7 @@ import numpy as np
 from rfverify.common.arrays import Floats
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT64, NumberFormat
+from rfverify.model.types import types_of
 from rfverify.oracle.ports import nearest
 
 
@@ -39,10 +40,12 @@ def as_compared(forest: Forest, numbers: NumberFormat) -> Forest:
 
 @lru_cache(maxsize=4)  # The search for witnesses asks again for each batch of samples.
 def _moved(forest: Forest, numbers: NumberFormat) -> Forest:
+    features = types_of(forest, numbers).features
+
     def moved(feature: int, ends: Floats, inward: float) -> Floats:
         """The ends of intervals, which lie towards `inward`, moved past the nearest value if that belongs elsewhere."""
-        value = nearest(ends, numbers)
-        meant = stands_for(forest, feature, value, numbers)
+        value = nearest(ends, features[feature])
+        meant = stands_for(forest, feature, value, features[feature])
         is_inside = meant >= ends if inward > 0 else meant <= ends
         with np.errstate(over="ignore"):
             return np.where(meant == value, ends, np.where(is_inside, value, np.nextafter(value, inward)))

@@ -12,9 +12,11 @@ from rfverify.common.arrays import Flags, Floats, Indices
 from rfverify.common.errors import InputError
 from rfverify.model.capacity import require_room
 from rfverify.model.forest import Forest
-from rfverify.model.numbers import FLOAT64, FixedFormat, IntegerFormat, NumberFormat
+from rfverify.model.numbers import FLOAT64, IntegerFormat, NumberFormat
+from rfverify.model.steps import Argmax, Cutoff, Divide, Link
+from rfverify.model.types import Types, types_of
 from rfverify.oracle.links import linked
-from rfverify.oracle.ports import carried, nearest
+from rfverify.oracle.ports import as_inputs, nearest
 from rfverify.oracle.readings import as_compared
 
 # Walks that advance together: enough to hide numpy's cost per call, few enough to stay in cache.
@@ -43,13 +45,12 @@ def evaluate(forest: Forest, samples: Floats, numbers: NumberFormat = FLOAT64) -
         raise InputError(f"samples of shape {samples.shape} do not have {forest.feature_count} features each")
     if numbers != FLOAT64:
         require_room(forest, numbers)
-        if not (fits := carried(samples, numbers)).all():
-            raise InputError(f"{numbers.name} cannot carry sample {int(fits.argmin())}")
+    inputs = as_inputs(samples, types_of(forest, numbers))
     walker = Walker(as_compared(forest, numbers))
     # Every tree reads all of a part's samples, so a part must stay in cache too.
     parts = [
-        combine(forest, walker.leaves_by_tree(nearest(part, numbers)), len(part), numbers)
-        for part in np.array_split(samples, 1 + len(samples) // _BLOCK)
+        combine(forest, walker.leaves_by_tree(part), len(part), numbers)
+        for part in np.array_split(inputs, 1 + len(samples) // _BLOCK)
     ]
     if len(parts) == 1:
         return parts[0]
@@ -58,53 +59,67 @@ def evaluate(forest: Forest, samples: Floats, numbers: NumberFormat = FLOAT64) -
 
 def combine(forest: Forest, leaves_by_tree: Iterator[Indices], count: int, numbers: NumberFormat) -> Answers:
     """The answers for `count` samples, given the leaf that each ends in, tree after tree."""
-    meaning, nothing = forest.meaning, np.zeros((count, 0))
-    after_link: Any = nothing
+    types, shift = types_of(forest, numbers), leaf_shift(forest, numbers)
     with np.errstate(over="ignore"):  # A sum may overflow to infinity; the targets must do the same.
-        totals = _sums(forest, leaves_by_tree, count, numbers)
-    if isinstance(numbers, FixedFormat):
-        is_integer = isinstance(numbers, IntegerFormat)
-        if meaning.divisor and not (meaning.gives_class or is_integer):
-            totals = (2 * totals + meaning.divisor) // (2 * meaning.divisor)
-        scores = totals.astype(np.float64) * numbers.quantum
-        # The scores are not divided here, so the cut-off is multiplied instead.
-        quanta = (
-            Fraction(meaning.cutoff) * (meaning.divisor or 1) * Fraction(2) ** leaf_shift(forest, numbers)
-        )
-        above = totals[:, -1] > min(max(math.floor(quanta), -(2**62)), 2**62)
-    else:
-        if meaning.divisor:
-            totals /= totals.dtype.type(meaning.divisor)
-        scores = totals.astype(np.float64, copy=False)
-        above = scores[:, -1] > meaning.cutoff
-        if meaning.link:
-            after_link = linked(meaning.link, totals, meaning.link_divisor)
-            if meaning.outputs().probabilities > meaning.sum_count:
-                after_link = np.hstack([1 - after_link, after_link])
-    match meaning.decision:
-        case "value":
-            y = after_link.astype(np.float64) if meaning.link else scores
-            return Answers(y if meaning.sum_count > 1 else y[:, 0], nothing, nothing)
-        case "argmax":
-            return Answers(scores.argmax(axis=1).astype(np.float64), scores, after_link.astype(np.float64))
-        case "cutoff":
-            return Answers(above.astype(np.float64), scores, after_link.astype(np.float64))
-        case _:
-            assert_never(meaning.decision)
+        sums = _sums(forest, leaves_by_tree, count, types, shift)
+
+    def as_output(values: Any) -> Floats:
+        wide: Floats = values.astype(np.float64, copy=False)
+        return wide if types.outputs.is_float else wide * types.outputs.quantum
+
+    classes = None
+    scores = probabilities = np.zeros((count, 0))
+    undivided = 1  # Exact sums are this many times what the model has.
+    for step in forest.meaning.steps:
+        match step:
+            case Divide(by) if types.sums.is_float:
+                sums = sums / sums.dtype.type(by)
+            case Divide(by) if _rounds_means(forest, types):
+                sums = (2 * sums + by) // (2 * by)
+            case Divide(by):
+                undivided *= by
+            case Argmax():
+                scores = as_output(sums)
+                classes = scores.argmax(axis=1)
+            case Cutoff(limit) if types.sums.is_float:
+                scores = as_output(sums)
+                classes = scores[:, -1] > limit
+            case Cutoff(limit):
+                scores = as_output(sums)
+                quanta = math.floor(Fraction(limit) * undivided * Fraction(2) ** shift)
+                classes = sums[:, -1] > min(max(quanta, -(2**62)), 2**62)
+            case Link(function, divisor) if types.sums.is_float:
+                sums = linked(function, sums, divisor)
+                both_classes = (function, sums.shape[1]) == ("sigmoid", 1)
+                probabilities = as_output(np.hstack([1 - sums, sums]) if both_classes else sums)
+            case Link():  # Fixed point gives no probabilities, and has no room for a regressor with a link.
+                assert classes is not None
+            case _:
+                assert_never(step)
+    if classes is not None:
+        return Answers(classes.astype(np.float64), scores, probabilities)
+    y, nothing = as_output(sums), np.zeros((count, 0))
+    return Answers(y if y.shape[1] > 1 else y[:, 0], nothing, nothing)
 
 
-def leaf_shift(forest: Forest, numbers: FixedFormat) -> int:
-    """Leaves and base scores are multiplied by 2 to this power, and rounded to whole numbers."""
-    if not isinstance(numbers, IntegerFormat):
-        return numbers.fraction_bits
+def _rounds_means(forest: Forest, types: Types) -> bool:
+    """Fixed point divides only a regressor's sums, and only if they are not scaled."""
+    return not forest.meaning.gives_class and types.leaf_bits is None
+
+
+def leaf_shift(forest: Forest, numbers: NumberFormat) -> int:
+    """In fixed point, leaves and base scores are multiplied by 2 to this power, and rounded to whole numbers."""
+    types = types_of(forest, numbers)
+    if types.leaf_bits is None:
+        return 0 if types.sums.is_float else types.sums.fraction_bits
     if forest.meaning.leaf == "class":
         return 0
     cells, starts = forest.leaf_cells, np.array(forest.meaning.starts)
     shifts = []
     # A leaf needs a sign bit only if one is negative. A base score leaves room in the sum for the trees.
     for values, bits in (
-        (cells, numbers.leaf_bits - bool(cells.min() < 0)),
-        (starts, min(numbers.result.bits - 3, 50)),
+        (cells, types.leaf_bits - bool(cells.min() < 0)),
+        (starts, min(types.sums.bits - 3, 50)),
     ):
         if (ends := np.array([values.min(), values.max()])).any():
             shift = bits + 1 - int(np.frexp(np.abs(ends).max())[1])
@@ -116,21 +131,22 @@ def leaf_shift(forest: Forest, numbers: FixedFormat) -> int:
 
 def as_model_values(outputs: Floats, forest: Forest, numbers: NumberFormat) -> Floats:
     """A regressor's `y` or a classifier's scores, less any scale and division that the format leaves out."""
-    meaning, is_integer = forest.meaning, isinstance(numbers, IntegerFormat)
-    if not isinstance(numbers, FixedFormat):
+    types = types_of(forest, numbers)
+    if types.outputs.is_float:
         return outputs
-    divisor = meaning.divisor if meaning.gives_class or is_integer else None
-    return np.ldexp(outputs / (divisor or 1), numbers.fraction_bits - leaf_shift(forest, numbers))
+    undivided = 1 if _rounds_means(forest, types) else forest.meaning.divisor or 1
+    return np.ldexp(outputs / undivided, types.outputs.fraction_bits - leaf_shift(forest, numbers))
 
 
-def _sums(forest: Forest, leaves_by_tree: Iterator[Indices], count: int, numbers: NumberFormat) -> Any:
-    """A row of sums for each sample: floats of the format, or in fixed point a number of quanta."""
+def _sums(forest: Forest, leaves_by_tree: Iterator[Indices], count: int, types: Types, shift: int) -> Any:
+    """The sums of each sample: floats of their type, or in fixed point a number of quanta."""
 
     def in_format(values: Floats) -> Any:
-        if not isinstance(numbers, FixedFormat):
-            return values.astype(f"float{min(numbers.bits, forest.meaning.sum_type.bits)}", copy=False)
-        quanta = nearest(np.ldexp(values, leaf_shift(forest, numbers)), _WHOLE).astype(np.int64)
-        return quanta.astype(object) if numbers.bits + forest.tree_count.bit_length() > 62 else quanta
+        if types.sums.is_float:
+            return values.astype(types.sums.name, copy=False)
+        quanta = nearest(np.ldexp(values, shift), _WHOLE).astype(np.int64)
+        bits = (types.leaf_bits or types.sums.bits) + forest.tree_count.bit_length()
+        return quanta.astype(object) if bits > 62 else quanta
 
     meaning = forest.meaning
     totals = np.tile(in_format(np.array(meaning.starts)), (count, 1))
@@ -153,7 +169,7 @@ def _sums(forest: Forest, leaves_by_tree: Iterator[Indices], count: int, numbers
     return totals
 
 
-class _Sets:
+class _Intervals:
     """The intervals of all splits on sets, in one sorted list that a binary search can serve."""
 
     def __init__(self, forest: Forest) -> None:
@@ -183,7 +199,7 @@ class Walker:
         self.next_row: Indices = np.where(
             self.is_split[:, None], children, np.arange(forest.row_count)[:, None]
         ).ravel()
-        self._sets = _Sets(forest) if forest.set_splits else None
+        self._sets = _Intervals(forest) if forest.set_splits else None
 
     def goes_left(self, rows: Indices, values: Floats, *, may_be_nan: bool = True) -> Flags:
         left = values <= self.forest.threshold.take(rows)

@@ -17,7 +17,7 @@ from tests.support import grown
 
 def one_tree(guards, features):
     transitions = tuple(Transition(0, row, guard, (0.0,)) for row, guard in enumerate(guards))
-    return Net(Meaning("number", (0.0,), (0,), 1, "value"), 1, features, transitions)
+    return Net(Meaning("number", (0.0,), (0,), ()), 1, features, transitions)
 
 
 def assert_shown(net, violation):

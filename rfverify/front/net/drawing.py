@@ -9,6 +9,7 @@ from rfverify.common.arrays import Floats
 from rfverify.front.net.xml import add, document
 from rfverify.harness.commands.net import trace
 from rfverify.model.forest import Forest
+from rfverify.model.steps import Argmax, Cutoff, Divide, Link, Step
 from rfverify.oracle.petri.game import Game
 from rfverify.oracle.petri.guards import can_hold
 from rfverify.oracle.petri.net import Net, Transition
@@ -26,7 +27,6 @@ ellipse, .transition { fill: white } marker path, circle { fill: #4a5568; stroke
 _LINE, _LETTER, _GAP, _RADIUS, _WRAP = 16, 7.3, 10, 42, 48
 # Left to right: the input's line, a tree's frame, its ready place, that place's line, its transitions.
 _INPUT, _FRAME, _READY, _READY_LINE, _READ_LINE, _BOX = 62, 120, 176, 236, 256, 290
-_DECISIONS = {"value": "", "argmax": "; first highest wins", "cutoff": "; compare with the cut-off"}
 
 
 def drawing(forest: Forest, net: Net, sample: Floats | None) -> str:
@@ -44,14 +44,24 @@ def drawing(forest: Forest, net: Net, sample: Floats | None) -> str:
     sheet.line("read", _INPUT, 100 + _RADIUS / 2, "V", sheet.last_read)
     meaning = net.meaning
     adding = f"count {net.tree_count} votes" if meaning.leaf == "class" else "add in tree order"
-    dividing = f", divide by {meaning.divisor}" if meaning.divisor else ""
-    linking = f"; {meaning.link}" if meaning.link else ""
-    rule = wrap(adding + dividing + linking + _DECISIONS[meaning.decision], 22)
+    rule = wrap(adding + "".join(map(_step_text, meaning.steps)), 22)
     answer = wrap(output_text(forest, played.output), 30) if played else []
     right, bottom = sheet.combining(exits[-1], rule, answer)
     width, height = round(max(right, 40 + _width(heading))), round(max(y, bottom))
     sheet.svg.attrib |= {"width": str(width), "height": str(height), "viewBox": f"0 0 {width} {height}"}
     return document(sheet.svg, forest)
+
+
+def _step_text(step: Step) -> str:
+    match step:
+        case Divide(count):
+            return f", divide by {count}"
+        case Argmax():
+            return "; first highest wins"
+        case Cutoff():
+            return "; compare with the cut-off"
+        case Link(function):
+            return f"; {function}"
 
 
 def _width(lines: Iterable[str]) -> float:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from fractions import Fraction
 
 from rfverify.model.meaning import Meaning
+from rfverify.model.steps import Argmax, Cutoff, Divide, Link
 from rfverify.oracle.petri.combining import EXP_FORMS
 from rfverify.oracle.petri.guards import Guard, Span
 from rfverify.oracle.petri.net import Net, Transition
@@ -55,7 +56,7 @@ def functions(net: Net, sample: Iterable[float]) -> list[str]:
     values = _list("Missing" if math.isnan(value) else f"Number {real(value)}" for value in sample)
     meaning = net.meaning
     rounding = _SINGLE if meaning.sum_type.bits == 32 else _DOUBLE
-    return [*_TESTS, *rounding, _SUM, *_link(meaning), *_combining(meaning), f"val sample = {values};"]
+    return [*_TESTS, *rounding, _SUM, *_combining(meaning), f"val sample = {values};"]
 
 
 def _combining(meaning: Meaning) -> list[str]:
@@ -73,25 +74,28 @@ def _combining(meaning: Meaning) -> list[str]:
             lists = _list(_list(map(str, some)) for some in trees)
             terms = f"List.map (fn t => List.nth (ps, t)) (List.nth ({lists}, c))"
     score = f"sum (List.nth ({_list(map(real, meaning.starts))}, c), {terms})"
-    if meaning.divisor:
-        score = f"{score} / {real(float(meaning.divisor))}"
-    if meaning.link and not meaning.gives_class:
-        score = f"{meaning.link}Link (rounded ({score} / rounded {real(meaning.link_divisor)}))"
-    match meaning.decision:
-        case "value":
-            answer = "scores" if meaning.sum_count > 1 else "List.nth (scores, 0)"
-        case "argmax":
-            answer = "(winner scores, scores)"
-        case "cutoff":
-            answer = f"(if List.nth (scores, {meaning.sum_count - 1}) > {real(meaning.cutoff)} then 1 else 0, scores)"
+    answer, links = "scores" if meaning.sum_count > 1 else "List.nth (scores, 0)", []
+    for step in meaning.steps:
+        match step:
+            case Divide(count):
+                score = f"{score} / {real(float(count))}"
+            case Link(function, divisor):
+                score = f"{function}Link (rounded ({score} / rounded {real(divisor)}))"
+                links = _links(meaning.sum_type.bits)
+            case Argmax():
+                answer = "(winner scores, scores)"
+                break
+            case Cutoff(limit):
+                answer = (
+                    f"(if List.nth (scores, {meaning.sum_count - 1}) > {real(limit)} then 1 else 0, scores)"
+                )
+                break
     scores = f"List.tabulate ({meaning.sum_count}, fn c => {score})"
-    return [_WINNER, f"fun combine ps =\n  let val scores = {scores}\n  in {answer} end;"]
+    return [*links, _WINNER, f"fun combine ps =\n  let val scores = {scores}\n  in {answer} end;"]
 
 
-def _link(meaning: Meaning) -> list[str]:
-    if not meaning.link or meaning.gives_class:
-        return []
-    ln2, high, inverse, terms, lowest, highest = EXP_FORMS[meaning.sum_type.bits]
+def _links(bits: int) -> list[str]:
+    ln2, high, inverse, terms, lowest, highest = EXP_FORMS[bits]
     fraction = real(float(terms[0]))
     for term in (*(real(float(term)) for term in terms[1:]), "rounded (2.0 - r)"):
         fraction = f"rounded ({term} + rounded (s / {fraction}))"

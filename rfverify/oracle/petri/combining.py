@@ -9,6 +9,7 @@ import numpy as np
 
 from rfverify.common.arrays import Floats
 from rfverify.model.meaning import Meaning
+from rfverify.model.steps import Argmax, Cutoff, Divide, Link, LinkFunction
 
 # By width: ln 2, its high part, 1 over the rest, the fraction's terms from the inside, and the argument's range.
 EXP_FORMS = {
@@ -32,37 +33,45 @@ def combined(meaning: Meaning, tokens: Iterable[Floats], count: int) -> Floats:
                     total += colours.astype(real)
                 case _:
                     assert_never(meaning.leaf)
-        total /= meaning.divisor or 1
-        linked = _linked(meaning, total)
-    scores = total.astype(np.float64)
-    match meaning.decision:
-        case "value":
-            return linked.astype(np.float64) if meaning.link else scores
-        case "argmax":
-            leaders = np.where(scores == scores.max(axis=1, keepdims=True), indices, len(indices))
-            return np.hstack([leaders.min(axis=1, keepdims=True), scores, linked])
-        case "cutoff":
-            first_class = [1 - linked] if meaning.link == "sigmoid" else []
-            return np.hstack([scores[:, -1:] > meaning.cutoff, scores, *first_class, linked])
-        case _:
-            assert_never(meaning.decision)
+        return _after_steps(meaning, total)
 
 
-def _linked(meaning: Meaning, total: Any) -> Any:
-    match meaning.link:
-        case None:
-            return total[:, :0]
+def _after_steps(meaning: Meaning, total: Any) -> Floats:
+    decided: list[Any] = []  # The class and the scores, and then any probabilities.
+    for step in meaning.steps:
+        match step:
+            case Divide(count):
+                total = total / count
+            case Argmax():
+                classes = np.arange(meaning.sum_count)
+                leaders = np.where(total == total.max(axis=1, keepdims=True), classes, len(classes))
+                decided = [leaders.min(axis=1, keepdims=True), total]
+            case Cutoff(limit):
+                decided = [total[:, -1:].astype(np.float64) > limit, total]
+            case Link(function, divisor):
+                total = _linked(function, total, divisor)
+                if decided:
+                    decided += (
+                        [1 - total, total] if function == "sigmoid" and meaning.sum_count == 1 else [total]
+                    )
+            case _:
+                assert_never(step)
+    return np.hstack(decided or [total], dtype=np.float64)
+
+
+def _linked(function: LinkFunction, total: Any, divisor: float) -> Any:
+    match function:
         case "exp":
-            return _exp(total / meaning.link_divisor)
+            return _exp(total / divisor)
         case "sigmoid":
-            z = total / meaning.link_divisor
+            z = total / divisor
             return np.where(z < 0, _exp(z) / (1 + _exp(z)), 1 / (1 + _exp(-z)))
         case "softmax":
             top = total.max(axis=1, keepdims=True)
-            shares = np.where(total == top, 1, _exp(np.fmin(total - top, 0) / meaning.link_divisor))
+            shares = np.where(total == top, 1, _exp(np.fmin(total - top, 0) / divisor))
             return shares / reduce(np.add, shares.T)[:, None]
         case _:
-            assert_never(meaning.link)
+            assert_never(function)
 
 
 def _exp(x: Any) -> Any:
