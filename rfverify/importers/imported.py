@@ -1,8 +1,10 @@
 """What an importer makes of a library's fitted model."""
 
+import io
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +14,8 @@ from rfverify.common.arrays import Flags, Floats
 from rfverify.common.errors import InputError
 from rfverify.common.reading import one_line
 from rfverify.model.forest import Forest
+
+_QUIET = threading.RLock()  # Two threads would restore each other's streams.
 
 
 @dataclass(frozen=True)
@@ -97,12 +101,15 @@ def as_table(*columns: Any) -> Floats:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Let a library predict without warnings, and with its trees in order."""
+    """Let a library predict without warnings or log lines, and with its trees in order."""
     import joblib
 
     with (
+        _QUIET,
         warnings.catch_warnings(action="ignore"),
         np.errstate(all="ignore"),
+        redirect_stdout(io.StringIO()),  # LightGBM logs there, amid our CSV or JSON.
+        redirect_stderr(io.StringIO()),
         # Threads add the trees in the order in which they finish, which changes the last bits.
         joblib.parallel_config(backend="sequential"),
     ):

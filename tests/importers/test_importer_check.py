@@ -5,7 +5,7 @@ import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy.sparse import csr_matrix
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import IsolationForest
+from sklearn.ensemble import IsolationForest, RandomForestRegressor
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -187,3 +187,17 @@ def test_sparse_samples_are_not_read_as_zeros_for_xgboost():
         rfverify.predict(XGBRegressor(**SMALL).fit(rows, TARGET), rows)
     model = LGBMRegressor(**SMALL, verbose=-1).fit(rows, TARGET)
     assert rfverify.predict(model, rows).y.tolist() == model.predict(rows).tolist()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        LGBMRegressor(n_estimators=2, feature_fraction=0.9, verbose=0, n_jobs=1),
+        RandomForestRegressor(2, max_depth=2, verbose=2),
+    ],
+)
+def test_a_librarys_log_stays_out_of_the_output(model, capsys):
+    model.fit(rows := np.nan_to_num(X), TARGET).predict(rows)
+    assert any(capsys.readouterr())
+    rfverify.predict(model, rows)
+    assert not any(capsys.readouterr())

@@ -1,6 +1,5 @@
 """Put scikit-learn's decision trees into one table. Its forests, bagging and gradient boosting all hold these."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from rfverify.common.arrays import Flags
 from rfverify.common.errors import InputError, MalformedForest
 from rfverify.common.options import MAX_ROWS
 from rfverify.importers.folding import fold_float32_cast
+from rfverify.importers.imported import quietly
 from rfverify.importers.libraries.sklearn_parts import is_plain, name_of, require_fitted
 from rfverify.importers.split_sets import Categories, SetSplit, bits_set, with_categories, with_sets
 from rfverify.model.forest import Forest
@@ -94,7 +94,7 @@ def _takes_nan(estimator: Any) -> bool:
     """It depends on the release, the splitter, the criterion and the constraints, so ask."""
     kind = object if categories_of(estimator) else np.float64
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with quietly():
             estimator.predict(np.full((1, estimator.n_features_in_), np.nan, dtype=kind))
     except ValueError:
         return False
