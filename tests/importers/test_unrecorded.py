@@ -113,12 +113,16 @@ def test_categories_outside_ascii():
 def test_categories_that_an_old_file_does_not_keep():
     model = XGBRegressor(**SMALL, enable_categorical=True).fit(FRAME, TARGET)
     old = saved(model, [3, 0, 5], lambda learner: learner["gradient_booster"]["model"].pop("cats"))
-    for given in (None, FRAME[["floor"]]):
-        with pytest.raises(InputError, match="did not keep a data frame's categories, as of 'town'"):
-            rfverify.load(old, categories=given)
+    reloaded = XGBRegressor(enable_categorical=True)
+    reloaded.load_model(old)  # Like an old pickle, it now states the installed release.
     codes = FRAME.assign(**{name: FRAME[name].cat.codes.replace(-1, np.nan) for name in ("town", "floor")})
     expected = model.predict(FRAME).tolist()
-    assert code_answers(old, FRAME, categories=FRAME) == code_answers(old, codes, categories="") == expected
+    for source in (old, reloaded):
+        for given in (None, FRAME[["floor"]], {"misspelt": ["a"]}):
+            with pytest.raises(InputError, match="lacks the categories of 'town'"):
+                rfverify.load(source, categories=given)
+        assert code_answers(source, FRAME, categories=FRAME) == expected
+        assert code_answers(source, codes, categories="") == expected
 
 
 def test_quantiles_that_xgboost_sorts_and_releases_that_are_not_known():

@@ -346,9 +346,10 @@ class Document:
                 )
         columns = {at: Categories(labels) for at, labels in lists.items() if labels}
         if unnamed := [str(feature) for feature in self.categorical if feature not in columns]:
-            if names and self.release < (3, 1) and (self.stated.categories is None or given):
+            # The release does not tell: an older model that is unpickled or saved again states the new one.
+            if names and self.stated.categories != {}:
                 raise InputError(
-                    f"before 3.1 XGBoost did not keep a data frame's categories, as of {names[int(unnamed[0])]!r}; "
+                    f"it lacks the categories of {names[int(unnamed[0])]!r}, as XGBoost kept none before 3.1; "
                     f"{_GIVE_CATEGORIES}, or add --categories '' if it was fitted on codes"
                 )
             self.notes.append(
