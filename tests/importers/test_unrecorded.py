@@ -9,9 +9,10 @@ import pytest
 import xgboost
 from lightgbm import LGBMRegressor
 from sklearn import datasets
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import Binarizer, MinMaxScaler, OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 from xgboost import XGBClassifier, XGBRegressor
 
@@ -218,3 +219,18 @@ def test_lightgbm_splits_negatives_from_zero_otherwise_in_a_sparse_matrix(zero_a
     model = make_pipeline(steps, last).fit(X[:, 1:3], X[:, 2] < 0)
     rows = np.array([[1, -float(np.float32(1e-35))], [1, -1e-36], [1, 0], [1, -2e-35]])
     assert code_answers(model, rows) == model.predict(rows).tolist()
+
+
+def test_steps_that_compare_with_a_number_that_float32_rounds():
+    rows = np.float32([[-999.9], [0.0], [0.1], [0.2]] * 5)
+    imputer = SimpleImputer(missing_values=-999.9, strategy="constant", fill_value=9)
+    imputed, binarized = (
+        make_pipeline(step, DecisionTreeRegressor()).fit(rows, [3, 0, 1, 2] * 5)
+        for step in (imputer, Binarizer(threshold=0.1))
+    )
+    with pytest.raises(InputError, match="--input-type float32 or --input-type float64"):
+        rfverify.load(imputed)
+    with pytest.raises(InputError, match="add --input-type float32"):
+        rfverify.predict(binarized, rows)
+    for model in (imputed, binarized):
+        assert code_answers(model, rows, input_type="float32") == model.predict(rows).tolist()

@@ -79,7 +79,7 @@ def _causes(model: Model, samples: Samples) -> list[str]:
                 f"{front.feature_name(at)} holds {marks[at]!s}, and the pipeline's missing value there is {fitted}; "
                 f"use {fitted}"
             )
-        if front.trace.scalers and (on_types := _on_types(model, samples)):
+        if on_types := _on_types(model, samples):
             causes.append(on_types)
         if front.trace.scalers and samples.sparse:
             causes.append("a scaler rounds a sparse matrix in its own way; use toarray()")

@@ -22,7 +22,7 @@ from rfverify.model.forest import Forest
 _MOST_DIGITS, _FLOAT32_DIGITS = 5, 7.5
 _SPLITS_READ, _CELLS_AT_ONCE = 1000, 4_000_000
 _ASK = (
-    "its scalers may have been fed float32, and it answers some readings otherwise in float64; give every column "
+    "its steps may have been fed float32, and it answers some readings otherwise in float64; give every column "
     "of numbers one type wherever you call it, and name that with --input-type float32 or --input-type float64"
 )
 
@@ -45,6 +45,8 @@ class _End(NamedTuple):
 
 def was_fed_float32(forest: Forest, folded: Forest, front: Front, steps: Sequence[Any]) -> bool:
     """`folded` is `forest` behind `front`, which is for float64. Raises where the user has to say."""
+    if front.trace.has_float32_mark:
+        raise InputError(_ASK)
     is_scaled = np.array([column.is_scaled for column in front.columns])
     if not len(nodes := _different_splits(forest, is_scaled)):
         return False

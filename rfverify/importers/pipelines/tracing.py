@@ -85,6 +85,8 @@ class Trace:
         """Each with whether it takes nothing but what encoders made, whose type the input does not choose."""
         self.scales_after_float32 = False
         """Whether a scaler comes after an encoder that makes float32."""
+        self.has_float32_mark = False
+        """Whether an imputer was fitted on float32, which rounds its mark for missing values."""
         self._stacked_raw: list[int] = []
         self._has_made_float32 = False
 
@@ -182,6 +184,8 @@ class Trace:
         if type(mark).__name__ != "NAType":  # pandas' mark stands for None and NaN alike.
             self.cut_around([(each, self.note_categories(each, [mark], as_labels=False)) for each in columns])
         if isinstance(mark, numbers.Real) and np.isfinite(float(mark)):
+            if getattr(step, "_fit_dtype", None) == np.float32 and float(np.float32(float(mark))) != mark:
+                self.has_float32_mark = True
             for each in columns:
                 if each.keeps_labels:
                     self.raw[each.source].missing_number = float(mark)
