@@ -254,3 +254,12 @@ def test_convert_categories_whose_gaps_pandas_turns_into_numbers():
     frame.loc[::3, "a"] = np.nan
     refused(model, "convert such columns to float64", frame)
     assert_right(model, frame.astype(float))
+
+
+def test_a_sparse_matrix_that_is_scaled_for_xgboost():
+    rows = np.random.default_rng(0).integers(0, 12, (200, 2)).astype(np.float32) / 10
+    model = make_pipeline(StandardScaler(with_mean=False), XGBRegressor(**XGB | {"max_depth": 6}))
+    model.fit(csr_matrix(rows), np.sin(9 * rows).sum(axis=1) + 3 * (rows[:, 0] == 0))
+    options = {"input_type": "float32", "missing_value": 0}
+    refused(model, "use toarray() and XGBoost's missing=0", csr_matrix(rows), **options)
+    assert_right(model.set_params(xgbregressor__missing=0), rows, **options)

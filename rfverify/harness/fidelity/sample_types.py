@@ -82,7 +82,8 @@ def _causes(model: Model, samples: Samples) -> list[str]:
         if on_types := _on_types(model, samples):
             causes.append(on_types)
         if front.trace.scalers and samples.sparse:
-            causes.append("a scaler rounds a sparse matrix in its own way; use toarray()")
+            zeros = " and XGBoost's missing=0" if model.absent_is_missing else ""
+            causes.append(f"a scaler rounds a sparse matrix in its own way; use toarray(){zeros}")
     # XGBoost and LightGBM read a data frame's categories themselves.
     if (front or model.library.startswith("scikit-learn")) and _has_categories_with_gaps(samples):
         causes.append(
