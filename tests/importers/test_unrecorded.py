@@ -234,3 +234,10 @@ def test_steps_that_compare_with_a_number_that_float32_rounds():
         rfverify.predict(binarized, rows)
     for model in (imputed, binarized):
         assert code_answers(model, rows, input_type="float32") == model.predict(rows).tolist()
+
+
+def test_a_live_booster_does_not_say_what_was_missing_either():
+    data = xgboost.DMatrix([[-999], [1], [2], [3]] * 9, [0, 0, 1, 1] * 9, missing=-999)
+    booster = xgboost.train({"nthread": 1}, data, 4)
+    assert "see --missing-value" in load_model(booster).notes[0]
+    assert not load_model(booster, missing_value=-999).notes

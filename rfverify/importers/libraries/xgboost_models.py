@@ -38,9 +38,9 @@ def import_xgboost(model: Any, stated: Stated) -> Imported:
     is_exact = "grow_colmaker" in booster.save_config()
     document = Document(parse_ubjson(bytes(booster.save_raw("ubj"))), stated, is_exact=is_exact)
     rounds = document.rounds_used("best" if wrapper else "all")
-    imported = _import(document, wrapper, rounds, lambda: model)
+    imported = _import(document, wrapper, rounds, lambda: model, knows_missing=wrapper is not None)
     _as_stated(model, stated, rounds)
-    return replace(imported, estimator=model, gaps_in_training=() if wrapper else imported.gaps_in_training)
+    return replace(imported, estimator=model)
 
 
 def read_xgboost(content: bytes | str, stated: Stated) -> Imported:
@@ -53,10 +53,9 @@ def read_xgboost(content: bytes | str, stated: Stated) -> Imported:
         rounds = document.rounds_used("best" if wrapper else None)
         data = content.strip().encode() if isinstance(content, str) else content
         load = cache(lambda: _as_stated(_load(data, wrapper), stated, rounds))
-        imported = _import(document, wrapper, rounds, load if _can_judge(document) else None)
-        if imported.gaps_in_training:
-            note = "its file does not say what was missing in training, so that is NaN; see --missing-value"
-            imported = replace(imported, notes=(*imported.notes, note))
+        imported = _import(
+            document, wrapper, rounds, load if _can_judge(document) else None, knows_missing=False
+        )
         return replace(imported, library=f"XGBoost {'.'.join(map(str, document.version))}")
 
 
@@ -104,7 +103,12 @@ def _can_judge(document: Document) -> bool:
 
 
 def _import(
-    document: Document, wrapper: Wrapper | None, rounds: int, model: Callable[[], Any] | None
+    document: Document,
+    wrapper: Wrapper | None,
+    rounds: int,
+    model: Callable[[], Any] | None,
+    *,
+    knows_missing: bool,
 ) -> Imported:
     with np.errstate(all="ignore"):
         base_margins = document.base_margins()
@@ -116,7 +120,11 @@ def _import(
             )
         forest = document.forest(wrapper, base_margins, rounds)
     missing = document.missing_value(wrapper)
-    is_assumed = document.stated.missing_value is None and math.isnan(missing)
+    is_assumed = not knows_missing and document.stated.missing_value is None and math.isnan(missing)
+    if gaps := document.features_with_gaps() if is_assumed else ():
+        document.notes.append(
+            "it does not say what was missing in training, so that is NaN; see --missing-value"
+        )
     imported = Imported(
         forest,
         tuple(document.notes),
@@ -124,7 +132,7 @@ def _import(
         readings_go_right=not document.is_exact,
         thresholds_follow_data=True,
         takes_unseen_categories=False,
-        gaps_in_training=document.features_with_gaps() if is_assumed else (),
+        gaps_in_training=gaps,
     )
     if model is None:
         return imported
