@@ -49,8 +49,8 @@ class Imported:
     for_sparse_rows: Callable[[Forest], Forest] = lambda forest: forest
     """The forest as the library runs it on a sparse matrix."""
     takes_unseen_categories: bool = True
-    gaps_in_training: tuple[int, ...] = ()
-    """Features that had missing values in training, where nothing says which value stood for them."""
+    gaps_in_training: tuple[int, ...] | None = None
+    """Where nothing says which value stood for a missing one: the features that are known to have had some."""
 
 
 @dataclass(frozen=True)

@@ -51,8 +51,8 @@ class Model:
     """Whether the library reads an entry that a sparse matrix leaves out as missing, not as 0."""
     thresholds_follow_data: bool = False
     """Whether a library put each threshold on a training value, or midway between two."""
-    gaps_in_training: tuple[int, ...] = ()
-    """Features that had missing values in training, where nothing says which value stood for them."""
+    gaps_in_training: tuple[int, ...] | None = None
+    """Where nothing says which value stood for a missing one: the features that are known to have had some."""
 
     @property
     def given(self) -> Forest:
@@ -157,7 +157,7 @@ def load_model(
         library,
         imported.absent_is_missing,
         follow_data,
-        () if front else imported.gaps_in_training,
+        None if front else imported.gaps_in_training,
     )
 
 

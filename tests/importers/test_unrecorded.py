@@ -237,7 +237,18 @@ def test_steps_that_compare_with_a_number_that_float32_rounds():
 
 
 def test_a_live_booster_does_not_say_what_was_missing_either():
-    data = xgboost.DMatrix([[-999], [1], [2], [3]] * 9, [0, 0, 1, 1] * 9, missing=-999)
+    data = xgboost.DMatrix(np.where(X > 0.5, -999, X), TARGET, missing=-999)
     booster = xgboost.train({"nthread": 1}, data, 4)
     assert "see --missing-value" in load_model(booster).notes[0]
     assert not load_model(booster, missing_value=-999).notes
+
+
+def test_a_mark_that_every_tree_sends_right():
+    rows = np.array([[-999, 999], [1, 998], [2, 999], [3, 998]] * 9)
+    model = XGBRegressor(**SMALL, missing=-999).fit(rows, [1, 0, 0, 1] * 9)
+    assert load_model(saved(model)).gaps_in_training == ()
+    with pytest.raises(InputError, match="add --missing-value -999 if"):
+        rfverify.predict("m.json", rows)
+    assert rfverify.predict("m.json", rows, missing_value=-999).y.tolist() == model.predict(rows).tolist()
+    model = XGBRegressor(**SMALL).fit(rows := rows[:, 1:] + [[0], [2]] * 18, [1, 0] * 18)
+    assert rfverify.predict(saved(model), rows).y.tolist() == model.predict(rows).tolist()

@@ -1,5 +1,6 @@
 """Refuse samples that the user's model answers otherwise than the code, as it may because of their type."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -40,7 +41,6 @@ def require_same_answers(model: Model, samples: Samples) -> None:
 
 
 def _require_known_missing_value(model: Model, samples: Samples) -> None:
-    """Where training had gaps and the samples have none, a number may stand for them."""
     if samples.sparse and model.absent_is_missing:
         if set(model.forest.missing_marks or [None]) != {0}:
             raise InputError(
@@ -52,20 +52,33 @@ def _require_known_missing_value(model: Model, samples: Samples) -> None:
                 "this sparse matrix stores some zeros, which XGBoost tells from those that it leaves out; "
                 "call eliminate_zeros(), here and wherever you call the model"
             )
-    if not model.gaps_in_training or np.isnan(columns := samples.values[:, model.gaps_in_training]).any():
+    if model.gaps_in_training is None:
         return
-    for mark in _USUAL_MARKS:
-        if (columns == mark).any(axis=0).mean() > 0.5:
-            rows = samples.values[(columns == mark).any(axis=1)][:_SPOT_CHECKS]
-            as_number, as_gap = (
-                evaluate(model.given, each) for each in (rows, np.where(rows == mark, np.nan, rows))
+    for mark in _likely_marks(samples.values, model.gaps_in_training):
+        rows = samples.values[(samples.values == mark).any(axis=1)][:_SPOT_CHECKS]
+        as_number, as_gap = (
+            evaluate(model.given, each) for each in (rows, np.where(rows == mark, np.nan, rows))
+        )
+        if (as_number.table() != as_gap.table()).any():
+            raise InputError(
+                f"these samples have {mark}, and the model does not say whether that stood for a missing value; "
+                f"add --missing-value {mark} if it was fitted with missing={mark}"
+                f"{'' if mark else ' or on a sparse matrix'}, and otherwise --missing-value nan"
             )
-            if (as_number.table() != as_gap.table()).any():
-                raise InputError(
-                    f"the model was fitted with missing values, and these samples have {mark} there but no NaN; "
-                    f"add --missing-value {mark} if it was fitted with missing={mark}"
-                    f"{'' if mark else ' or on a sparse matrix'}, and otherwise --missing-value nan"
-                )
+
+
+def _likely_marks(values: Floats, gaps_in_training: tuple[int, ...]) -> Iterator[int]:
+    """Numbers that stand where training had gaps and the samples have no NaN, or far from a column's other values.
+
+    The trees show gaps only where they send them left, so -999 can be a mark without any.
+    """
+    lacks_nan = bool(gaps_in_training) and not np.isnan(values[:, gaps_in_training]).any()
+    for mark in _USUAL_MARKS:
+        has_mark = (values == mark).any(axis=0)
+        marked = values[:, has_mark]
+        is_far = abs(mark) > 1 and not ((marked / mark > 0.5) & (marked != mark)).any(axis=0).all()
+        if is_far or (lacks_nan and has_mark[list(gaps_in_training)].mean() > 0.5):
+            yield mark
 
 
 def _causes(model: Model, samples: Samples) -> list[str]:

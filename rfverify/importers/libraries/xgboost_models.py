@@ -121,7 +121,7 @@ def _import(
         forest = document.forest(wrapper, base_margins, rounds)
     missing = document.missing_value(wrapper)
     is_assumed = not knows_missing and document.stated.missing_value is None and math.isnan(missing)
-    if gaps := document.features_with_gaps() if is_assumed else ():
+    if gaps := document.features_with_gaps() if is_assumed else None:
         document.notes.append(
             "it does not say what was missing in training, so that is NaN; see --missing-value"
         )
