@@ -117,3 +117,19 @@ def test_a_tolerance_that_covers_a_missing_link_does_not_accept_it():
     forest = api.load(MODELS["lgb2"]())
     report = audited(forest, "--tolerance", 100, shown="y + scores + [1 - scores[0], scores[0]]")
     assert (report["exit_code"], named(report)) == (1, {"link_left_out"})
+
+
+@pytest.mark.parametrize("shown", ["y", "y + scores"])
+@pytest.mark.parametrize("cause", ["other_cutoff", "early_majority"])
+def test_a_wrong_decision_is_blamed_on_no_node(cause, shown):
+    if cause == "other_cutoff":
+        forest = fitted_forest("breast_cancer", 7, 3).replace(cutoff=0.5)
+        report = audited(forest, code=forest.replace(cutoff=0.52), shown=shown)
+    else:
+        forest = fitted_forest("digits", 7, 3, "vote")
+        votes = "[getattr(forest, f'_tree_{t}')(u) for t in range(7)]"
+        first_with_2 = f"next((v for n, v in enumerate({votes}) if v in {votes}[:n]), y[0])"
+        report = audited(forest, shown=shown.replace("y", f"[{first_with_2}]", 1))
+    (finding,) = report["audit"]["findings"]
+    assert "row" not in finding
+    assert (finding["cause"], finding["candidates"]) == ((None, [cause]) if shown == "y" else (cause, []))

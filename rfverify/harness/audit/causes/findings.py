@@ -8,6 +8,7 @@ import numpy as np
 from rfverify.common.arrays import Flags
 from rfverify.harness.audit.arithmetic import Fault, FaultSet
 from rfverify.harness.audit.calling import Caller
+from rfverify.harness.audit.causes.decisions import wrong_decision
 from rfverify.harness.audit.causes.fault_models import FaultModels
 from rfverify.harness.audit.causes.faults import NO_BASE, NO_CAST, READ_AS_MISSING, STATED
 from rfverify.harness.audit.causes.fitting import EXCEPTIONS, Fit, fit
@@ -186,6 +187,12 @@ class Diagnosis:
         if not np.array_equal(self.call(evidence.samples[index]), evidence.got[index], equal_nan=True):
             text = "the same input gets different answers, so the code keeps state or is not deterministic"
             return replace(found, cause="keeps_state", text=text)
+        if fault := wrong_decision(evidence, samples):
+            if evidence.shows_only_class:
+                text = f"no cause is established, but the classes are as if {fault.text}"
+                return replace(found, text=text, candidates=[fault])
+            if (evidence.error(evidence.got, evidence.expected) <= self.noise)[samples].all():
+                return replace(found, cause=fault.name, text=fault.text, advice=fault.advice)
         nodes = self.rivals.node_faults(established, self.noise)
         few = nodes.could_explain(samples, FEW_NODES)
         if not few and self.rivals.cast_is_ignored(samples, established):
