@@ -57,12 +57,8 @@ def _above_dead_branches(forest: Forest, reachable: Flags) -> Flags:
     """The splits after which a wrong turn can meet a branch that no input reaches: those above it, on its feature."""
     found = np.zeros_like(reachable)
     if (forest.reached & ~reachable).any():
-        left, right, feature = (
-            forest.left_child.tolist(),
-            forest.right_child.tolist(),
-            forest.feature_index.tolist(),
-        )
-        is_reachable = reachable.tolist()
+        left, right = forest.left_child.tolist(), forest.right_child.tolist()
+        feature, is_reachable = forest.feature_index.tolist(), reachable.tolist()
         under = [0] * forest.row_count  # A bit for each feature that has a dead branch at or under the node.
         for node in forest.splits[::-1].tolist():
             under[node] = under[left[node]] | under[right[node]]

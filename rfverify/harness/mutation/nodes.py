@@ -25,6 +25,7 @@ from rfverify.generators.lowering.program import (
 )
 from rfverify.harness.mutation.mutant import Mutant, set_cells, set_fields
 from rfverify.model.numbers import FixedFormat
+from rfverify.model.types import types_of
 from rfverify.oracle.witnesses.ranges import Box, Range, between, exactly, intersect
 from rfverify.oracle.witnesses.regions import ABOVE, AT, BELOW, NAN, WELL_ABOVE, Regions
 
@@ -69,10 +70,9 @@ def node_mutants(
 class _Faults:
     def __init__(self, program: Program, regions: Regions, random: Random) -> None:
         self.program, self.regions, self.random = program, regions, random
-        self.forest, self.numbers = program.forest, program.numbers
-        self.fixed = isinstance(self.numbers, FixedFormat)
-        self.trees = regions.effects.trees
-        self.effects = regions.effects
+        self.forest, self.effects, self.trees = program.forest, regions.effects, regions.effects.trees
+        self.inputs = types_of(self.forest, program.numbers).inputs
+        self.fixed = isinstance(self.inputs, FixedFormat)
         self.parent = {
             child: node
             for node in self.forest.splits.tolist()
@@ -166,7 +166,7 @@ class _Faults:
         misrouted = self._only(node, self.regions.sides(node)[outcome])
         cells: dict[str, Any] = {"threshold": math.inf, "comparison": Comparison(">", negated=outcome)}
         if self.fixed:
-            cells = {"threshold": (1 if outcome else -1) << self.numbers.bits}
+            cells = {"threshold": (1 if outcome else -1) << self.inputs.bits}
         return self._split(kind, node, misrouted, intervals=None, **cells)
 
     def _step(self, value: Constant, direction: int) -> Constant:
@@ -174,10 +174,10 @@ class _Faults:
         if self.fixed:
             return value + direction
         with np.errstate(over="ignore"):
-            return float(np.nextafter(np.dtype(self.numbers.name).type(value), direction * math.inf))
+            return float(np.nextafter(np.dtype(self.inputs.name).type(value), direction * math.inf))
 
     def _point(self, value: Constant) -> int:
-        quantum = self.numbers.quantum if isinstance(self.numbers, FixedFormat) else 1
+        quantum = self.inputs.quantum if isinstance(self.inputs, FixedFormat) else 1
         return self.regions.point_of(value * quantum)
 
     def _moved(self, kind: str, node: int, direction: int) -> Mutant | None:
@@ -189,8 +189,8 @@ class _Faults:
 
     def _on_set(self, kind: str, node: int, crossed: Range | None, intervals: Intervals) -> Mutant:
         """A split that sends these intervals left, in the form that the lowering gives them."""
-        if isinstance(self.numbers, FixedFormat):
-            first, last = input_range(self.numbers)
+        if isinstance(self.inputs, FixedFormat):
+            first, last = input_range(self.inputs)
             intervals = tuple(
                 (-math.inf if low <= first else low, math.inf if high >= last else high)
                 for low, high in intervals
@@ -226,9 +226,8 @@ class _Faults:
             return None
         other = (right_one + self.random.randrange(1, features)) % features
         left, right = self.regions.sides(node)
-        return self._split(
-            kind, node, [{right_one: left, other: right}, {right_one: right, other: left}], feature=other
-        )
+        misrouted = [{right_one: left, other: right}, {right_one: right, other: left}]
+        return self._split(kind, node, misrouted, feature=other)
 
     def _swapped(self, kind: str, node: int) -> Mutant:
         return self._split(kind, node, [{}], left=self.program.right[node], right=self.program.left[node])
@@ -271,34 +270,25 @@ class _Faults:
     def _nudged(self, value: Constant) -> Constant:
         """The nearest value, in the direction of zero, whose difference cannot vanish in the rounded result."""
         direction = -1 if value > 0 else 1
-        if isinstance(self.numbers, FixedFormat):
-            return value + direction * (round(self.effects.bound) + 1)
-        if not math.isfinite(
-            self.effects.bound
-        ):  # The sum may overflow, and then no change is certain to show.
+        sums, bound = self.effects.sum_type, self.effects.bound
+        if isinstance(sums, FixedFormat):
+            return value + direction * (round(bound) + 1)
+        if not math.isfinite(bound):  # The sum may overflow, and then no change is certain to show.
             return value
-        close = np.dtype(self.effects.summed_in.name).type(value + direction * self.effects.bound)
+        close = np.dtype(sums.name).type(value + direction * bound)
         return float(np.nextafter(close, direction * math.inf))
 
     def _wrong_start(self, kind: str, index: int) -> Mutant | None:
         starts = self.program.starts.copy()
         starts[index] = self._nudged(starts[index])
-        return (
-            None
-            if starts == self.program.starts
-            else Mutant(kind, f"score {index}", set_fields(starts=starts))
-        )
+        mutant = Mutant(kind, f"score {index}", set_fields(starts=starts))
+        return None if starts == self.program.starts else mutant
 
     def _in_tree(self, kind: str, root: int, **fields: Any) -> Mutant:
         leaves = [node for node, _ in self.regions.reachable([root]) if self.program.left[node] < 0]
         adds_nothing = self.forest.meaning.leaf != "class" and not self.effects.sizes[leaves].any()
-        return Mutant(
-            kind,
-            f"tree {self.trees[root]}",
-            set_fields(**fields),
-            equivalent=adds_nothing,
-            leaves=tuple(leaves),
-        )
+        place = f"tree {self.trees[root]}"
+        return Mutant(kind, place, set_fields(**fields), equivalent=adds_nothing, leaves=tuple(leaves))
 
     def _copies(self, kind: str, root: int, copies: int) -> Mutant:
         tree, roots = int(self.trees[root]), self.program.roots

@@ -59,9 +59,8 @@ class Design:
         if self.random.random() < self.awkward_thresholds:
             threshold, spans = self.random.choice(self.thresholds), [node.spans] * 2
         if self.whole_numbers and math.isfinite(threshold):
-            threshold = (
-                min(max(math.floor(threshold), self.whole_numbers[0]), self.whole_numbers[1] - 1) + 0.5
-            )
+            lowest, highest = self.whole_numbers
+            threshold = min(max(math.floor(threshold), lowest), highest - 1) + 0.5
         node.cells = {
             "feature_index": feature,
             "threshold": threshold,
@@ -98,10 +97,10 @@ class Design:
         if self.leaf == "number":
             return {"leaf_value": self.number(awkward=awkward)}
         if self.leaf_field == "leaf_vector":
-            shares = (
+            shares = [
                 self.number(awkward=awkward) if random.random() < 0.8 else 0.0 for _ in range(self.sums)
-            )
-            return {"leaf_vector": list(shares)}
+            ]
+            return {"leaf_vector": shares}
         weights = [0.0] * self.sums
         for index in random.sample(range(self.sums), min(self.sums, random.choice((0, 0, 1, 2, 4)))):
             # Equal weights make ties; the tiny ones vanish in a sum or in fixed point.
@@ -123,22 +122,13 @@ class Design:
             waiting += node.children[::-1]
         nodes += [None] * unreached
         for split in filter(None, nodes):
-            split.cells |= zip(
-                ("left_child", "right_child"), (child.index for child in split.children), strict=False
-            )
+            for name, child in zip(("left_child", "right_child"), split.children, strict=False):
+                split.cells[name] = child.index
         blanks = _JUNK if junk else _JUNK[:1]
+        names = "feature_index", "threshold", "left_child", "right_child", "missing_left", self.leaf_field
         columns = {
-            name: [
-                node.cells[name] if node and name in node.cells else random.choice(blanks) for node in nodes
-            ]
-            for name in (
-                "feature_index",
-                "threshold",
-                "left_child",
-                "right_child",
-                "missing_left",
-                self.leaf_field,
-            )
+            name: [one.cells[name] if one and name in one.cells else random.choice(blanks) for one in nodes]
+            for name in names
         }
         if self.sets:
             columns["left_intervals"] = [node.cells.get("left_intervals") if node else None for node in nodes]

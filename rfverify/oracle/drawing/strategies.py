@@ -102,7 +102,6 @@ def _fields(
     extreme: Extreme | None,
 ) -> dict[str, Any]:
     numbers = number_format(numbers) if isinstance(numbers, str) else numbers
-    fixed = isinstance(numbers, FixedFormat)
     largest = numbers.highest if isinstance(numbers, FixedFormat) else float(np.finfo(numbers.name).max)
     if mode is not None and mode not in MODES:
         raise InputError(f"unknown mode {mode!r}: use {', '.join(MODES)}")
@@ -129,9 +128,10 @@ def _fields(
 
     thresholds, leaves = _palettes(numbers, largest)
     trees, classes = trees[: int(min(len(trees), largest))], int(min(classes, largest + 1))
-    combining = _combining(draw, PRESETS[aggregation], classes, floating=not fixed, is_new=version > 1)
+    floating = not isinstance(numbers, FixedFormat)
+    combining = _combining(draw, PRESETS[aggregation], classes, floating=floating, is_new=version > 1)
     sums = len(combining.get("base_scores", ())) or combining.get(
-        "output_count", classes if combining["class_count"] else 1
+        "output_count", combining["class_count"] or 1
     )
     leaf, leaf_field = PRESETS[aggregation].leaf, "leaf_value"
     if leaf == "vector":
@@ -144,10 +144,8 @@ def _fields(
         combining["score_index"] = [tree % sums for tree in range(len(trees))]
     largest_leaf = math.inf
     if (
-        "base_scores" in combining
-        and isinstance(numbers, FixedFormat)
-        and not isinstance(numbers, IntegerFormat)
-    ):
+        "base_scores" in combining and type(numbers) is FixedFormat
+    ):  # Only an integer format scales its leaves.
         largest_leaf = largest / (len(trees) + 1) // numbers.quantum * numbers.quantum
     elif combining.get("sum_type") == "float32":
         largest_leaf = float(np.finfo(np.float32).max)
@@ -257,21 +255,8 @@ def _palettes(numbers: NumberFormat, largest: float) -> tuple[st.SearchStrategy[
 
 @cache
 def _awkward_numbers(numbers: NumberFormat, largest: float) -> st.SearchStrategy[float]:
-    edges = [
-        0.0,
-        -0.0,
-        0.5,
-        1.0,
-        -1.0,
-        0.1,
-        -0.1,
-        5e-324,
-        -5e-324,
-        2.0**-150,
-        2.0**-149,
-        sys.float_info.min,
-        largest,
-    ]
+    tiny = 5e-324, -5e-324, 2.0**-150, 2.0**-149, sys.float_info.min
+    edges = [0.0, -0.0, 0.5, 1.0, -1.0, 0.1, -0.1, *tiny, largest]
     if isinstance(numbers, FixedFormat):
         quantum, lowest = numbers.quantum, numbers.lowest
         edges += [lowest, quantum, -quantum, quantum / 2, -quantum / 2, math.nextafter(quantum / 2, 0)]

@@ -7,7 +7,7 @@ from rfverify.common.arrays import Flags, Floats, Indices
 from rfverify.oracle.witnesses.regions import Regions
 
 Bounds = NDArray[np.int32]
-"""Ranges as the first point, minus the last, and minus the NaN flag, so that two meet in one `maximum`."""
+"""Ranges as the first point, minus the last, and minus the NaN flag, so that `maximum` intersects two."""
 SIGNS = np.array([[1], [-1], [-1]], dtype=np.int32)
 # A simulator pays for each input bit that changes. So with many times this number of features, one that a
 # bin leaves free keeps its value for as many bins. A witness holds for any value of such a feature.
@@ -26,7 +26,7 @@ def has_value(bounds: Bounds) -> Flags:
 
 
 def filled(regions: Regions, bins: Bounds, random: np.random.Generator) -> tuple[Floats, Indices]:
-    """A sample in each bin, or pairs where it straddles a gap; and the indices of each bin's first and last."""
+    """A sample in each bin, or a pair where it straddles a gap; and the indices of each bin's first and last."""
     values, parts, counts = np.append(regions.points, np.nan), [], []
     for part in np.array_split(bins, 1 + bins.size // 1_000_000):
         first, last = part[:, 0], -part[:, 1]

@@ -1,14 +1,23 @@
-"""Witnesses for large trees, found and packed a whole tree at a time.
+"""A shortcut for large forests: witnesses found and packed a whole tree at a time, with numpy.
 
-This is a shortcut for the usual split, which has pairs and whose probes all find clearly different leaves within
-a few tries. It decides nothing about the other nodes: those are left to the exhaustive search.
+For each tree it works out the box of every split, level by level. Then for each kind of witness (the pair, NaN or the
+other sign, and the two far probes) it narrows all the boxes at once. Each box takes a bin that it overlaps, or a new
+one. Only then are its leaves chosen, by a few partly random descents on both sides of the split.
+
+- A split is *settled* only if it got a pair, and a clear difference for every other kind that can reach it. A leaf is
+  settled if a pair ends in it and it is not maskable. So nothing made here needs a check for masking.
+- A failed descent proves nothing. Whatever is not settled is left to `search.py`, as are small trees and trees with
+  splits on sets. The shortcut costs samples, and never coverage.
+
+Example, in uint8, were small trees taken: all five nodes of `1 if u[0] <= 5 else (1 if u[1] <= 2 else 3)` are settled,
+by nine samples where the exhaustive search needs seven. With `u[0] <= 6` as the second test, the root has no pair, and
+it and its left leaf are left over.
 """
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rfverify.common.arrays import Flags, Floats, Indices
-from rfverify.model.numbers import FixedFormat
 from rfverify.oracle.witnesses.bounds import SIGNS, Bounds, filled, free_bounds, has_value
 from rfverify.oracle.witnesses.regions import ABOVE, AT, BELOW, NAN, PROBES, WELL_ABOVE, Regions
 
@@ -62,12 +71,12 @@ class Bulk:
         bins.sort_by(root, len(nodes), self._place)
         settled, bin_of = self._above[nodes] == self._at[nodes] + 2, []
         testable = np.zeros((len(nodes), len(PROBES)), dtype=np.bool_)
-        for probes, pin in self._pins(nodes):
-            pinned = boxes.copy()
-            is_possible = _narrow(pinned, np.arange(len(nodes)), forest.feature_index[nodes], pin)
+        for probes, values in self._kinds(nodes):
+            narrowed = boxes.copy()
+            is_possible = _narrow(narrowed, np.arange(len(nodes)), forest.feature_index[nodes], values)
             settled &= is_possible | (AT not in probes)
             which = np.flatnonzero(is_possible & settled)
-            found, leaves, used = self._pack(nodes[which], pinned[which], bins, are_pairs=AT in probes)
+            found, leaves, used = self._pack(nodes[which], narrowed[which], bins, are_pairs=AT in probes)
             settled[which[~found]], testable[which[found, None], probes] = False, True
             bin_of.append(used)
             if AT in probes:  # Pairs end in both leaves.
@@ -82,16 +91,15 @@ class Bulk:
     def _pack(
         self, nodes: Indices, boxes: Bounds, bins: "_Bins", *, are_pairs: bool
     ) -> tuple[Flags, Indices, Indices]:
-        """Put a contrast within each box in a bin. Returns which boxes have one, and for those the leaves and bins."""
+        """Narrow each box to differing leaves, in a bin. Returns which have some, and for those the leaves and bins."""
         # The leaves are chosen after the bin, since any pair will do and most bins have room for only a few.
-        bin_of = bins.fitting(
-            boxes, self._regions.forest.feature_index[nodes], self._place[nodes], are_pairs=are_pairs
-        )
+        features = self._regions.forest.feature_index[nodes]
+        bin_of = bins.fitting(boxes, features, self._place[nodes], are_pairs=are_pairs)
         shared = np.flatnonzero(bin_of >= 0)
         found, leaves = np.zeros(len(nodes), dtype=np.bool_), np.zeros((2, len(nodes)), dtype=np.intp)
-        met = np.maximum(bins.bounds[bin_of[shared]], boxes[shared])
-        found[shared], leaves[:, shared] = self._differing_leaves(nodes[shared], met)
-        bins.narrow(bin_of[found], met[found[shared]])
+        both = np.maximum(bins.bounds[bin_of[shared]], boxes[shared])
+        found[shared], leaves[:, shared] = self._differing_leaves(nodes[shared], both)
+        bins.narrow(bin_of[found], both[found[shared]])
 
         alone = np.flatnonzero(~found)
         found[alone], leaves[:, alone] = self._differing_leaves(nodes[alone], own := boxes[alone])
@@ -120,26 +128,17 @@ class Bulk:
             nodes, boxes = children[reached], boxes[reached]
         return levels, np.concatenate(splits), np.concatenate(split_boxes)
 
-    def _pins(self, nodes: Indices) -> list[tuple[list[int], Bounds]]:
+    def _kinds(self, nodes: Indices) -> list[tuple[list[int], Bounds]]:
         """What each split's own feature must be in each of its witnesses, and the probes that this brings."""
         regions, at, above = self._regions, self._at[nodes], self._above[nodes]
-        pins = [([AT, ABOVE], _ranges(at + 1, at + 1, False))]
-        if isinstance(regions.domain.numbers, FixedFormat):
-            pins.append(
-                (
-                    [],
-                    _ranges(
-                        *np.array([regions.other_sign(node)[:3] for node in nodes.tolist()]).reshape(-1, 3).T
-                    ),
-                )
-            )
+        kinds = [([AT, ABOVE], _ranges(at + 1, at + 1, False))]
+        if regions.domain.is_floating:
+            kinds.append(([NAN], _ranges(np.full(len(nodes), regions.top + 2), -2, True)))
         else:
-            pins.append(([NAN], _ranges(np.full(len(nodes), regions.top + 2), -2, True)))
-        far = (
-            _ranges(0, at - 2, False),
-            _ranges(above + 2, regions.top, False),
-        )
-        return [*pins, ([BELOW], far[0]), ([WELL_ABOVE], far[1])]
+            other_signs = np.array([regions.other_sign(node)[:3] for node in nodes.tolist()])
+            kinds.append(([], _ranges(*other_signs.reshape(-1, 3).T)))
+        below, well_above = _ranges(0, at - 2, False), _ranges(above + 2, regions.top, False)
+        return [*kinds, ([BELOW], below), ([WELL_ABOVE], well_above)]
 
     def _differing_leaves(self, nodes: Indices, boxes: Bounds) -> tuple[Flags, Indices]:
         """Narrow each box to two clearly different leaves under its split. Returns which have two, and those."""
@@ -163,11 +162,8 @@ class Bulk:
         forest, walking = self._regions.forest, np.arange(len(nodes))
         while len(walking := walking[(nodes[walking] >= 0) & (forest.left_child[nodes[walking]] >= 0)]):
             here = nodes[walking]
-            left, right, features = (
-                forest.left_child[here],
-                forest.right_child[here],
-                forest.feature_index[here],
-            )
+            left, right = forest.left_child[here], forest.right_child[here]
+            features = forest.feature_index[here]
             to_left, to_right = (np.maximum(boxes[walking, :, features], side) for side in self._sides(here))
             is_nearer = self._nearest_leaf[left] <= self._nearest_leaf[right]
             prefers_left = is_nearer != (self._random.random(len(here)) < straying)
@@ -197,12 +193,12 @@ def _ranges(*first_last_nan: ArrayLike) -> Bounds:
 
 def _narrow(boxes: Bounds, which: Indices, features: Indices, ranges: Bounds) -> Flags:
     """Returns where a value is left."""
-    boxes[which, :, features] = met = np.maximum(boxes[which, :, features], ranges)
-    return has_value(met.T)
+    boxes[which, :, features] = both = np.maximum(boxes[which, :, features], ranges)
+    return has_value(both.T)
 
 
 class _Bins:
-    """A tree is its own index: a box tries the bins that have an input which ends near the box's leaves."""
+    """Bins sorted by the leaf that an input of each ends in. A box tries those that end near its own node."""
 
     def __init__(self, regions: Regions, random: np.random.Generator) -> None:
         self._regions, self._random, self.count = regions, random, 0
@@ -222,22 +218,19 @@ class _Bins:
         order = np.argsort(self._places, kind="stable")
         self._open, self._places = self._open[order], self._places[order]
         bin_of, near = np.full(len(boxes), -1), self._places.searchsorted(places)
-        pins, is_taken = boxes[np.arange(len(boxes)), :, features], np.zeros(self.count, dtype=np.bool_)
+        values, is_taken = boxes[np.arange(len(boxes)), :, features], np.zeros(self.count, dtype=np.bool_)
         for offsets in _OFFSETS if len(order) else ():
             todo = np.flatnonzero(bin_of < 0)
-            which, bins = (
-                todo.repeat(len(offsets)),
-                self._open[(near[todo, None] + offsets).ravel() % len(order)],
-            )
+            which = todo.repeat(len(offsets))
+            bins = self._open[(near[todo, None] + offsets).ravel() % len(order)]
             # The split's own feature rules out most bins.
-            kept = (
-                has_value(np.maximum(self.bounds[bins, :, features[which]], pins[which]).T) & ~is_taken[bins]
-            )
+            own = np.maximum(self.bounds[bins, :, features[which]], values[which])
+            kept = has_value(own.T) & ~is_taken[bins]
             which, bins = which[kept], bins[kept]
-            met = np.maximum(self.bounds.take(bins, axis=0), boxes.take(which, axis=0))
-            fits = np.flatnonzero(has_value(met.swapaxes(0, 1)).all(axis=1))
+            both = np.maximum(self.bounds.take(bins, axis=0), boxes.take(which, axis=0))
+            fits = np.flatnonzero(has_value(both.swapaxes(0, 1)).all(axis=1))
             if are_pairs:  # At most two features may straddle one gap.
-                fits = fits[(met[fits, 0] == pins[which[fits], :1]).sum(axis=1) <= 2]
+                fits = fits[(both[fits, 0] == values[which[fits], :1]).sum(axis=1) <= 2]
             for partner in (which, bins):
                 fits = fits[np.unique(partner[fits], return_index=True)[1]]
             bin_of[which[fits]], is_taken[bins[fits]] = bins[fits], True

@@ -1,4 +1,4 @@
-"""What a set of samples has tested, counted by walking them. It does not take the packing's word."""
+"""What some samples have tested, counted by walking them, apart from how they were searched for and packed."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Coverage:
     splits: int
     """Splits that some input reaches."""
     splits_tested: int
-    """Those whose turn changed the output on every probe on which their two sides can end in different leaves."""
+    """Those where the other branch would have changed the output, on every probe for which the leaves can differ."""
     leaves: int
     leaves_reached: int
     unreachable: tuple[int, ...]
@@ -60,9 +60,8 @@ def measure(regions: Regions, witnesses: Witnesses, samples: Floats) -> Coverage
     splits, leaves = witnesses.reachable & is_split, witnesses.reachable & ~is_split
     races: Closeness = {}
     if witnesses.races is not None and len(samples):
-        races = closeness(
-            regions.effects, np.concatenate([witnesses.races, samples[-samples_at_once(forest) :]])
-        )
+        latest = samples[-samples_at_once(forest) :]
+        races = closeness(regions.effects, np.concatenate([witnesses.races, latest]))
 
     def named(flags: Flags) -> tuple[int, ...]:
         return tuple(np.flatnonzero(flags).tolist())
@@ -109,12 +108,12 @@ class _OwnTreesWalker(Walker):
 
 
 class FaultSimulation:
-    """What some samples do at each node.
+    """What some samples show at each node, found by sending them both ways at the splits that they pass.
 
-    Asking the reference about a maskable difference is dear, so only in the `thorough` nodes is every visit put to it.
+    Asking the reference about a maskable difference is slow, so only at the `thorough` nodes is every visit put to it.
     """
 
-    def __init__(self, regions: Regions, samples: Floats, walker: Walker, *, thorough: Flags) -> None:
+    def __init__(self, regions: Regions, samples: Floats, walker: Walker, *, thorough: Flags | bool) -> None:
         self._regions, self._samples, self._walker = regions, np.ascontiguousarray(samples), walker
         forest = regions.forest
         self.reached: Flags = np.zeros(forest.row_count, dtype=np.bool_)
@@ -128,7 +127,7 @@ class FaultSimulation:
             chosen = np.full(goals.max() - goals.min() + 1, -1)
             chosen[goals - goals.min()] = np.arange(len(goals))
             chosen = chosen[chosen >= 0]
-            self._follow(which[chosen], goals[chosen], np.ones_like(thorough))
+            self._follow(which[chosen], goals[chosen], True)
             rest = ~self.shown.take(goals)
             self._follow(which[rest], goals[rest], thorough)
 
@@ -145,12 +144,12 @@ class FaultSimulation:
         if bunch:
             yield tuple(np.concatenate(bunch, axis=1))
 
-    def _follow(self, which: Indices, goals: Indices, evaluated: Flags) -> None:
+    def _follow(self, which: Indices, goals: Indices, thorough: Flags | bool) -> None:
         effects, nodes = self._regions.effects, self._regions.node_of.take(goals // len(PROBES))
         taken, other = effects.both_ways(self._samples, which, nodes)
         self.differed.put(goals[effects.keys[taken] != effects.keys[other]], True)
         self.shown.put(goals[effects.is_clear(taken, other)], True)
-        asked = np.flatnonzero(evaluated[nodes] & ~self.shown.take(goals))
-        self.shown.put(
-            goals[asked[effects.shows(self._samples, which[asked], taken[asked], other[asked])]], True
-        )
+        is_asked = thorough if isinstance(thorough, bool) else thorough[nodes]
+        asked = np.flatnonzero(is_asked & ~self.shown.take(goals))
+        shows = effects.shows(self._samples, which[asked], taken[asked], other[asked])
+        self.shown.put(goals[asked[shows]], True)

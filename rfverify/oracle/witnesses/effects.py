@@ -1,7 +1,6 @@
 """Whether it shows in a forest's output that one tree ended in another leaf.
 
-A *clear* difference between two leaves is too large for rounding to hide. A *maskable* one shows on some inputs and
-not on others, according to what the other trees add, so only the reference can tell.
+A difference above `bound` is clear: it always shows. Of a maskable one, only the reference can tell.
 """
 
 import math
@@ -12,7 +11,9 @@ import numpy as np
 
 from rfverify.common.arrays import Flags, Floats, Indices
 from rfverify.model.forest import Forest
-from rfverify.model.numbers import FixedFormat, IntegerFormat, NumberFormat
+from rfverify.model.numbers import FixedFormat, FloatFormat, IntegerFormat, NumberFormat
+from rfverify.model.steps import Argmax, Cutoff, Divide, Link
+from rfverify.model.types import types_of
 from rfverify.oracle.ports import nearest
 from rfverify.oracle.reference import Walker, combine, leaf_shift
 
@@ -27,8 +28,7 @@ class Effects:
     def __init__(self, forest: Forest, numbers: NumberFormat, score: int | None = None) -> None:
         self.forest, self.numbers, self.walker = forest, numbers, Walker(forest)
         self._outputs = slice(None) if score is None else [forest.meaning.gives_class + score]
-        is_narrowed = not isinstance(numbers, FixedFormat) and forest.meaning.sum_type.bits < numbers.bits
-        self.summed_in = forest.meaning.sum_type if is_narrowed else numbers
+        self.sum_type = types_of(forest, numbers).sums
         self.amounts: Floats
         """For each node, what its leaf holds: one column, or one for each sum. Outside floating point, in steps."""
         self.bound: float
@@ -43,33 +43,43 @@ class Effects:
             case _:
                 assert_never(forest.meaning.leaf)
         # Adding 0.0 and adding -0.0 differ only if the sum is -0.0, which it can be only if it starts there.
-        starts = nearest(np.array(forest.meaning.starts), self.summed_in)
-        self._zeros_differ = not isinstance(numbers, FixedFormat) and np.signbit(starts[starts == 0]).any()
+        starts = nearest(np.array(forest.meaning.starts), self.sum_type)
+        self._zeros_differ = isinstance(self.sum_type, FloatFormat) and np.signbit(starts[starts == 0]).any()
         self.keys_are_amounts = self.amounts.shape[1] == 1 and not self._zeros_differ
 
     def _in_format(self, cells: Floats) -> Floats:
         if isinstance(self.numbers, FixedFormat):
             return nearest(np.ldexp(cells, leaf_shift(self.forest, self.numbers)), FixedFormat(64, 0))
-        return nearest(cells, self.summed_in)
+        return nearest(cells, self.sum_type)
 
     def _rounding_bound(self) -> float:
-        meaning, trees = self.forest.meaning, self.forest.tree_count
-        if isinstance(self.numbers, FixedFormat):  # The sum is exact, and only a mean is rounded.
-            is_divided = not (meaning.gives_class or isinstance(self.numbers, IntegerFormat))
-            return (meaning.divisor or 1) - 1 if is_divided else 0
-        limits = np.finfo(self.summed_in.name)
-        largest_sum = max(map(abs, meaning.starts)) + sum(self.largest_leaves.tolist())
-        if largest_sum > float(limits.max) / 2:  # A sum that overflows hides any difference.
-            return math.inf
-        # Both sums are rounded T times and then divided, each time by at most half a unit of the largest sum.
-        bound = (trees + 2) * max(largest_sum * float(limits.eps), float(limits.smallest_subnormal))
-        if meaning.gives_class or not meaning.link:
-            return bound
-        # Only the link's value is shown. It errs by a few last places, and far out it levels off.
-        reach = largest_sum / abs(meaning.link_divisor)
-        flatness = 1 if meaning.link == "exp" else 1 + math.exp(min(reach, _EXP_REACH))
-        error = _LINK_ERROR * float(limits.eps) * abs(meaning.link_divisor) * flatness
-        return bound + error if reach <= _EXP_REACH else math.inf
+        """The most that rounding can hide, in the sums and in the steps after them."""
+        meaning, sums = self.forest.meaning, self.sum_type
+        bound = largest_sum = eps = 0.0  # A sum in fixed point is exact.
+        if isinstance(sums, FloatFormat):
+            limits = np.finfo(sums.name)
+            largest_sum = max(map(abs, meaning.starts)) + sum(self.largest_leaves.tolist())
+            if largest_sum > float(limits.max) / 2:  # A sum that overflows hides any difference.
+                return math.inf
+            # Both sums are rounded for each tree and then divided, each time by at most half a last place.
+            eps = float(limits.eps)
+            bound = (self.forest.tree_count + 2) * max(largest_sum * eps, float(limits.smallest_subnormal))
+        for step in meaning.steps:
+            match step:
+                case Argmax() | Cutoff():  # The sums are shown as scores, so later steps hide nothing.
+                    break
+                case Divide(count):
+                    if not (meaning.gives_class or isinstance(sums, FloatFormat | IntegerFormat)):
+                        bound += count - 1
+                case Link(function, divisor):  # It errs by a few last places, and far out it levels off.
+                    if isinstance(sums, FloatFormat):
+                        if (reach := largest_sum / abs(divisor)) > _EXP_REACH:
+                            return math.inf
+                        flatness = 1 if function == "exp" else 1 + math.exp(reach)
+                        bound += _LINK_ERROR * eps * abs(divisor) * flatness
+                case _:
+                    assert_never(step)
+        return bound
 
     @cached_property
     def trees(self) -> Indices:
@@ -94,9 +104,7 @@ class Effects:
         if self.keys_are_amounts:
             return self.amounts[:, 0]
         kinds: dict[bytes, int] = {}
-        vectors = (
-            self.amounts if self._zeros_differ else self.amounts + 0.0
-        )  # Adding zero turns -0.0 into 0.0.
+        vectors = self.amounts if self._zeros_differ else self.amounts + 0.0  # -0.0 + 0.0 is 0.0.
         return np.array([kinds.setdefault(one.tobytes(), len(kinds)) for one in vectors], dtype=np.float64)
 
     def is_clear(self, first: Indices | int, second: Indices | int) -> Flags:
@@ -106,7 +114,7 @@ class Effects:
 
     @cached_property
     def baselines(self) -> Indices:
-        """For each leaf, the node that it must be told from: one that adds nothing, or for such a leaf the smallest.
+        """For each leaf, a node to tell it from: one that adds nothing, or for such a leaf the smallest other.
 
         A leaf is its own baseline where nothing can be hidden: without rounding, or if every input gives one output.
         """
@@ -132,6 +140,10 @@ class Effects:
         ways = np.concatenate([walker.child(nodes, left), walker.child(nodes, ~left)])
         taken, other = walker.descend(samples, np.tile(which, 2), ways).reshape(2, -1)
         return taken, np.where(walker.is_split[nodes], other, self.baselines[nodes])
+
+    def node_shows(self, samples: Floats, which: Indices, nodes: Indices) -> Flags:
+        """Whether `nodes[i]`, which sample `which[i]` passes, makes a difference to that sample's output."""
+        return self.shows(samples, which, *self.both_ways(samples, which, nodes))
 
     def shows(self, samples: Floats, which: Indices, taken: Indices, other: Indices) -> Flags:
         """Whether the output for sample `which[i]` changes if it ends in `other[i]` in place of `taken[i]`."""

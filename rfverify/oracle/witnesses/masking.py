@@ -1,11 +1,23 @@
-"""Seek inputs on which a maskable witness changes the output, where the other trees' leaves have masked it."""
+"""Seek samples on which a maskable witness shows, after the other trees' leaves have hidden it.
+
+A large sum absorbs a small difference, and a fixed-point mean rounds it away for some remainders. So each try starts
+from an input that ends in small leaves, or from one that has shown another witness. It borrows random features from
+other samples, and is clipped into the witness's box or its wider box. Rounds grow, and stop when they gain little.
+
+- A witness counts as shown only when the reference's output changes; for a pair, on both samples.
+- The search is random and limited. A node reported as masked may still show on some input that was not tried.
+
+Example, in float32: the mean of `1 if u[0] <= 5 else 2` and `1e20 if u[1] <= 2 else 0`. Packing puts the first split's
+pair at u[1] = 2 and just above, but at 2 the sum is 1e20 on either branch. `unmask` moves u[1] above 2 in both samples.
+With 1e30 in place of the 0 no input helps, and the first tree's three nodes are masked.
+"""
 
 from collections.abc import Sequence
 from itertools import chain, repeat
 
 import numpy as np
 
-from rfverify.common.arrays import Flags, Floats, Indices
+from rfverify.common.arrays import Flags, Floats
 from rfverify.oracle.witnesses.effects import CELLS_AT_ONCE
 from rfverify.oracle.witnesses.ranges import Box
 from rfverify.oracle.witnesses.regions import Regions
@@ -17,19 +29,10 @@ _FIRST_TRIES, _MOST_TRIES = (4, 32), 512
 _LEAST_ROUND = 1_024
 
 
-def shown(regions: Regions, samples: Floats, which: Indices, nodes: Indices) -> Flags:
-    """Whether `nodes[i]`, which sample `which[i]` passes, makes a difference to that sample's output."""
-    return regions.effects.shows(samples, which, *regions.effects.both_ways(samples, which, nodes))
-
-
 def unmask(
     regions: Regions, hidden: Sequence[Witness], pool: Floats, random: np.random.Generator
 ) -> tuple[Floats, list[Witness]]:
-    """Samples that show some of the witnesses, and the witnesses for which none was found.
-
-    Large leaves absorb a small difference, so each try starts from an input that avoids them. It borrows some
-    features from the pool, which also gives a fixed-point mean another remainder to round.
-    """
+    """Samples that show some of the witnesses, and the witnesses for which none was found."""
     small = _into(regions.bounds([_box_of_small_leaves(regions)]), pool[:1])
     found, budget = [pool[:0]], max(_LEAST_ROUND, len(pool))
     for wanted in chain(_FIRST_TRIES, repeat(_MOST_TRIES)):
@@ -41,9 +44,8 @@ def unmask(
         shown_some = np.concatenate(found)
         bases = np.concatenate([np.repeat(small, max(1, len(shown_some)), axis=0), shown_some])
         for part in parts:
-            samples, solved = _attempt(
-                regions, part, _starts(regions, bases, pool, len(part) * tries, random)
-            )
+            starts = _starts(regions, bases, pool, len(part) * tries, random)
+            samples, solved = _attempt(regions, part, starts)
             found.append(samples)
             hidden += [part[index] for index in np.flatnonzero(~solved).tolist()]
         is_largest = tries < wanted or wanted == _MOST_TRIES
@@ -66,18 +68,16 @@ def _attempt(regions: Regions, witnesses: Sequence[Witness], starts: Floats) -> 
     index, tries = np.arange(len(starts)), len(starts) // len(witnesses)
     owners = index // tries
     nodes = np.array([one.node for one in witnesses])[owners]
-    # Every other try may leave the box for the wider wider_box, and so meet leaves that differ by more.
+    # Every other try may leave the box for the wider one, and so meet leaves that differ by more.
     boxes = [box for one in witnesses for box in (one.box, _wider_box(one))]
     first = _into(regions.bounds(boxes)[:, 2 * owners + index % tries % 2], starts)
-    good = shown(regions, first, index, nodes)
+    good = regions.effects.node_shows(first, index, nodes)
     # A pair's first sample lies on the threshold, and its second a step above.
-    second, pairs = (
-        first.copy(),
-        np.flatnonzero(good & np.array([one.pair_feature is not None for one in witnesses])[owners]),
-    )
+    is_pair = np.array([one.pair_feature is not None for one in witnesses])
+    second, pairs = first.copy(), np.flatnonzero(good & is_pair[owners])
     above = regions.domain.around(regions.forest.threshold[nodes[pairs]])[1]
     second[pairs, regions.forest.feature_index[nodes[pairs]]] = above
-    good[pairs] = shown(regions, second, pairs, nodes[pairs])
+    good[pairs] = regions.effects.node_shows(second, pairs, nodes[pairs])
     solved = np.asarray(good.reshape(-1, tries).any(axis=1))
     best = (index[::tries] + good.reshape(-1, tries).argmax(axis=1))[solved]
     return np.concatenate([first[best], second[np.intersect1d(best, pairs)]]), solved

@@ -1,4 +1,16 @@
-"""Pack many witnesses into few samples: boxes that overlap share a bin."""
+"""Pack many witnesses into few samples: boxes that overlap share a bin.
+
+A bin is the intersection of its boxes, and gives one sample, or two if it holds a pair. Packing is greedy. Pairs go
+first, then the boxes that clash with most others. Each prefers the bin that it narrows least, and opens one if need be.
+
+- A bin only shrinks and is never empty, so every witness has its samples inside its box. Of a range with holes, only
+  the first span is used.
+- At most two features of a bin straddle the same gap, and they cross it in opposite directions. If two crossed
+  together, code that tests one in place of the other would pass.
+
+Example, in uint8: three trees test `u[0] <= 5`, `u[1] <= 5` and `u[2] <= 5`. The first two pairs share the samples
+(5, 6, x) and (6, 5, x), where x is drawn at random. The third needs a new bin, which gives (y, z, 5) and (y, z, 6).
+"""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -20,16 +32,15 @@ _LARGE_BOX = 32
 def pack(
     regions: Regions, witnesses: Sequence[Witness], random: np.random.Generator
 ) -> tuple[Floats, Indices]:
-    """The samples, and the indices of each witness's first and last. Only pairs have two."""
+    """The samples, and the indices of each witness's first and last. Only a pair has two."""
     boxes = [one.box for one in witnesses]
     sizes = np.array([len(box) for box in boxes])
     features = np.fromiter(chain.from_iterable(boxes), np.intp)
     allowed = chain.from_iterable(map(dict.values, boxes))
-    ranges = (
-        np.fromiter(chain.from_iterable(without_holes(one)[:3] for one in allowed), np.int32).reshape(-1, 3).T
-    )
+    cells = chain.from_iterable(without_holes(one)[:3] for one in allowed)
+    ranges = np.fromiter(cells, np.int32).reshape(-1, 3).T
     owners = np.repeat(np.arange(len(boxes)), sizes)
-    awkwardness = np.bincount(owners, _clashes(features, ranges, regions.top), len(boxes))
+    clashes = np.bincount(owners, _clashes(features, ranges, regions.top), len(boxes))
     is_pair, ends = (
         np.array([one.pair_feature is not None for one in witnesses]),
         [0, *sizes.cumsum().tolist()],
@@ -37,8 +48,8 @@ def pack(
     bounds = ranges * SIGNS
 
     bins, bin_of = _Bins(regions), np.zeros(len(boxes), dtype=np.intp)
-    # Pairs first, since a bin for them costs two samples. Then the awkward first: the rest fit in the gaps.
-    for index in np.lexsort((-awkwardness, ~is_pair)).tolist():
+    # Pairs first, since a bin for them costs two samples. Boxes with few clashes fit in what is left.
+    for index in np.lexsort((-clashes, ~is_pair)).tolist():
         part = slice(ends[index], ends[index + 1])
         feature = witnesses[index].pair_feature
         straddle = None if feature is None else (feature, boxes[index][feature][0])
@@ -58,9 +69,9 @@ def _clashes(features: Indices, ranges: NDArray[np.int32], top: int) -> Floats:
     return np.asarray(apart * np.where(ranges[2], without_nan, 1))
 
 
-def _fitting(met: Bounds) -> Indices:
+def _fitting(both: Bounds) -> Indices:
     """The bins in which every feature has a value left."""
-    return np.flatnonzero(has_value(met).all(axis=0))
+    return np.flatnonzero(has_value(both).all(axis=0))
 
 
 class _Bins:
@@ -80,26 +91,25 @@ class _Bins:
         if len(features) <= _LARGE_BOX:
             bins, open_bins = range(first, end), self.bounds[:, features, first:end]
         else:  # The deepest ranges rule out most bins, which spares a long path all its others.
-            deepest = np.maximum(
-                self.bounds[:, features[-_LARGE_BOX:], first:end], wanted[:, -_LARGE_BOX:, None]
-            )
+            tail = slice(-_LARGE_BOX, None)
+            deepest = np.maximum(self.bounds[:, features[tail], first:end], wanted[:, tail, None])
             bins = (first + _fitting(deepest)[-2 * _LARGE_BOX :]).tolist()
             open_bins = self.bounds[:, features[:, None], bins]
-        met = np.maximum(open_bins, wanted[:, :, None])
-        fitting = _fitting(met)
+        both = np.maximum(open_bins, wanted[:, :, None])
+        fitting = _fitting(both)
         if len(fitting) > 2:  # Prefer the bin that gives up the least freedom.
-            changes = (met.take(fitting, axis=2) != open_bins.take(fitting, axis=2)).sum(axis=(0, 1))
+            changes = (both.take(fitting, axis=2) != open_bins.take(fitting, axis=2)).sum(axis=(0, 1))
             fitting = fitting[changes.argsort(kind="stable")]
         index = int(fitting[0])
         if straddle:
             index = next(i for i in fitting.tolist() if self._claim(bins[i], *straddle))
-        self.bounds[:, features, bins[index]] = met[:, :, index]
+        self.bounds[:, features, bins[index]] = both[:, :, index]
         if bins[index] == self.count:
             self._open()
         return bins[index]
 
     def _claim(self, index: int, feature: int, gap: int) -> bool:
-        """Two features can straddle one gap, in opposite directions. A third would mimic one of them."""
+        """Let the feature straddle the gap in this bin, unless two others do."""
         users = self.gaps.setdefault(index, {}).setdefault(gap, [])
         if len(users) < 2 and feature not in users:
             users.append(feature)

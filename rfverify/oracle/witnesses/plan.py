@@ -1,4 +1,4 @@
-"""The samples that a forest is checked on: witnesses, telling margins, random and special values, and repeats."""
+"""The samples that a forest is checked on: witnesses, close races, special and random values, and repeats."""
 
 from dataclasses import dataclass
 
@@ -6,12 +6,11 @@ import numpy as np
 
 from rfverify.common.arrays import Flags, Floats, Indices
 from rfverify.model.forest import Forest
-from rfverify.model.numbers import FixedFormat
 from rfverify.oracle.ports import carried
 from rfverify.oracle.witnesses.bulk import Bulk
 from rfverify.oracle.witnesses.coverage import FaultSimulation
 from rfverify.oracle.witnesses.margins import margin_samples
-from rfverify.oracle.witnesses.masking import shown, unmask
+from rfverify.oracle.witnesses.masking import unmask
 from rfverify.oracle.witnesses.packing import pack
 from rfverify.oracle.witnesses.regions import Domain, Regions
 from rfverify.oracle.witnesses.search import Witness, Witnesses
@@ -49,9 +48,8 @@ def plan_samples(
     """
     random = np.random.default_rng(seed)
     regions = Regions(forest, domain)
-    witnesses = Witnesses(
-        regions, Bulk(regions, random, np.ones_like(forest.reached), runs_slowly=runs_slowly)
-    )
+    bulk = Bulk(regions, random, np.ones_like(forest.reached), runs_slowly=runs_slowly)
+    witnesses = Witnesses(regions, bulk)
     packed = _witness_samples(witnesses, random)
     extras = np.concatenate([_special(forest, domain, random), _random(forest, domain, random_count, random)])
     extras = extras[carried(extras, domain.numbers)]
@@ -69,41 +67,41 @@ def further_witnesses(
 ) -> tuple[Floats, Flags]:
     """Samples for those witnesses of the nodes that are not among the earlier samples, and which nodes are masked."""
     witnesses = Witnesses(regions, Bulk(regions, random, nodes), earlier)
-    wanted = witnesses.near() + witnesses.far(np.zeros_like(witnesses.testable)) + witnesses.unpaired_ends()
-    samples, pairs = _showing(witnesses, [], wanted, earlier, random)
-    last, _ = _showing(witnesses, [], witnesses.singles_for(pairs), earlier, random)
+    wanted = witnesses.first_pass() + witnesses.far_probes(np.zeros_like(witnesses.testable))
+    wanted += witnesses.unpaired_ends()
+    samples, hidden_pairs = _samples_for(witnesses, [], wanted, earlier, random)
+    last, _ = _samples_for(witnesses, [], witnesses.singles_for(hidden_pairs), earlier, random)
     return np.concatenate([witnesses.bulk.samples, samples, last]), witnesses.masked
 
 
 def _witness_samples(witnesses: Witnesses, random: np.random.Generator) -> Floats:
+    """The first pass meets most far probes by chance, so the second asks only for the rest."""
     regions, in_bulk = witnesses.regions, witnesses.bulk.samples
-    near, pairs = _showing(witnesses, witnesses.near(), [], in_bulk, random)
-    met = FaultSimulation(
-        regions, near, regions.effects.walker, thorough=np.zeros_like(witnesses.masked)
-    ).shown
-    counted = witnesses.far(met) + witnesses.singles_for(pairs)
-    rest, _ = _showing(witnesses, counted, witnesses.unpaired_ends(near), near, random)
-    samples = np.concatenate([in_bulk, _distinct(np.concatenate([near, rest]))])
+    first, hidden_pairs = _samples_for(witnesses, witnesses.first_pass(), [], in_bulk, random)
+    met = FaultSimulation(regions, first, regions.effects.walker, thorough=False).shown
+    counted = witnesses.far_probes(met) + witnesses.singles_for(hidden_pairs)
+    rest, _ = _samples_for(witnesses, counted, witnesses.unpaired_ends(first), first, random)
+    samples = np.concatenate([in_bulk, _distinct(np.concatenate([first, rest]))])
     witnesses.sample_count = len(samples)
     return samples
 
 
 def _distinct(samples: Floats, earlier: int = 0) -> Floats:
-    """In their order. So many of the first are left out, with all that equal them."""
+    """Without duplicates, in order. The first `earlier` are left out, with all that equal them."""
     first = {sample.tobytes(): index for index, sample in reversed(list(enumerate(samples)))}
     return samples[sorted(index for index in first.values() if index >= earlier)]
 
 
-def _showing(
+def _samples_for(
     witnesses: Witnesses,
     counted: list[Witness],
     others: list[Witness],
     earlier: Floats,
     random: np.random.Generator,
 ) -> tuple[Floats, list[Witness]]:
-    """Samples for the witnesses, and the maskable pairs that none shows. Other such witnesses make their nodes masked.
+    """Pack and unmask. Returns the samples, and the pairs that stay hidden, for single witnesses to replace.
 
-    Coverage counts the first kind even in a masked node, so their samples are kept though they show nothing.
+    A hidden single witness makes its node masked. Its sample is kept only if it is one of those `counted` in coverage.
     """
     regions, wanted = witnesses.regions, counted + others
     if not wanted:
@@ -130,21 +128,20 @@ def _packed(
 
     A sample is useful if it shows a witness, or holds one of the first `kept`.
     """
-    samples, bin_of = pack(regions, wanted, random)
+    samples, sample_of = pack(regions, wanted, random)
     seen = np.array([one.wider_box is None for one in wanted])
     if len(maskable := np.flatnonzero(~seen)):
         nodes = np.tile([wanted[index].node for index in maskable], 2)
-        seen[maskable] = (
-            shown(regions, samples, bin_of[:, maskable].ravel(), nodes).reshape(2, -1).all(axis=0)
-        )
-    useful = np.union1d(bin_of[:, seen], bin_of[:, :kept])
+        shows = regions.effects.node_shows(samples, sample_of[:, maskable].ravel(), nodes)
+        seen[maskable] = shows.reshape(2, -1).all(axis=0)
+    useful = np.union1d(sample_of[:, seen], sample_of[:, :kept])
     return samples, useful, [wanted[index] for index in np.flatnonzero(~seen)]
 
 
 def _special(forest: Forest, domain: Domain, random: np.random.Generator) -> Floats:
     """Each special value in every feature at once, then two mixtures of them."""
     values = [*domain.ends, 0.0, -0.0, *([np.nan] if domain.has_nan else [])]
-    if not isinstance(domain.numbers, FixedFormat):
+    if domain.is_floating:
         limits = np.finfo(domain.numbers.name)
         largest, smallest = min(float(limits.max), domain.largest), float(limits.smallest_subnormal)
         values += [largest, -largest, smallest, -smallest]

@@ -1,8 +1,19 @@
-"""Sets of inputs.
+"""Sets of inputs, as ranges of small whole numbers.
 
-A forest can only tell apart values that have a threshold or an interval's end between them, so the number line
-shrinks to the values on both sides of each. These *points* are numbered 0, 2, 4... An odd number stands for
-the gap between two neighbours: a range holds it exactly when it holds both.
+A forest can only tell apart values that have a threshold or an interval's end between them. So `Regions` keeps only
+the values on both sides of each, the ends of the inputs' type, and the two where its highest bit changes. These
+*points*, which all features share, are numbered 0, 2, 4... An odd number stands for the gap between two neighbours.
+
+- Ranges include their ends. Where the first is above the last there is no number, but there may be NaN.
+- A split's sides end on points, so they hold a gap exactly when they hold both its neighbours. A box that is narrowed
+  to a gap therefore takes both values down the same path, which is how a pair is asked for.
+
+In uint8, the thresholds 2 and 5 give:
+
+    value   0  2  3  5  6  127  128  255
+    point   0  2  4  6  8   10   12   14
+
+`u <= 5` sends `between(0, 6)` left and `between(8, 14)` right. `exactly(7)` is the pair of values 5 and 6.
 """
 
 from bisect import bisect_left, bisect_right

@@ -30,8 +30,8 @@ PROBES = AT, ABOVE, NAN, BELOW, WELL_ABOVE = range(5)
 the first of these, and any higher than the second. A comparison with either, by any operator, treats all the
 values of one probe alike.
 
-Probes belong to a *site*. Each node is a site. A split on a set has only NaN there, and one more site for each
-*segment*, which is an interval or a gap: AT is its last value, ABOVE its first, and BELOW any between them.
+Sites are numbered with the nodes first, and then the segments. A split on a set has only NAN at its node. In a
+segment, AT is the last value, ABOVE the first, and BELOW any between them.
 
 A split that only parts NaN from the numbers counts as one on a set. Code that cannot name infinity or test for NaN
 compares with zero there, so a segment ends at zero."""
@@ -43,12 +43,17 @@ class Domain:
     """The inputs that some code can be given."""
 
     numbers: NumberFormat = FLOAT64
+    """The format, which is also the type of the inputs. `Effects` knows the type of the sums."""
     nan: bool = True
     largest: float = math.inf
 
     @property
+    def is_floating(self) -> bool:
+        return not isinstance(self.numbers, FixedFormat)
+
+    @property
     def has_nan(self) -> bool:
-        return self.nan and not isinstance(self.numbers, FixedFormat)
+        return self.nan and self.is_floating
 
     @property
     def ends(self) -> tuple[float, float]:
@@ -92,7 +97,6 @@ class DifferingLeaves(NamedTuple):
     left_leaf: int
     right_leaf: int
     is_clear: bool
-    """The leaves differ by more than rounding can hide."""
 
 
 class _Segments(NamedTuple):
@@ -105,8 +109,7 @@ class _Segments(NamedTuple):
 
 
 def _segments(forest: Forest, domain: Domain) -> _Segments:
-    floating = not isinstance(domain.numbers, FixedFormat)
-    endless = forest.splits[forest.threshold[forest.splits] == math.inf].tolist() if floating else []
+    endless = forest.splits[(forest.threshold[forest.splits] == math.inf) & domain.is_floating].tolist()
     sets = dict.fromkeys(endless, ((-math.inf, math.inf),)) | dict(forest.set_splits)
     cells = [
         (node, low, high, index % 2)
@@ -124,7 +127,7 @@ def _segments(forest: Forest, domain: Domain) -> _Segments:
     first[has_low & (low == -np.inf)] = domain.ends[0]
     kept = (first <= last) & (has_high | (high > -np.inf))
     segments = _Segments(nodes[kept].astype(np.intp), first[kept], last[kept], is_left[kept])
-    return _cut_at_zero(segments, domain) if floating and sets else segments
+    return _cut_at_zero(segments, domain) if domain.is_floating and sets else segments
 
 
 def _cut_at_zero(segments: _Segments, domain: Domain) -> _Segments:
@@ -156,7 +159,7 @@ class Regions:
         inside = domain.around(segments.first)[1]
         values = np.concatenate([values, segments.first, inside, segments.last])
         self.points: Floats = np.unique(values[~np.isnan(values)])
-        self.top = 2 * len(self.points) - 2
+        self.top = 2 * len(self.points) - 2  # The last point.
         self._sign_change = self.point_of(domain.sign_change)
         self.anything: Range = (0, self.top, domain.has_nan, ())
 
@@ -182,6 +185,7 @@ class Regions:
         self._set_sides = {node: self._sides_of_set(node) for node in self.segments}
 
         self._clear_pairs: dict[tuple[float, float], bool] = {}
+        # For each subtree, the range of its leaves' keys, and how many levels down its nearest leaf is.
         keys = self.effects.keys.tolist()
         self._least, self._most, self.nearest_leaf = keys, keys.copy(), [0] * forest.row_count
         for node in forest.splits[::-1].tolist():
@@ -221,10 +225,6 @@ class Regions:
         if site >= self.forest.row_count:
             return between(above + 2 if probe == BELOW else BEYOND, at - 2)
         return between(0, at - 2) if probe == BELOW else between(above + 2, self.top)
-
-    def probing(self, site: int, box: Box, probe: int) -> Box | None:
-        """The inputs within the box that bring the probe to the site."""
-        return self.narrowed(box, self.feature[self.node_of[site]], self.probe_range(site, probe))
 
     def probes_of(self, nodes: Indices, values: Floats) -> tuple[Indices, Indices]:
         """Which site of its split each value comes to, and which probe it is there."""
@@ -290,7 +290,8 @@ class Regions:
     ) -> DifferingLeaves | None:
         """Inputs within the box on which the way taken at `node` changes the leaf's value, if there are any.
 
-        A clear difference is the better witness, and is given if there is one.
+        Each leaf that the box reaches on the left narrows it, and is tried with each that it then reaches on the right.
+        A clear difference is given if there is one.
         """
         if box is None:
             return None

@@ -1,4 +1,27 @@
-"""The inputs that expose any fault in a single node, as boxes for packing to turn into samples."""
+"""The exhaustive search: for each node, the boxes of inputs that expose its faults.
+
+It walks each tree with the box that reaches the node. At a split it narrows the split's feature to the values that a
+fault would send the wrong way. `Regions.differing_leaves` then narrows the box until it ends in one leaf on the left
+and one of another value on the right. That box is a witness. A split gets:
+
+- A pair. That exposes a moved threshold and swapped branches. Code that tests another feature sends both samples the
+  same way, so it exposes every wrong feature too.
+- Single samples, if the leaves cannot differ for a pair: on each side the value nearest to the threshold at which they
+  can, and each other feature on the opposite side from the split's own. A set is tested so at each of its ends.
+- NaN; or in fixed point a value of the other sign, against a comparison of the wrong signedness.
+- In a second pass, a value further out on each side, against `==` and `!=`.
+
+A leaf gets a witness of its own if it is maskable, or if no pair ends in it.
+
+Invariants: only the node's own tree is searched, and the other trees matter only through rounding. A clear difference
+is taken before a maskable one. Nothing is random or cut short, so where `reachable` or `testable` stays false, no
+input exists. `coverage.py` raises if a sample proves otherwise.
+
+Example, in uint8: `1 if u[0] <= 5 else (1 if u[1] <= 2 else 3)`. The root's leaves differ only if u[1] >= 3, so its
+first pass gives {u[0]: the pair 5 and 6, u[1] >= 3} and, for the sign, {u[0] >= 128, u[1] >= 3}. Had the second test
+been `u[0] <= 6`, both sides would give 1 at 5 and at 6. The root would have no pair, and would get the nearest value
+that shows, {u[0]: 7}, and against the wrong feature {u[0] >= 7, u[1] <= 5}.
+"""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -9,7 +32,6 @@ from typing import NamedTuple
 import numpy as np
 
 from rfverify.common.arrays import Flags, Floats
-from rfverify.model.numbers import FixedFormat
 from rfverify.oracle.witnesses.bulk import Bulk
 from rfverify.oracle.witnesses.ranges import ONLY_NAN, Box, Range, between, exactly, intersect
 from rfverify.oracle.witnesses.regions import (
@@ -30,11 +52,9 @@ class Witness(NamedTuple):
     box: Box
     """Inputs on which a fault in the node changes its tree's leaf."""
     pair_feature: int | None = None
-    """A feature whose range is the gap at a threshold. This asks for two samples that differ only there, so
-    code that tests another feature treats both alike and fails one."""
+    """For a pair, the split's feature. Its range in the box is the gap at the threshold."""
     wider_box: Box | None = None
-    """Only where the difference is maskable, so that the witness counts once the output is seen to change:
-    all the inputs that would serve as well. For pairs, all that reach the node."""
+    """Set only if the difference is maskable: where else to seek a sample. For a pair, all that reaches the node."""
 
 
 class Witnesses:
@@ -50,7 +70,7 @@ class Witnesses:
         self.reachable: Flags = bulk.reachable.copy()
         """For each node, whether any input reaches it."""
         self.testable: Flags = np.zeros((len(regions.node_of), len(PROBES)), dtype=np.bool_)
-        """For each site and probe, whether an input can bring it with different leaf values on the two sides."""
+        """For each site and probe, whether some input with that probe has differing leaves on the two sides."""
         self.testable[:nodes] = bulk.testable
         self.masked: Flags = np.zeros(nodes, dtype=np.bool_)
         """For each node, whether it has a maskable witness that no sample shows. Whoever makes the samples sets it."""
@@ -59,28 +79,24 @@ class Witnesses:
         self.races: Floats | None = None
         """The samples with close races between the classes, if they were sought at length."""
         self._asked: list[Witness] = []
-        self._visited: set[int] = set()
+        self._leaves_of_pairs: set[int] = set()
         self._unpaired_ends: dict[int, list[int]] = {}
-        """For a split on a set, the segments whose upper end has no pairs."""
+        """For a split on a set, the segments whose upper end has no pair."""
         self._first: tuple[int, DifferingLeaves | None] = -1, None
 
-    def near(self) -> list[Witness]:
-        """Witnesses for everything but the far probes and the open ends."""
+    def first_pass(self) -> list[Witness]:
+        """Witnesses for everything but the far probes and the unpaired ends."""
         regions, self._asked = self.regions, []
         is_maskable = regions.effects.is_maskable.tolist()
         for node, box in self._unsettled():  # A split comes before its leaves.
             self.reachable[node] = True
             if regions.left[node] >= 0:
                 self._split(node, box)
-            elif node in self._seen.leaves:
-                continue
-            elif is_maskable[node]:
-                self._asked.append(Witness(node, box.copy(), wider_box=box.copy()))
-            elif node not in self._visited:
-                self._asked.append(Witness(node, box.copy()))
+            elif node not in self._seen.leaves and (is_maskable[node] or node not in self._leaves_of_pairs):
+                self._asked.append(Witness(node, box.copy(), None, box.copy() if is_maskable[node] else None))
         return self._asked
 
-    def far(self, met: Flags) -> list[Witness]:
+    def far_probes(self, met: Flags) -> list[Witness]:
         """Witnesses for the far probes, except those that other samples have `met` already, as most are."""
         regions, self._asked = self.regions, []
         self.testable[:, FAR_PROBES] |= met[:, FAR_PROBES]
@@ -94,16 +110,15 @@ class Witnesses:
         return self._asked
 
     def unpaired_ends(self, samples: Floats | None = None) -> list[Witness]:
-        """Witnesses against the wrong feature at the ends of sets that have no pairs.
+        """Witnesses against the wrong feature at the ends of sets that have no pair.
 
         Most are among the `samples` already, and are left out.
         """
         regions, self._asked = self.regions, []
         if self._unpaired_ends and regions.forest.feature_count > 1:
             if samples is not None:
-                self._seen = Seen(
-                    regions, samples, np.isin(np.arange(len(self.masked)), list(self._unpaired_ends))
-                )
+                wanted = np.isin(np.arange(len(self.masked)), list(self._unpaired_ends))
+                self._seen = Seen(regions, samples, wanted)
             for node, box in self._unsettled():
                 if node in self._unpaired_ends:
                     self._unpaired_ends_of(node, box)
@@ -123,7 +138,7 @@ class Witnesses:
         )
 
     def _first_leaves(self, node: int, box: Box) -> DifferingLeaves | None:
-        """The node's first contrast. Here and below, `box` is all that reaches the node."""
+        """The node's first differing leaves, remembered. Here and below, `box` is all that reaches the node."""
         if self._first[0] != node:
             self._first = node, self.regions.differing_leaves(node, box)
         return self._first[1]
@@ -131,7 +146,7 @@ class Witnesses:
     def _leaves_on(
         self, node: int, box: Box, values: Range, *, only_clear: bool = False
     ) -> DifferingLeaves | None:
-        """A contrast with one of these values of the split's feature. Mostly the usual one has room for them."""
+        """Differing leaves for one of these values of the split's feature. Mostly the first ones will do."""
         regions, feature = self.regions, self.regions.feature[node]
         if not (first := self._first_leaves(node, box)) or (only_clear and not first.is_clear):
             return None
@@ -140,12 +155,12 @@ class Witnesses:
         return regions.differing_leaves(node, regions.narrowed(box, feature, values), only_clear=only_clear)
 
     def _ask(self, node: int, found: DifferingLeaves, box: Box, values: Range) -> None:
-        """Ask for a sample on the contrast. Any in the box with one of these values would serve as well."""
+        """Ask for a sample with the leaves found. Any in the box with one of these values would serve as well."""
         wider_box = None if found.is_clear else self.regions.narrowed(box, self.regions.feature[node], values)
         self._asked.append(Witness(node, found.box, wider_box=wider_box))
 
     def _ask_on(self, node: int, box: Box, values: Range) -> DifferingLeaves | None:
-        """Ask for a contrast on one of the values, if there is one and none has been seen."""
+        """Ask for a sample with one of the values, if leaves can differ there and none has been seen."""
         if self._seen.on(node, values) or not (found := self._leaves_on(node, box, values)):
             return None
         self._ask(node, found, box, values)
@@ -160,19 +175,19 @@ class Witnesses:
         regions, at = self.regions, self.regions.at[node]
         if not self._first_leaves(node, box):
             return
-        # Pairs are not enough for a set: another feature that straddles another of its ends could mimic them.
+        # One pair is not enough for a set: a feature that straddles another of its ends could mimic it.
         if regions.above[node] == at + 2 and (pair := self._pair(node, box, at, only_clear=False)):
             self.testable[node, :NAN] = True
-            self._visited.update((pair.left_leaf, pair.right_leaf))
+            self._leaves_of_pairs.update((pair.left_leaf, pair.right_leaf))
         else:
             self._singles(node, box)
-        if not isinstance(regions.domain.numbers, FixedFormat):
+        if regions.domain.is_floating:
             self._probe(node, node, box, NAN)
         elif node not in regions.segments:
             self._ask_on(node, box, regions.other_sign(node))
 
     def _pair(self, node: int, box: Box, at: int, *, only_clear: bool) -> DifferingLeaves | None:
-        """Ask for pairs on a point and the next, if there are any and neither point has been seen."""
+        """Ask for a pair on a point and the next, if there is one and neither point has been seen."""
         if self._seen.on(node, between(at, at + 2)):
             return None
         if pair := self._leaves_on(node, box, exactly(at + 1), only_clear=only_clear):
@@ -181,6 +196,7 @@ class Witnesses:
         return pair
 
     def _singles(self, node: int, box: Box) -> None:
+        """Witnesses for a split on a set, or for one that has no pair."""
         regions = self.regions
         if node in regions.segments:
             served = self._ends_of_set(node, box)
@@ -199,9 +215,8 @@ class Witnesses:
                 continue  # A segment of one value has only AT.
             if self._seen.on(node, regions.probe_range(site, probe)):
                 continue
-            found = self._probe(node, site, box, probe) or self._nearest(
-                node, box, probe, side, only_clear=False
-            )
+            found = self._probe(node, site, box, probe)
+            found = found or self._nearest(node, box, probe, side, only_clear=False)
             if found and not found.is_clear:
                 self._nearest(node, box, probe, side, only_clear=True)
         left, right = regions.sides(node)
@@ -213,13 +228,13 @@ class Witnesses:
     def _ends_of_set(self, node: int, box: Box) -> set[tuple[int, int]]:
         """Code tests a set one end at a time, so each end gets witnesses against the wrong feature.
 
-        These are pairs if it can have them. Returns the sites and probes that they bring.
+        A pair serves, if it can have one. Returns the sites and probes that they bring.
         """
         regions = self.regions
         served: set[tuple[int, int]] = set()
         for site, following in pairwise(regions.segments[node]):
-            parts_ways = regions.goes_left[site] != regions.goes_left[following]
-            if parts_ways and self._pair(node, box, regions.at[site], only_clear=True):
+            ways_differ = regions.goes_left[site] != regions.goes_left[following]
+            if ways_differ and self._pair(node, box, regions.at[site], only_clear=True):
                 first, last = regions.segment(following)[:2]
                 served |= {(site, AT), (following, AT if first == last else ABOVE)}
             else:
@@ -237,8 +252,8 @@ class Witnesses:
             below, above = between(0, regions.at[site]), between(regions.at[site] + 2, regions.top)
             cases = (regions.segment(site), above), (regions.segment(site + 1), below)
             # Where two segments that touch go the same way, each has a comparison of its own.
-            parts_ways = regions.goes_left[site] != regions.goes_left[site + 1]
-            for some in [cases] if parts_ways else [cases[:1], cases[1:]]:
+            ways_differ = regions.goes_left[site] != regions.goes_left[site + 1]
+            for some in [cases] if ways_differ else [cases[:1], cases[1:]]:
                 if others := self._other_features(node, box, some, only_clear=True):
                     upper[site], lower[site + 1] = above, below
                     pending.update(others)
@@ -255,11 +270,11 @@ class Witnesses:
         a fault that shows at all does so on NaN or in the nearest segment that can show it, of those that go one way.
         """
         regions = self.regions
-        owed: dict[bool, list[Range]] = {True: [], False: []}
+        untested: dict[bool, list[Range]] = {True: [], False: []}
         for site in sites:
-            for opposites in owed.values() if site in beyond else ():
+            for opposites in untested.values() if site in beyond else ():
                 opposites.append(beyond[site])
-            opposites, side = owed[regions.goes_left[site]], regions.segment(site)
+            opposites, side = untested[regions.goes_left[site]], regions.segment(site)
             if opposites and self._leaves_on(node, box, side):
                 is_met = [
                     self._in_first_range(node, box, side, some, pending) for some in (opposites, [ONLY_NAN])
@@ -274,9 +289,9 @@ class Witnesses:
     def _in_first_range(
         self, node: int, box: Box, side: Range, opposites: list[Range], pending: list[int]
     ) -> bool:
-        """Put each pending feature in the first of the ranges that has a contrast. Each holds those before it.
+        """Put each pending feature in the first of the ranges where leaves differ. Each holds those before it.
 
-        Returns whether each has a clear one as far out as the box allows.
+        Returns whether each has a clear difference as far out as the box allows.
         """
         regions, is_met = self.regions, True
         start = regions.narrowed(box, regions.feature[node], side) or {}
@@ -317,7 +332,7 @@ class Witnesses:
         *,
         only_clear: bool,
     ) -> list[int]:
-        """Put each other feature on the opposite side from the split's own. Returns those with no contrast.
+        """Put each other feature on the opposite side from the split's own. Returns those left without a witness.
 
         A case is a range for the split's feature and one for the other. Any one case will do.
         """

@@ -1,4 +1,4 @@
-"""What earlier samples show at each node, so that no witness is asked for that one of them already is."""
+"""What earlier samples already show at each node, so that the search does not ask for it again."""
 
 from bisect import bisect_left, bisect_right
 
@@ -40,7 +40,7 @@ class Seen:
         ]
         which, nodes = np.concatenate(visits, axis=1)
         which, nodes = which[wanted[nodes]], nodes[wanted[nodes]]
-        shows = effects.shows(samples, which, *effects.both_ways(samples, which, nodes))
+        shows = effects.node_shows(samples, which, nodes)
         self.leaves.update(nodes[shows & ~walker.is_split[nodes]].tolist())
 
         which, nodes = which[shows], nodes[shows]

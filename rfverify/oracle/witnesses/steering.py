@@ -1,7 +1,17 @@
-"""Steer witnesses until their own tree decides the class, for code that shows nothing else.
+"""Samples on which one node decides the class, for code that gives nothing but the class.
 
-A *goal* is a site and a probe. A sample meets a split's goal if it reaches the split on that probe and the
-other branch would give another class. It meets a leaf's goal if the class would change without that leaf.
+A witness changes a score, which changes the class only in a close race. So for each *goal*, a site and a probe or else
+a leaf, a sample climbs towards one. It starts from a close race, clipped into the goal's box. A step borrows features
+from a *donor*, a sample won by the class that needs more votes, and is kept unless the race gets less close. The goal
+is met when the other branch, or the loss of the leaf, would give another class.
+
+- Every step is clipped into the box, so the sample still reaches the node with its probe.
+- Goals are credited by walking the finished samples, so one sample can meet many.
+- The climb is random and limited, and a goal may be impossible. `Steering` counts how many were met.
+
+Example: three trees vote, tree i for class 0 if `u[i] <= 5` and else for class 1. (5, 9, 9) tests the first threshold,
+but class 1 wins on either branch. With u[2] borrowed from a donor of class 0 it becomes (5, 9, 0), where class 0 wins
+by two to one, and a wrong turn gives class 1.
 """
 
 from collections.abc import Sequence
@@ -57,9 +67,7 @@ class Contributions:
             self.starts = np.array([meaning.cutoff * (meaning.divisor or 1), self.starts[-1]])
             self.amounts = np.column_stack([np.zeros(forest.row_count), self.amounts[:, -1]])
         # With two shares of one vote, what one class loses the other gains. Otherwise no gain may be counted on.
-        self._is_zero_sum = forest.class_count == 2 and bool(
-            np.allclose(self.amounts[forest.leaves].sum(axis=1), 1)
-        )
+        self._is_zero_sum = forest.class_count == 2 and np.allclose(self.amounts[forest.leaves].sum(1), 1)
 
     def count(self, samples: Floats) -> tuple[Indices, Floats]:
         """The leaves, by tree and sample, and the summed scores."""
@@ -101,10 +109,10 @@ def champions(plan: SamplePlan, donors: Floats, seed: int = 0) -> Floats:
     best = pool[ranking[np.arange(len(classes)) % each % len(pool), classes]]
     scores = np.full(len(best), -np.inf)
     for _ in range(_BREEDING_ROUNDS):
-        strangers = pool[random.integers(len(pool), size=len(best))]
-        kin = best[classes * each + random.integers(each, size=len(best))]
-        for lenders in (strangers, kin):
-            tries = np.where(random.random(best.shape) < max(0.12, 1 / best.shape[1]), lenders, best)
+        others = pool[random.integers(len(pool), size=len(best))]
+        same_class = best[classes * each + random.integers(each, size=len(best))]
+        for lender in (others, same_class):
+            tries = np.where(random.random(best.shape) < max(0.12, 1 / best.shape[1]), lender, best)
             new = leads(tries)[np.arange(len(best)), classes]
             better = new > scores
             best[better], scores[better] = tries[better], new[better]
@@ -172,29 +180,28 @@ class _Search:
 
         donors = donors[~np.isnan(donors).any(axis=1)]
         bred = champions(plan, donors, seed)
-        lenders = np.concatenate([np.repeat(bred, 1 + len(donors) // len(bred), axis=0), donors])
-        self.lenders = _ByClass(lenders, self.contributions.count(lenders)[1].argmax(axis=1), self.random)
-        self.close_races = self.lenders
-        self.strangers = np.nan_to_num(plan.samples[: plan.packed])
+        donors = np.concatenate([np.repeat(bred, 1 + len(donors) // len(bred), axis=0), donors])
+        self.donors = _ByClass(donors, self.contributions.count(donors)[1].argmax(axis=1), self.random)
+        self.close_races = self.donors
+        self.witnesses = np.nan_to_num(plan.samples[: plan.packed])
 
     def pursue(self, regions: Regions, wanted: Flags) -> None:
         nodes_wanted = set(regions.node_of[wanted.any(axis=1)].tolist())
         boxes = {node: box.copy() for node, box in regions.reachable() if node in nodes_wanted}
-        stubborn: list[_Goal] = []
+        unmet: list[_Goal] = []
         for probe in (AT, ABOVE, LEAF, NAN, *FAR_PROBES):
             # Deep nodes first: their samples meet many shallow goals on the way.
             todo = self.random.permutation(np.flatnonzero(wanted[:, probe]))
-            todo = todo[
-                np.argsort([-len(boxes[node]) for node in regions.node_of[todo].tolist()], kind="stable")
-            ]
+            depths = [len(boxes[node]) for node in regions.node_of[todo].tolist()]
+            todo = todo[np.argsort(np.negative(depths), kind="stable")]
             while len(todo := todo[~self.met[todo, probe]]):
                 goals = [_goal(regions, site, probe, boxes) for site in todo[:_BATCH].tolist()]
-                stubborn += self._climb(regions, goals, _ROUNDS)
+                unmet += self._climb(regions, goals, _ROUNDS)
                 todo = todo[_BATCH:]
         for rounds in (_LAST_ROUNDS // 2, _LAST_ROUNDS):
-            goals, stubborn = stubborn, []
+            goals, unmet = unmet, []
             while goals := [goal for goal in goals if not self.met[goal.site, goal.probe]]:
-                stubborn += self._climb(regions, goals[:_BATCH], rounds)
+                unmet += self._climb(regions, goals[:_BATCH], rounds)
                 goals = goals[_BATCH:]
 
     def _climb(self, regions: Regions, goals: Sequence[_Goal], rounds: int) -> list[_Goal]:
@@ -208,9 +215,11 @@ class _Search:
                 break
             # The fewer goals are left, the more tries each gets: numpy's cost per call is then the same.
             which = np.repeat(active, max(1, min(_MOST_TRIES, _BATCH // 4 // len(active))))
-            borrowed = self.lenders.draw(needs[which])
-            wander = self.random.random(len(which)) < 0.15
-            borrowed[wander] = self.strangers[self.random.integers(len(self.strangers), size=wander.sum())]
+            borrowed = self.donors.draw(needs[which])
+            from_witness = self.random.random(len(which)) < 0.15
+            borrowed[from_witness] = self.witnesses[
+                self.random.integers(len(self.witnesses), size=from_witness.sum())
+            ]
             # Far from a tie, borrow much; near one, a feature or two.
             share = np.minimum(distance[which] / self.forest.tree_count, 0.4) + 1.2 / samples.shape[1]
             share *= self.random.uniform(0.3, 2.0, len(which))
@@ -227,7 +236,7 @@ class _Search:
 
     def _starts(self, nodes: Indices, low: Floats, high: Floats) -> Floats:
         """For each goal, a close race that needs few changes to fit its box."""
-        best = np.clip(self.strangers[0], low, high)
+        best = np.clip(self.witnesses[0], low, high)
         classes = self.contributions.change(best, np.arange(len(nodes)), nodes).argmin(axis=1)
         changes = np.full(len(nodes), np.inf)
         for _ in range(_STARTS_COMPARED):
@@ -235,9 +244,8 @@ class _Search:
             count = ((drawn < low) | (drawn > high)).sum(axis=1)
             fewer = count < changes
             best[fewer], changes[fewer] = drawn[fewer], count[fewer]
-        for index, node in enumerate(
-            np.where(self.contributions.walker.is_split[nodes], nodes, self.parent[nodes])
-        ):
+        splits = np.where(self.contributions.walker.is_split[nodes], nodes, self.parent[nodes])
+        for index, node in enumerate(splits):
             best[index] = self.solution.get(node, best[index])
         return np.asarray(np.clip(best, low, high))
 
@@ -259,7 +267,7 @@ class _Search:
         return distance, np.where(distances[0] <= distances[1], *needs)
 
     def _keep(self, samples: Floats, goal_nodes: Indices) -> None:
-        """Credit every goal that the samples meet. This walks them, and does not take the climb's word."""
+        """Credit every goal that the samples meet, and keep them as starts for other goals."""
         if not len(samples):
             return
         self.found.append(samples)
@@ -278,7 +286,7 @@ class _Search:
             self.solution.update(zip(goal_nodes[plain].tolist(), samples[plain], strict=True))
             leaders = np.argsort(-sums[plain], axis=1, kind="stable")[:, :2]
             known = self.close_races
-            older = self.random.permutation(len(known.samples))[: 0 if known is self.lenders else 8 * _BATCH]
+            older = self.random.permutation(len(known.samples))[: 0 if known is self.donors else 8 * _BATCH]
             self.close_races = _ByClass(
                 np.concatenate([known.samples[older], np.repeat(samples[plain], leaders.shape[1], axis=0)]),
                 np.concatenate([known.classes[older], leaders.ravel()]),
@@ -290,7 +298,7 @@ def _goal(regions: Regions, site: int, probe: int, boxes: dict[int, Box]) -> _Go
     node = int(regions.node_of[site])
     if probe == LEAF:
         return _Goal(node, site, probe, boxes[node], boxes[node])
-    pinned = regions.probing(site, boxes[node], probe)
-    leaves = regions.differing_leaves(node, pinned)
-    assert pinned and leaves, "the witness search found differing leaves here"
-    return _Goal(node, site, probe, pinned, leaves.box)
+    box = regions.narrowed(boxes[node], regions.feature[node], regions.probe_range(site, probe))
+    leaves = regions.differing_leaves(node, box)
+    assert box and leaves, "the witness search found differing leaves here"
+    return _Goal(node, site, probe, box, leaves.box)
