@@ -97,10 +97,8 @@ class Design:
         if self.leaf == "number":
             return {"leaf_value": self.number(awkward=awkward)}
         if self.leaf_field == "leaf_vector":
-            shares = [
-                self.number(awkward=awkward) if random.random() < 0.8 else 0.0 for _ in range(self.sums)
-            ]
-            return {"leaf_vector": shares}
+            are_used = (random.random() < 0.8 for _ in range(self.sums))
+            return {"leaf_vector": [self.number(awkward=awkward) if used else 0.0 for used in are_used]}
         weights = [0.0] * self.sums
         for index in random.sample(range(self.sums), min(self.sums, random.choice((0, 0, 1, 2, 4)))):
             # Equal weights make ties; the tiny ones vanish in a sum or in fixed point.

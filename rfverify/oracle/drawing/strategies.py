@@ -128,11 +128,10 @@ def _fields(
 
     thresholds, leaves = _palettes(numbers, largest)
     trees, classes = trees[: int(min(len(trees), largest))], int(min(classes, largest + 1))
-    floating = not isinstance(numbers, FixedFormat)
+    floating, whole = not isinstance(numbers, FixedFormat), isinstance(numbers, IntegerFormat)
     combining = _combining(draw, PRESETS[aggregation], classes, floating=floating, is_new=version > 1)
-    sums = len(combining.get("base_scores", ())) or combining.get(
-        "output_count", combining["class_count"] or 1
-    )
+    sums = combining.get("output_count", combining["class_count"] or 1)
+    sums = len(combining.get("base_scores", ())) or sums
     leaf, leaf_field = PRESETS[aggregation].leaf, "leaf_value"
     if leaf == "vector":
         leaf_field = "leaf_probabilities"
@@ -143,9 +142,7 @@ def _fields(
             trees = trees[: 1 + len(trees) // sums] * sums
         combining["score_index"] = [tree % sums for tree in range(len(trees))]
     largest_leaf = math.inf
-    if (
-        "base_scores" in combining and type(numbers) is FixedFormat
-    ):  # Only an integer format scales its leaves.
+    if "base_scores" in combining and isinstance(numbers, FixedFormat) and not whole:
         largest_leaf = largest / (len(trees) + 1) // numbers.quantum * numbers.quantum
     elif combining.get("sum_type") == "float32":
         largest_leaf = float(np.finfo(np.float32).max)

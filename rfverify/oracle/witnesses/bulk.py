@@ -9,9 +9,9 @@ one. Only then are its leaves chosen, by a few partly random descents on both si
 - A failed descent proves nothing. Whatever is not settled is left to `search.py`, as are small trees and trees with
   splits on sets. The shortcut costs samples, and never coverage.
 
-Example, in uint8, were small trees taken: all five nodes of `1 if u[0] <= 5 else (1 if u[1] <= 2 else 3)` are settled,
-by nine samples where the exhaustive search needs seven. With `u[0] <= 6` as the second test, the root has no pair, and
-it and its left leaf are left over.
+Example, in uint8 and with the size limits lifted: all five nodes of `1 if u[0] <= 5 else (1 if u[1] <= 2 else 3)` are
+settled, by nine samples where the exhaustive search needs seven. With `u[0] <= 6` as the second test, the root has no
+pair, so it and its left leaf are left over.
 """
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""What some samples have tested, counted by walking them, apart from how they were searched for and packed."""
+"""What some samples have tested, counted by walking them, so that a mistake in the packing is noticed."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -113,7 +113,7 @@ class FaultSimulation:
     Asking the reference about a maskable difference is slow, so only at the `thorough` nodes is every visit put to it.
     """
 
-    def __init__(self, regions: Regions, samples: Floats, walker: Walker, *, thorough: Flags | bool) -> None:
+    def __init__(self, regions: Regions, samples: Floats, walker: Walker, *, thorough: Flags) -> None:
         self._regions, self._samples, self._walker = regions, np.ascontiguousarray(samples), walker
         forest = regions.forest
         self.reached: Flags = np.zeros(forest.row_count, dtype=np.bool_)
@@ -127,7 +127,7 @@ class FaultSimulation:
             chosen = np.full(goals.max() - goals.min() + 1, -1)
             chosen[goals - goals.min()] = np.arange(len(goals))
             chosen = chosen[chosen >= 0]
-            self._follow(which[chosen], goals[chosen], True)
+            self._follow(which[chosen], goals[chosen], np.ones_like(thorough))
             rest = ~self.shown.take(goals)
             self._follow(which[rest], goals[rest], thorough)
 
@@ -144,12 +144,11 @@ class FaultSimulation:
         if bunch:
             yield tuple(np.concatenate(bunch, axis=1))
 
-    def _follow(self, which: Indices, goals: Indices, thorough: Flags | bool) -> None:
+    def _follow(self, which: Indices, goals: Indices, thorough: Flags) -> None:
         effects, nodes = self._regions.effects, self._regions.node_of.take(goals // len(PROBES))
         taken, other = effects.both_ways(self._samples, which, nodes)
         self.differed.put(goals[effects.keys[taken] != effects.keys[other]], True)
         self.shown.put(goals[effects.is_clear(taken, other)], True)
-        is_asked = thorough if isinstance(thorough, bool) else thorough[nodes]
-        asked = np.flatnonzero(is_asked & ~self.shown.take(goals))
+        asked = np.flatnonzero(thorough[nodes] & ~self.shown.take(goals))
         shows = effects.shows(self._samples, which[asked], taken[asked], other[asked])
         self.shown.put(goals[asked[shows]], True)

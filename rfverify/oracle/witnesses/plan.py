@@ -78,7 +78,9 @@ def _witness_samples(witnesses: Witnesses, random: np.random.Generator) -> Float
     """The first pass meets most far probes by chance, so the second asks only for the rest."""
     regions, in_bulk = witnesses.regions, witnesses.bulk.samples
     first, hidden_pairs = _samples_for(witnesses, witnesses.first_pass(), [], in_bulk, random)
-    met = FaultSimulation(regions, first, regions.effects.walker, thorough=False).shown
+    met = FaultSimulation(
+        regions, first, regions.effects.walker, thorough=np.zeros_like(witnesses.masked)
+    ).shown
     counted = witnesses.far_probes(met) + witnesses.singles_for(hidden_pairs)
     rest, _ = _samples_for(witnesses, counted, witnesses.unpaired_ends(first), first, random)
     samples = np.concatenate([in_bulk, _distinct(np.concatenate([first, rest]))])

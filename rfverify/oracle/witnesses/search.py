@@ -50,7 +50,7 @@ from rfverify.oracle.witnesses.seen import Seen
 class Witness(NamedTuple):
     node: int
     box: Box
-    """Inputs on which a fault in the node changes its tree's leaf."""
+    """Inputs on which a fault in the node changes what its tree adds."""
     pair_feature: int | None = None
     """For a pair, the split's feature. Its range in the box is the gap at the threshold."""
     wider_box: Box | None = None
@@ -132,10 +132,8 @@ class Witnesses:
         return self._asked
 
     def _unsettled(self) -> Iterator[tuple[int, Box]]:
-        settled = self.bulk.settled.tolist()
-        return (
-            pair for pair in self.regions.reachable(without=self.bulk.subtree_settled) if not settled[pair[0]]
-        )
+        settled, skipped = self.bulk.settled.tolist(), self.bulk.subtree_settled
+        return ((node, box) for node, box in self.regions.reachable(without=skipped) if not settled[node])
 
     def _first_leaves(self, node: int, box: Box) -> DifferingLeaves | None:
         """The node's first differing leaves, remembered. Here and below, `box` is all that reaches the node."""
@@ -198,6 +196,7 @@ class Witnesses:
     def _singles(self, node: int, box: Box) -> None:
         """Witnesses for a split on a set, or for one that has no pair."""
         regions = self.regions
+        left, right = regions.sides(node)
         if node in regions.segments:
             served = self._ends_of_set(node, box)
             sides = [
@@ -207,9 +206,7 @@ class Witnesses:
                 if (site, probe) not in served
             ]
         else:
-            sides = [
-                (node, probe, side) for probe, side in zip((AT, ABOVE), regions.sides(node), strict=True)
-            ]
+            sides = [(node, AT, left), (node, ABOVE, right)]
         for site, probe, side in sides:
             if side[0] == side[1] and probe == ABOVE and site != node:
                 continue  # A segment of one value has only AT.
@@ -219,7 +216,6 @@ class Witnesses:
             found = found or self._nearest(node, box, probe, side, only_clear=False)
             if found and not found.is_clear:
                 self._nearest(node, box, probe, side, only_clear=True)
-        left, right = regions.sides(node)
         cases = (left, right), (right, left)
         others = self._other_features(node, box, cases, only_clear=True)
         if others and regions.effects.bound:
@@ -244,6 +240,7 @@ class Witnesses:
         return served
 
     def _unpaired_ends_of(self, node: int, box: Box) -> None:
+        """Put the split's feature in a segment beside each such end, and each other feature across the end."""
         regions = self.regions
         lower: dict[int, Range] = {}
         upper: dict[int, Range] = {}
@@ -277,16 +274,15 @@ class Witnesses:
             opposites, side = untested[regions.goes_left[site]], regions.segment(site)
             if opposites and self._leaves_on(node, box, side):
                 is_met = [
-                    self._in_first_range(node, box, side, some, pending) for some in (opposites, [ONLY_NAN])
+                    self._first_range(node, box, side, some, pending) for some in (opposites, [ONLY_NAN])
                 ]
                 if all(is_met):
                     opposites.clear()
         if self._leaves_on(node, box, ONLY_NAN):
-            self._in_first_range(
-                node, box, ONLY_NAN, [beyond[site] for site in sites if site in beyond], pending
-            )
+            opposites = [beyond[site] for site in sites if site in beyond]
+            self._first_range(node, box, ONLY_NAN, opposites, pending)
 
-    def _in_first_range(
+    def _first_range(
         self, node: int, box: Box, side: Range, opposites: list[Range], pending: list[int]
     ) -> bool:
         """Put each pending feature in the first of the ranges where leaves differ. Each holds those before it.
@@ -297,9 +293,8 @@ class Witnesses:
         start = regions.narrowed(box, regions.feature[node], side) or {}
 
         def leaves_differ(one: int, only_clear: bool, opposite: Range) -> bool:
-            return bool(
-                regions.differing_leaves(node, regions.narrowed(start, one, opposite), only_clear=only_clear)
-            )
+            inputs = regions.narrowed(start, one, opposite)
+            return bool(regions.differing_leaves(node, inputs, only_clear=only_clear))
 
         for only_clear in (True, False) if regions.effects.bound else (True,):
             pending = self._other_features(node, box, [(side, opposites[0])], pending, only_clear=only_clear)
@@ -313,7 +308,7 @@ class Witnesses:
     def _nearest(
         self, node: int, box: Box, probe: int, side: Range, *, only_clear: bool
     ) -> DifferingLeaves | None:
-        """Where the sides agree at the threshold, a moved threshold first shows at the nearest value where not."""
+        """Ask for the value nearest to the threshold at which leaves differ. A moved threshold shows there first."""
         feature, (first, last), best = self.regions.feature[node], side[:2], None
         while found := self._leaves_on(node, box, between(first, last), only_clear=only_clear):
             low, high = found.box[feature][:2]

@@ -216,9 +216,9 @@ class _Search:
             # The fewer goals are left, the more tries each gets: numpy's cost per call is then the same.
             which = np.repeat(active, max(1, min(_MOST_TRIES, _BATCH // 4 // len(active))))
             borrowed = self.donors.draw(needs[which])
-            from_witness = self.random.random(len(which)) < 0.15
-            borrowed[from_witness] = self.witnesses[
-                self.random.integers(len(self.witnesses), size=from_witness.sum())
+            at_random = self.random.random(len(which)) < 0.15
+            borrowed[at_random] = self.witnesses[
+                self.random.integers(len(self.witnesses), size=at_random.sum())
             ]
             # Far from a tie, borrow much; near one, a feature or two.
             share = np.minimum(distance[which] / self.forest.tree_count, 0.4) + 1.2 / samples.shape[1]
