@@ -187,3 +187,13 @@ def test_labels_that_a_chip_has_no_room_for_are_read_on_the_host(new, exit_code)
     file.write_text(file.read_text().replace('= "ok"', f"= {new}"))
     report = checked("audit", saved(forest), "--generator", "rfverify", "--source", file, "--runner", "avr")
     assert (report["exit_code"], "CLASS_LABELS[1] is" in report["output"]) == (exit_code, exit_code)
+
+
+@pytest.mark.parametrize("numbers", ["float32", "int16"])
+def test_no_tolerance_accepts_another_base_score(numbers):
+    forest = grown("average", trees=4, splits=5).replace(aggregation="sum", base_scores=[3.0])
+    file = emitted(
+        forest.replace(base_scores=[3.05]), "python", "--numbers", numbers, "--max-changed", "100%"
+    )
+    report = checked("audit", saved(forest), "--generator", "rfverify", "--source", file, "--tolerance", 1e4)
+    assert report["exit_code"] == 1

@@ -58,7 +58,7 @@ def _is_rounding(evidence: Evidence) -> Flags:
 
 def _leans_from_base_score(evidence: Evidence, sums: Floats) -> bool:
     """Rounding errs both ways. A lost base score, however small, errs one way."""
-    if not any(evidence.forest.meaning.starts) or evidence.numbers != FLOAT64:
+    if not any(evidence.forest.meaning.starts):
         return False
     with np.errstate(over="ignore", invalid="ignore"):
         errors = (evidence.got - sums)[:INTERIOR, int(evidence.forest.meaning.gives_class) :]
