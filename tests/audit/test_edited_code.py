@@ -197,3 +197,11 @@ def test_no_tolerance_accepts_another_base_score(numbers):
     )
     report = checked("audit", saved(forest), "--generator", "rfverify", "--source", file, "--tolerance", 1e4)
     assert report["exit_code"] == 1
+
+
+@pytest.mark.parametrize(("literal", "is_changed"), [("0.0999999940395f", False), ("0.1f", True)])
+def test_a_float32_cutoff_may_be_written_with_other_digits(literal, is_changed):
+    forest = stumps("sum", [(0.25, 1)], cutoff=0.1)
+    file = emitted(forest, "c", "--numbers", "float32")
+    file.write_text(re.sub(r"> 0\.\d+f", f"> {literal}", file.read_text()))
+    assert bool(changed_decisions(read_emitted(file, "c", None), forest)) == is_changed

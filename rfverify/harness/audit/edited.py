@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from rfverify.common.errors import InputError
 from rfverify.common.reading import reading
 from rfverify.generators.languages import LANGUAGES
@@ -16,7 +18,8 @@ from rfverify.generators.lowering.program import AboveLimit, Program, lower
 from rfverify.generators.render import render
 from rfverify.harness.audit.constants import lines_of
 from rfverify.model.forest import Forest
-from rfverify.model.numbers import NumberFormat
+from rfverify.model.numbers import FLOAT32, FLOAT64, NumberFormat
+from rfverify.oracle.ports import nearest
 from rfverify.runners.foreign.base import Code
 from rfverify.runners.plc import StError, plain_text
 
@@ -154,8 +157,14 @@ def _statements(files: Mapping[str, bytes], target: str) -> Counter[str]:
 def _parts(line: str) -> tuple[str, list[Number]]:
     """A line with its numbers taken out, and their values. A literal of hardware's stays text."""
     line = "".join(line.split())
-    numbers = [float(one["decimal"]) if one["decimal"] else one[0].lower() for one in _NUMBER.finditer(line)]
-    return _NUMBER.sub("#", line), numbers
+    return _NUMBER.sub("#", line), list(map(_value, _NUMBER.finditer(line)))
+
+
+def _value(literal: re.Match[str]) -> Number:
+    if not literal["decimal"]:
+        return literal[0].lower()
+    numbers = FLOAT32 if literal[0].lower().endswith("f") else FLOAT64
+    return float(nearest(np.array([float(literal["decimal"])]), numbers)[0])
 
 
 def _is_less(given: Number, ours: Number) -> bool:
