@@ -24,8 +24,6 @@ from rfverify.generators.lowering.program import (
     input_range,
 )
 from rfverify.harness.mutation.mutant import Mutant, set_cells, set_fields
-from rfverify.model.numbers import FixedFormat
-from rfverify.model.types import types_of
 from rfverify.oracle.witnesses.ranges import Box, Range, between, exactly, intersect
 from rfverify.oracle.witnesses.regions import ABOVE, AT, BELOW, NAN, WELL_ABOVE, Regions
 
@@ -71,8 +69,8 @@ class _Faults:
     def __init__(self, program: Program, regions: Regions, random: Random) -> None:
         self.program, self.regions, self.random = program, regions, random
         self.forest, self.effects, self.trees = program.forest, regions.effects, regions.effects.trees
-        self.inputs = types_of(self.forest, program.numbers).inputs
-        self.fixed = isinstance(self.inputs, FixedFormat)
+        self.inputs = self.effects.types.inputs
+        self.fixed = not self.inputs.is_float
         self.parent = {
             child: node
             for node in self.forest.splits.tolist()
@@ -177,7 +175,7 @@ class _Faults:
             return float(np.nextafter(np.dtype(self.inputs.name).type(value), direction * math.inf))
 
     def _point(self, value: Constant) -> int:
-        quantum = self.inputs.quantum if isinstance(self.inputs, FixedFormat) else 1
+        quantum = 1 if self.inputs.is_float else self.inputs.quantum
         return self.regions.point_of(value * quantum)
 
     def _moved(self, kind: str, node: int, direction: int) -> Mutant | None:
@@ -189,7 +187,7 @@ class _Faults:
 
     def _on_set(self, kind: str, node: int, crossed: Range | None, intervals: Intervals) -> Mutant:
         """A split that sends these intervals left, in the form that the lowering gives them."""
-        if isinstance(self.inputs, FixedFormat):
+        if not self.inputs.is_float:
             first, last = input_range(self.inputs)
             intervals = tuple(
                 (-math.inf if low <= first else low, math.inf if high >= last else high)
@@ -270,8 +268,8 @@ class _Faults:
     def _nudged(self, value: Constant) -> Constant:
         """The nearest value, in the direction of zero, whose difference cannot vanish in the rounded result."""
         direction = -1 if value > 0 else 1
-        sums, bound = self.effects.sum_type, self.effects.bound
-        if isinstance(sums, FixedFormat):
+        sums, bound = self.effects.types.sums, self.effects.bound
+        if not sums.is_float:
             return value + direction * (round(bound) + 1)
         if not math.isfinite(bound):  # The sum may overflow, and then no change is certain to show.
             return value

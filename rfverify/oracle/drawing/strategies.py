@@ -21,7 +21,7 @@ from rfverify.common.errors import InputError
 from rfverify.common.options import MODES
 from rfverify.model.forest import Forest
 from rfverify.model.meaning import PRESETS, Preset
-from rfverify.model.numbers import FLOAT64, FixedFormat, IntegerFormat, NumberFormat, number_format
+from rfverify.model.numbers import FLOAT64, IntegerFormat, NumberFormat, number_format
 from rfverify.oracle.drawing.designs import Design
 from rfverify.oracle.reference import evaluate
 from rfverify.oracle.witnesses.plan import plan_samples
@@ -102,7 +102,7 @@ def _fields(
     extreme: Extreme | None,
 ) -> dict[str, Any]:
     numbers = number_format(numbers) if isinstance(numbers, str) else numbers
-    largest = numbers.highest if isinstance(numbers, FixedFormat) else float(np.finfo(numbers.name).max)
+    largest = float(np.finfo(numbers.name).max) if numbers.is_float else numbers.highest
     if mode is not None and mode not in MODES:
         raise InputError(f"unknown mode {mode!r}: use {', '.join(MODES)}")
     modes = [one for one in MODES if one == mode or (mode is None and (version > 1 or one != "sum"))]
@@ -128,8 +128,7 @@ def _fields(
 
     thresholds, leaves = _palettes(numbers, largest)
     trees, classes = trees[: int(min(len(trees), largest))], int(min(classes, largest + 1))
-    floating, whole = not isinstance(numbers, FixedFormat), isinstance(numbers, IntegerFormat)
-    combining = _combining(draw, PRESETS[aggregation], classes, floating=floating, is_new=version > 1)
+    combining = _combining(draw, PRESETS[aggregation], classes, floating=numbers.is_float, is_new=version > 1)
     sums = combining.get("output_count", combining["class_count"] or 1)
     sums = len(combining.get("base_scores", ())) or sums
     leaf, leaf_field = PRESETS[aggregation].leaf, "leaf_value"
@@ -142,7 +141,7 @@ def _fields(
             trees = trees[: 1 + len(trees) // sums] * sums
         combining["score_index"] = [tree % sums for tree in range(len(trees))]
     largest_leaf = math.inf
-    if "base_scores" in combining and isinstance(numbers, FixedFormat) and not whole:
+    if "base_scores" in combining and not (numbers.is_float or isinstance(numbers, IntegerFormat)):
         largest_leaf = largest / (len(trees) + 1) // numbers.quantum * numbers.quantum
     elif combining.get("sum_type") == "float32":
         largest_leaf = float(np.finfo(np.float32).max)
@@ -245,7 +244,7 @@ def _palettes(numbers: NumberFormat, largest: float) -> tuple[st.SearchStrategy[
     """The awkward thresholds and the awkward leaves of one forest."""
     awkward = _awkward_numbers(numbers, largest)
     # A threshold need not be a value of the format, only inside its range.
-    finer = awkward if isinstance(numbers, FixedFormat) else _awkward_numbers(FLOAT64, sys.float_info.max)
+    finer = _awkward_numbers(FLOAT64, sys.float_info.max) if numbers.is_float else awkward
     thresholds = awkward | st.sampled_from((math.inf, -math.inf)) | finer
     return st.lists(thresholds, min_size=1, max_size=8), st.lists(awkward, min_size=1, max_size=6)
 
@@ -254,7 +253,7 @@ def _palettes(numbers: NumberFormat, largest: float) -> tuple[st.SearchStrategy[
 def _awkward_numbers(numbers: NumberFormat, largest: float) -> st.SearchStrategy[float]:
     tiny = 5e-324, -5e-324, 2.0**-150, 2.0**-149, sys.float_info.min
     edges = [0.0, -0.0, 0.5, 1.0, -1.0, 0.1, -0.1, *tiny, largest]
-    if isinstance(numbers, FixedFormat):
+    if not numbers.is_float:
         quantum, lowest = numbers.quantum, numbers.lowest
         edges += [lowest, quantum, -quantum, quantum / 2, -quantum / 2, math.nextafter(quantum / 2, 0)]
         grid = st.integers(0, 2 ** (numbers.bits + 1) - 2).map(lambda halves: lowest + halves * quantum / 2)

@@ -132,7 +132,7 @@ class Bulk:
         """What each split's own feature must be in each of its witnesses, and the probes that this brings."""
         regions, at, above = self._regions, self._at[nodes], self._above[nodes]
         kinds = [([AT, ABOVE], _ranges(at + 1, at + 1, False))]
-        if regions.domain.is_floating:
+        if regions.domain.numbers.is_float:
             kinds.append(([NAN], _ranges(np.full(len(nodes), regions.top + 2), -2, True)))
         else:
             other_signs = np.array([regions.other_sign(node)[:3] for node in nodes.tolist()])

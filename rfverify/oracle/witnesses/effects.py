@@ -11,7 +11,7 @@ import numpy as np
 
 from rfverify.common.arrays import Flags, Floats, Indices
 from rfverify.model.forest import Forest
-from rfverify.model.numbers import FixedFormat, FloatFormat, IntegerFormat, NumberFormat
+from rfverify.model.numbers import FixedFormat, NumberFormat
 from rfverify.model.steps import Argmax, Cutoff, Divide, Link
 from rfverify.model.types import types_of
 from rfverify.oracle.ports import nearest
@@ -28,7 +28,7 @@ class Effects:
     def __init__(self, forest: Forest, numbers: NumberFormat, score: int | None = None) -> None:
         self.forest, self.numbers, self.walker = forest, numbers, Walker(forest)
         self._outputs = slice(None) if score is None else [forest.meaning.gives_class + score]
-        self.sum_type = types_of(forest, numbers).sums
+        self.types = types_of(forest, numbers)
         self.amounts: Floats
         """For each node, what its leaf holds: one column, or one for each sum. Outside floating point, in steps."""
         self.bound: float
@@ -43,20 +43,20 @@ class Effects:
             case _:
                 assert_never(forest.meaning.leaf)
         # Adding 0.0 and adding -0.0 differ only if the sum is -0.0, which it can be only if it starts there.
-        starts = nearest(np.array(forest.meaning.starts), self.sum_type)
-        self._zeros_differ = isinstance(self.sum_type, FloatFormat) and np.signbit(starts[starts == 0]).any()
+        starts = nearest(np.array(forest.meaning.starts), self.types.sums)
+        self._zeros_differ = self.types.sums.is_float and np.signbit(starts[starts == 0]).any()
         self.keys_are_amounts = self.amounts.shape[1] == 1 and not self._zeros_differ
 
     def _in_format(self, cells: Floats) -> Floats:
-        if isinstance(self.numbers, FixedFormat):
-            return nearest(np.ldexp(cells, leaf_shift(self.forest, self.numbers)), FixedFormat(64, 0))
-        return nearest(cells, self.sum_type)
+        if self.types.sums.is_float:
+            return nearest(cells, self.types.sums)
+        return nearest(np.ldexp(cells, leaf_shift(self.forest, self.numbers)), FixedFormat(64, 0))
 
     def _rounding_bound(self) -> float:
         """The most that rounding can hide, in the sums and in the steps after them."""
-        meaning, sums = self.forest.meaning, self.sum_type
+        meaning, sums = self.forest.meaning, self.types.sums
         bound = largest_sum = eps = 0.0  # A sum in fixed point is exact.
-        if isinstance(sums, FloatFormat):
+        if sums.is_float:
             limits = np.finfo(sums.name)
             largest_sum = max(map(abs, meaning.starts)) + sum(self.largest_leaves.tolist())
             if largest_sum > float(limits.max) / 2:  # A sum that overflows hides any difference.
@@ -69,14 +69,13 @@ class Effects:
                 case Argmax() | Cutoff():  # The sums are shown as scores, so later steps hide nothing.
                     break
                 case Divide(count):
-                    if not (meaning.gives_class or isinstance(sums, FloatFormat | IntegerFormat)):
+                    if not (meaning.gives_class or sums.is_float or self.types.leaf_bits):
                         bound += count - 1
                 case Link(function, divisor):  # It errs by a few last places, and far out it levels off.
-                    if isinstance(sums, FloatFormat):
-                        if (reach := largest_sum / abs(divisor)) > _EXP_REACH:
-                            return math.inf
-                        flatness = 1 if function == "exp" else 1 + math.exp(reach)
-                        bound += _LINK_ERROR * eps * abs(divisor) * flatness
+                    if (reach := largest_sum / abs(divisor)) > _EXP_REACH:
+                        return math.inf
+                    flatness = 1 if function == "exp" else 1 + math.exp(reach)
+                    bound += _LINK_ERROR * eps * abs(divisor) * flatness
                 case _:
                     assert_never(step)
         return bound

@@ -143,7 +143,7 @@ def _packed(
 def _special(forest: Forest, domain: Domain, random: np.random.Generator) -> Floats:
     """Each special value in every feature at once, then two mixtures of them."""
     values = [*domain.ends, 0.0, -0.0, *([np.nan] if domain.has_nan else [])]
-    if domain.is_floating:
+    if domain.numbers.is_float:
         limits = np.finfo(domain.numbers.name)
         largest, smallest = min(float(limits.max), domain.largest), float(limits.smallest_subnormal)
         values += [largest, -largest, smallest, -smallest]

@@ -10,7 +10,7 @@ import numpy as np
 
 from rfverify.common.arrays import Flags, Floats, Indices
 from rfverify.model.forest import Forest
-from rfverify.model.numbers import FLOAT64, FixedFormat, NumberFormat
+from rfverify.model.numbers import FLOAT64, NumberFormat
 from rfverify.oracle.readings import as_compared
 from rfverify.oracle.witnesses.effects import Effects
 from rfverify.oracle.witnesses.ranges import (
@@ -48,16 +48,12 @@ class Domain:
     largest: float = math.inf
 
     @property
-    def is_floating(self) -> bool:
-        return not isinstance(self.numbers, FixedFormat)
-
-    @property
     def has_nan(self) -> bool:
-        return self.nan and self.is_floating
+        return self.nan and self.numbers.is_float
 
     @property
     def ends(self) -> tuple[float, float]:
-        if isinstance(self.numbers, FixedFormat):
+        if not self.numbers.is_float:
             return max(self.numbers.lowest, -self.largest), min(self.numbers.highest, self.largest)
         return -self.largest, self.largest
 
@@ -76,7 +72,7 @@ class Domain:
         """The last value that goes left and the first that goes right; NaN where there is none."""
         numbers, (lowest, highest) = self.numbers, self.ends
         with np.errstate(over="ignore"):
-            if isinstance(numbers, FixedFormat):
+            if not numbers.is_float:
                 at = np.floor(thresholds / numbers.quantum) * numbers.quantum
                 above = at + numbers.quantum
             else:
@@ -109,7 +105,7 @@ class _Segments(NamedTuple):
 
 
 def _segments(forest: Forest, domain: Domain) -> _Segments:
-    endless = forest.splits[(forest.threshold[forest.splits] == math.inf) & domain.is_floating].tolist()
+    endless = forest.splits[(forest.threshold[forest.splits] == math.inf) & domain.numbers.is_float].tolist()
     sets = dict.fromkeys(endless, ((-math.inf, math.inf),)) | dict(forest.set_splits)
     cells = [
         (node, low, high, index % 2)
@@ -127,7 +123,7 @@ def _segments(forest: Forest, domain: Domain) -> _Segments:
     first[has_low & (low == -np.inf)] = domain.ends[0]
     kept = (first <= last) & (has_high | (high > -np.inf))
     segments = _Segments(nodes[kept].astype(np.intp), first[kept], last[kept], is_left[kept])
-    return _cut_at_zero(segments, domain) if domain.is_floating and sets else segments
+    return _cut_at_zero(segments, domain) if domain.numbers.is_float and sets else segments
 
 
 def _cut_at_zero(segments: _Segments, domain: Domain) -> _Segments:

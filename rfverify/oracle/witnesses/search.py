@@ -179,7 +179,7 @@ class Witnesses:
             self._leaves_of_pairs.update((pair.left_leaf, pair.right_leaf))
         else:
             self._singles(node, box)
-        if regions.domain.is_floating:
+        if regions.domain.numbers.is_float:
             self._probe(node, node, box, NAN)
         elif node not in regions.segments:
             self._ask_on(node, box, regions.other_sign(node))
