@@ -76,7 +76,7 @@ ONE_VALUE = "u[31:0] == 32'd123457"
 FAULTS = {
     "threshold": ("soft_vote", r"(at_most\(u_\d, -?32'sd)(\d+)", plus(1), "equals tree 0"),
     "feature": ("vote", r"u\[32 ", "u[31 ", "equals tree"),
-    "leaf": ("average", r"(tree_2 = -?\d+'sd)(\d+)", plus(1), "equals tree 2, at its leaf in row"),
+    "leaf": ("average", r"(tree_2 = -?\d+'sd)(\d+)", plus(1), "equals tree 2, at its leaf, node"),
     "tree counted twice": ("average", r"tree_0 \+ tree_1", "tree_0 + tree_0", "equals tree 1"),
     "tree too many": ("average", r"tree_0 \+ tree_1", "tree_0 + tree_1 + tree_1", "no tree's"),
     "difference": ("average", r"tree_0 \+ tree_1", "tree_0 - tree_1", "equals tree 0"),

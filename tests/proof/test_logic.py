@@ -20,23 +20,23 @@ from rfverify.model.numbers import FixedFormat
 from tests.proof.cores import netlist_of
 from tests.support import ROOT, need
 
-VALUES = range(-8, 8)
+FOUR_BITS, VALUES = FixedFormat(4, 0), range(-8, 8)
 
 
 def members(sets, values):
-    return {value for value in VALUES if values != NOTHING and sets.member(values, value) == value}
+    return {value for value in VALUES if values != NOTHING and sets.member(values, value, FOUR_BITS) == value}
 
 
 def test_sets_agree_with_pythons_on_every_pair_of_limits():
-    sets = Sets(4)
+    sets = Sets()
     for first, second in product(range(-10, 10), repeat=2):
-        low, high = sets.at_most(first), sets.complement(sets.at_most(second))
+        low, high = sets.at_most(first, FOUR_BITS), sets.not_(sets.at_most(second, FOUR_BITS))
         below, above = {v for v in VALUES if v <= first}, {v for v in VALUES if v > second}
-        assert members(sets, sets.both(low, high)) == below & above
-        assert members(sets, sets.either(low, high)) == below | above
-        assert members(sets, sets.differ(low, high)) == below ^ above
-        assert (sets.either(low, high) == EVERYTHING) == (len(below | above) == 16)
-        assert not above or sets.member(high, first) in above
+        assert members(sets, sets.and_(low, high)) == below & above
+        assert members(sets, sets.or_(low, high)) == below | above
+        assert members(sets, sets.xor(low, high)) == below ^ above
+        assert (sets.or_(low, high) == EVERYTHING) == (len(below | above) == 16)
+        assert not above or sets.member(high, first, FOUR_BITS) in above
 
 
 @pytest.mark.parametrize("second", ["u[7:5]", "{u[0], u[3:2]}"], ids=["two features", "one feature"])
@@ -60,13 +60,13 @@ def test_every_gate_agrees_with_a_simulator_on_every_input(second):
         aggregation="vote", class_count=count, feature_count=2, left_child=[-1], right_child=[-1], **leaf
     )
     inputs = list(product(VALUES, repeat=2))
-    trial = Trial(ports, FixedFormat(4, 0), np.array(inputs, dtype=float), sources={"forest.v": text})
+    trial = Trial(ports, FOUR_BITS, np.array(inputs, dtype=float), sources={"forest.v": text})
     (cell,) = choose_backends(Settings(targets=["verilog"], runners=["icarus"]))
     with BuildPool(Settings()) as shop, synthesis_build(shop, trial, cell.language, cell.tools) as build:
         build.strict = False
         (simulated,) = cell.runner.run(build)
 
-    netlist, sets = netlist_of(trial), Sets(4)
+    netlist, sets = netlist_of(trial), Sets()
     circuit = Circuit(netlist, sets, Deadline(60))
     for column, (word, expression) in enumerate(zip(netlist.scores, expressions, strict=True), start=1):
         argued = [

@@ -1,4 +1,4 @@
-"""One core through every step: synthesis, the proof, simulation of its source and netlist, lint and area."""
+"""One core through every stage: synthesis, the proof, simulation of its source and netlist, lint and area."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,7 +16,6 @@ from rfverify.harness.proof.hardware.admission.design import admit
 from rfverify.harness.proof.hardware.equivalence import Equivalence
 from rfverify.harness.proof.hardware.logic.netlist import Netlist
 from rfverify.harness.proof.hardware.synthesis import synthesis_build
-from rfverify.model.numbers import FixedFormat
 from rfverify.oracle.constants import exported
 from rfverify.runners.base import Build, WrongConstant
 from rfverify.runners.fpga import PARTS, measure
@@ -59,14 +58,13 @@ class Prover:
 
     def examine(self, backend: Backend, trial: Trial) -> ProofResult:
         forest, numbers = trial.forest, trial.numbers
-        assert isinstance(numbers, FixedFormat)
         equivalence, steps = Equivalence(forest, numbers), dict[str, Any]()
         with synthesis_build(self.builds, trial, backend.language, self.tools) as build:
             # As given sources, so that a saved counterexample keeps these very bytes.
             fixed = replace(trial, sources=build.units[0].files)
             try:
                 if trial.code.shape == "compact":
-                    verilog = _prove_walker(equivalence, build, trial, steps)
+                    verilog = _prove_compact(equivalence, build, trial, steps)
                 else:
                     verilog = _prove_logic(equivalence, build, trial, steps)
                 steps["lint"] = _lint(build, strict=trial.sources is None)
@@ -112,7 +110,7 @@ def _prove_logic(equivalence: Equivalence, build: Build, trial: Trial, steps: di
     return verilog
 
 
-def _prove_walker(equivalence: Equivalence, build: Build, trial: Trial, steps: dict[str, Any]) -> str:
+def _prove_compact(equivalence: Equivalence, build: Build, trial: Trial, steps: dict[str, Any]) -> str:
     """The same for a compact core."""
     text = build.units[0].files[build.sources[0]]
     timing = read_timing(text)

@@ -1,34 +1,37 @@
-"""Prove a core that walks one tree after another, by running its netlist on all inputs at once.
+"""Prove a compact core, which walks one tree after another, by running its netlist on all inputs at once.
 
-From a reset it is followed along every way through the first tree, up to the cycle that adds to its accumulators.
-What the registers have in common at the ends of those ways is the start for the next tree. Nothing here knows how
-the tables are laid out or what a signal is called.
+From a reset, the core is run cycle by cycle on a box of inputs, which is split wherever a test goes both ways. Each run
+ends at the cycle that adds to the accumulators, and must have added what the model's leaves in its box have. The
+register bits on which all those runs agree are the start for the next tree, and the others become unknown. So the work
+is the sum over the trees, not their product. Nothing here knows how the tables are laid out or what a signal is called.
+
+After each tree, an accumulator equals its sum so far, modulo 2 to its width, and no result has been offered. The cycles
+after the last tree are unrolled into logic over the accumulators, which is then proved like a combinational core's.
+
+For a first tree `u0 <= 3 ? 10 : 20`, the run splits into u0 <= 3, which adds 10, and u0 > 3, which adds 20. Both end
+with the address of the second tree's root, which is kept. The bits in which 10 and 20 differ are forgotten.
 """
 
 from collections.abc import Iterator, Sequence
-from fractions import Fraction
-from functools import cache, partial
 from typing import NamedTuple
 
 from rfverify.harness.proof.errors import Deadline, NotProved
-from rfverify.harness.proof.hardware.clocked.machine import Bit, Cycle, Machine, State, Undecided, Unrolled
-from rfverify.harness.proof.hardware.logic.netlist import Gate, Word, constant
-from rfverify.harness.proof.model.paths import leaf_amounts, left_turn, rounded
-from rfverify.harness.proof.model.sets import InputSet
-from rfverify.model.forest import Forest
-from rfverify.model.numbers import FixedFormat
+from rfverify.harness.proof.hardware.clocked.machine import Bit, Cycle, Machine, State, Unrolled
+from rfverify.harness.proof.hardware.logic.netlist import Gate, Word, constant, words_of
+from rfverify.harness.proof.model.paths import Specification
+from rfverify.harness.proof.model.sets import InputSet, Undecided
 
 
-class Walked(NamedTuple):
+class Accumulated(NamedTuple):
     accumulators: list[list[Word]]
     """For each of the model's sums, the registers that end up equal to it, modulo 2 to their width."""
     gates: list[Gate]
-    inputs: Word
+    inputs: list[Word]
     result: Word
     """These gates make `m_axis_tdata` from the accumulators' nets."""
 
 
-class _Way(NamedTuple):
+class _Run(NamedTuple):
     box: InputSet
     state: State
     totals: dict[Word, int | None]
@@ -37,24 +40,9 @@ class _Way(NamedTuple):
     has_added: bool = False
 
 
-class Walk:
-    def __init__(
-        self,
-        machine: Machine,
-        forest: Forest,
-        numbers: FixedFormat,
-        unit: Fraction,
-        latency: int,
-        deadline: Deadline,
-    ) -> None:
-        self.machine, self.forest, self.unit, self.latency, self.deadline = (
-            machine,
-            forest,
-            unit,
-            latency,
-            deadline,
-        )
-        self.turn = cache(partial(left_turn, forest, numbers=numbers, sets=machine.sets))
+class CompactProof:
+    def __init__(self, machine: Machine, model: Specification, latency: int, deadline: Deadline) -> None:
+        self.machine, self.model, self.latency, self.deadline = machine, model, latency, deadline
         self.accumulators = _accumulators(machine)
         self.other_registers = [
             pair
@@ -62,13 +50,14 @@ class Walk:
             if now not in self.accumulators
             for pair in zip(now, following, strict=True)
         ]
-        sample = machine.ports["s_axis_tdata"][: numbers.bits * forest.feature_count]
+        sample = words_of(machine.ports["s_axis_tdata"], (own.bits for own in model.features))
         self.sample: State = {
-            net: (place // numbers.bits, machine.sets.bit(place % numbers.bits))
-            for place, net in enumerate(sample)
+            net: (feature, model.sets.bit(place))
+            for feature, word in enumerate(sample)
+            for place, net in enumerate(word)
         }
 
-    def prove(self) -> Walked:
+    def prove(self) -> Accumulated:
         """Raises `NotProved`."""
         idle = self._next(self._cycle({}, aresetn=0))
         waiting = self._cycle(idle, aresetn=1, s_axis_tvalid=0)
@@ -76,8 +65,9 @@ class Walk:
         _require(_covers(idle, self._next(waiting)), "the core may not stay idle without a sample")
 
         state, cycles = idle, 1  # The one that gives the result before.
-        sums_of = {register: set(range(self.forest.meaning.sum_count)) for register in self.accumulators}
-        for tree in range(self.forest.tree_count):
+        indices = range(len(self.model.starts))
+        sums_of = {register: set(indices) for register in self.accumulators}
+        for tree in range(self.model.forest.tree_count):
             state, longest = self._tree(tree, state, sums_of)
             cycles += longest
         ending = self._ending(state)
@@ -90,59 +80,56 @@ class Walk:
         unrolled = Unrolled(self.machine, ending)
         result = tuple(unrolled.net(net, len(ending)) for net in self.machine.ports["m_axis_tdata"])
         accumulators = [
-            [register for register, sums in sums_of.items() if index in sums]
-            for index in range(self.forest.meaning.sum_count)
+            [register for register, sums in sums_of.items() if index in sums] for index in indices
         ]
-        inputs = tuple(net for register in self.accumulators for net in register)
-        return Walked(accumulators, unrolled.gates, inputs, result)
+        return Accumulated(accumulators, unrolled.gates, self.accumulators, result)
 
     def _tree(self, tree: int, start: State, sums_of: dict[Word, set[int]]) -> tuple[State, int]:
         """The state after it, and its most cycles. `sums_of` loses each sum that an accumulator does not follow."""
-        starts = [0 if tree else rounded(value, self.unit) for value in self.forest.meaning.starts]
+        starts = [0 if tree else value for value in self.model.starts]
         common: State | None = None
         longest = 0
-        for way in self._ways(tree, start):
-            for row, box in self._leaves(tree, way.box):
-                amounts = leaf_amounts(self.forest, tree, row, self.unit)
-                for register, total in way.totals.items():
+        for run in self._runs(tree, start):
+            for node, box, amounts, _ in self.model.paths(tree, run.box):
+                for register, total in run.totals.items():
                     sums_of[register] = {
                         index
                         for index in sums_of[register]
                         if total == (starts[index] + amounts.get(index, 0)) % (1 << len(register))
                     }
                     if not sums_of[register]:
-                        raise NotProved(f"the core does not add what tree {tree} has in row {row}", [box])
-            common = way.state if common is None else _common(common, way.state)
-            longest = max(longest, way.cycles)
+                        raise NotProved(f"the core does not add what tree {tree} has at node {node}", [box])
+            common = run.state if common is None else _common(common, run.state)
+            longest = max(longest, run.cycles)
         assert common is not None
         return common, longest
 
-    def _ways(self, tree: int, start: State) -> Iterator[_Way]:
+    def _runs(self, tree: int, start: State) -> Iterator[_Run]:
         """Their boxes make up all inputs."""
-        todo = [_Way({}, start, dict.fromkeys(self.accumulators, 0 if tree else None))]
+        todo = [_Run({}, start, dict.fromkeys(self.accumulators, 0 if tree else None))]
         while todo:
             self.deadline.check()
-            way = todo.pop()
-            if way.has_added:
-                yield way
+            run = todo.pop()
+            if run.has_added:
+                yield run
                 continue
-            if way.cycles > self.latency:
-                raise NotProved(f"tree {tree} may not end within the stated {self.latency} cycles", [way.box])
+            if run.cycles > self.latency:
+                raise NotProved(f"tree {tree} may not end within the stated {self.latency} cycles", [run.box])
             try:
-                todo.append(self._step(way, is_first=tree == 0))
+                todo.append(self._step(run, is_first=tree == 0))
             except Undecided as test:
-                halves = self.machine.sets.split(way.box, test.feature, test.values)
-                todo += [way._replace(box=half) for half in halves if half]
+                halves = self.machine.sets.split(run.box, test.feature, test.values)
+                todo += [run._replace(box=half) for half in halves if half]
 
-    def _step(self, way: _Way, *, is_first: bool) -> _Way:
+    def _step(self, run: _Run, *, is_first: bool) -> _Run:
         # AXI4-Stream holds an offer and its data until it is taken.
-        cycle = self._cycle(self.sample | way.state, way.box, aresetn=1, s_axis_tvalid=1)
+        cycle = self._cycle(self.sample | run.state, run.box, aresetn=1, s_axis_tvalid=1)
         if cycle.port("s_axis_tready") != 0 or cycle.port("m_axis_tvalid") != 0:
             raise NotProved(
-                "s_axis_tready or m_axis_tvalid may be high before the last tree is added", [way.box]
+                "s_axis_tready or m_axis_tvalid may be high before the last tree is added", [run.box]
             )
-        totals, has_added = way.totals.copy(), False
-        for register, total in way.totals.items():
+        totals, has_added = run.totals.copy(), False
+        for register, total in run.totals.items():
             source = cycle.source(self.machine.registers[register])
             if addend := _addend(self.machine, register, source):
                 amount, has_added = cycle.number(addend), True
@@ -151,19 +138,7 @@ class Walk:
                 )
             elif source != register:
                 totals[register] = cycle.number(source) if is_first else None
-        return _Way(way.box, self._next(cycle), totals, way.cycles + 1, has_added)
-
-    def _leaves(self, tree: int, box: InputSet) -> Iterator[tuple[int, InputSet]]:
-        """The model's leaves that inputs in the box reach, each with those inputs."""
-        forest, todo = self.forest, [(int(self.forest.tree_roots[tree]), box)]
-        while todo:
-            row, part = todo.pop()
-            if forest.left_child[row] < 0:
-                yield row, part
-                continue
-            halves = self.machine.sets.split(part, *self.turn(row))
-            children = int(forest.left_child[row]), int(forest.right_child[row])
-            todo += [(child, half) for child, half in zip(children, halves, strict=True) if half]
+        return _Run(run.box, self._next(cycle), totals, run.cycles + 1, has_added)
 
     def _ending(self, state: State) -> list[Cycle]:
         """The cycles after the last tree, up to the one that takes the sample. No input may steer them."""

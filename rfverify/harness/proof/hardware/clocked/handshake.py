@@ -10,7 +10,10 @@ The machine has a flip-flop `advance`, and a flip-flop `valid` for each stage:
 Suppose that the stages move only with `advance`, and that the output is the last stage if `advance` is set
 and otherwise what that stage held when it last was. Then the results owed are, in order: the held one if
 `advance` is clear, and one for each valid stage. An edge keeps that list, but for the two transfers.
-unrolling.py proves what is supposed here.
+unrolling.py proves what is supposed here. Each flip-flop is recognised by its next value, as a BDD.
+
+With two stages that hold samples B and A, and a receiver that stalls: at the edge `advance` is still set, so the stages
+move on to C and B, and A is held. The core owes A, B and C, and takes nothing more until A is accepted.
 """
 
 from collections.abc import Mapping
@@ -51,7 +54,7 @@ def prove_handshake(core: Clocked, latency: int, deadline: Deadline) -> Control:
             f"the handshake depends on {len(state)} flip-flops, and a latency of {latency} needs {latency + 1}"
         )
     variables = [*state, *(core.ports[name][0] for name in _INPUTS)]
-    sets = Sets(len(variables))
+    sets = Sets()
     value = {0: NOTHING, 1: EVERYTHING} | {net: sets.bit(place) for place, net in enumerate(variables)}
     for gate in core.gates:
         if gate.kind != "$mul" and all(net in value for net in gate.inputs):
@@ -67,7 +70,7 @@ def prove_handshake(core: Clocked, latency: int, deadline: Deadline) -> Control:
     valid = offered
     for stage in range(1, latency + 1):
         follows = (
-            own for own in next_of if next_of[own] == sets.both(running, sets.choose(advance, valid, own))
+            own for own in next_of if next_of[own] == sets.and_(running, sets.ite(advance, valid, own))
         )
         if (found := next(follows, advance)) == advance:
             raise NotProved(
@@ -75,15 +78,15 @@ def prove_handshake(core: Clocked, latency: int, deadline: Deadline) -> Control:
                 "and otherwise following the stage before it exactly while s_axis_tready is high"
             )
         valid = found
-    has_result = sets.choose(advance, valid, EVERYTHING)
+    has_result = sets.ite(advance, valid, EVERYTHING)
     if value.get(core.ports["m_axis_tvalid"][0]) != has_result:
         raise NotProved("m_axis_tvalid is not high exactly when the last stage is valid or a result is held")
-    stalls = sets.both(running, sets.choose(accepted, NOTHING, has_result))
-    if next_of[advance] != sets.complement(stalls):
+    stalls = sets.and_(running, sets.ite(accepted, NOTHING, has_result))
+    if next_of[advance] != sets.not_(stalls):
         raise NotProved("s_axis_tready is not low exactly after an edge with a stalled result and no reset")
     if not _known_in_reset(core).issuperset(core.registers[net] for net in state):
         raise NotProved("a reset must set each flag of the handshake in an `if` that reads only aresetn")
-    sides = {advance: True, sets.complement(advance): False}
+    sides = {advance: True, sets.not_(advance): False}
     return Control(
         nets={net for net, function in value.items() if function not in (NOTHING, EVERYTHING)},
         when_advancing={net: sides[function] for net, function in value.items() if function in sides},
@@ -92,7 +95,7 @@ def prove_handshake(core: Clocked, latency: int, deadline: Deadline) -> Control:
 
 def _known_in_reset(core: Clocked) -> set[int]:
     """The nets that a reset alone decides. A simulator starts the flags at X, where `x or not x` is not true."""
-    sets, value = Sets(1), {0: 0, 1: 1, core.ports["aresetn"][0]: 0}
+    sets, value = Sets(), {0: 0, 1: 1, core.ports["aresetn"][0]: 0}
     for gate in core.gates:
         if gate.select and gate.select[0] in value:
             chosen = zip(gate.y, gate.b if value[gate.select[0]] else gate.a, strict=True)

@@ -20,7 +20,7 @@ from rfverify.harness.proof.hardware.logic.netlist import (
     read_stream_ports,
     read_word,
 )
-from rfverify.harness.proof.model.sets import EVERYTHING, NOTHING, InputSet, Sets
+from rfverify.harness.proof.model.sets import EVERYTHING, InputSet, Sets
 
 Bit = int | tuple[int, int] | None
 """0 or 1, (feature, set), or None for unknown."""
@@ -29,13 +29,6 @@ State = dict[int, Bit]
 
 _X = -1  # A net that nothing drives, in place of Yosys's X and Z.
 _DECIDING = {"$and": 0, "$logic_and": 0, "$or": 1, "$logic_or": 1}
-
-
-class Undecided(Exception):
-    """The cycle goes different ways inside and outside this set."""
-
-    def __init__(self, feature: int, values: int) -> None:
-        self.feature, self.values = feature, values
 
 
 class Machine:
@@ -108,12 +101,7 @@ class Cycle:
         for place, net in enumerate(word):
             bit = self.bit(net)
             if isinstance(bit, tuple):
-                feature, values = bit
-                whole = self.box.get(feature, EVERYTHING)
-                inside = self.machine.sets.both(values, whole)
-                if inside not in (whole, NOTHING):
-                    raise Undecided(feature, values)
-                bit = int(inside == whole)
+                bit = self.machine.sets.decide(self.box, *bit)
             if bit is None:
                 return None
             total |= bit << place

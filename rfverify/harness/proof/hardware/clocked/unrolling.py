@@ -2,7 +2,11 @@
 
 Wires are followed back from `m_axis_tdata` as they are while the stages advance. Each register on the way is
 one cycle earlier, and must keep its value during a stall. Every way must reach `s_axis_tdata` after exactly
-the stated latency, or end at a constant within it.
+the stated latency, or end at a constant within it. So all that makes a result comes from one sample.
+
+Take `a <= u0 < 5; b <= u1; y <= a ? b : 0`, with a latency of 2. `y` now is the multiplexer of one advance ago, whose
+inputs are the comparison and `u1` of two advances ago. That gives `y = u0 < 5 ? u1 : 0`. If the multiplexer read `u1`
+itself, that way would have one register, and the result would mix two samples.
 """
 
 from collections.abc import Mapping
@@ -25,7 +29,7 @@ from rfverify.harness.proof.hardware.logic.netlist import (
 def unroll(
     module: Mapping[str, Any], *, input_bits: int, output_bits: int, latency: int, deadline: Deadline
 ) -> tuple[list[Gate], Word, Word]:
-    """The gates, and the nets of a sample and of its result, without their padding. Raises `NotProved`."""
+    """The gates, and the nets of a sample without its padding, and those of its result. Raises `NotProved`."""
     core = _clocked(module, read_stream_ports(module, input_bits, output_bits))
     sample = core.ports["s_axis_tdata"][:input_bits]
     past = _Past(core, prove_handshake(core, latency, deadline), sample, latency)
@@ -38,9 +42,7 @@ def unroll(
             raise NotProved("during a stall, m_axis_tdata is not the output of a register")
         if held != flowing:
             raise NotProved("during a stall, m_axis_tdata is not the result that it showed before")
-    if any(result[output_bits:]):
-        raise NotProved("the padding of m_axis_tdata is not wired to zero")
-    return past.gates(deadline), tuple(past.inputs.values()), result[:output_bits]
+    return past.gates(deadline), tuple(past.inputs.values()), result
 
 
 def _clocked(module: Mapping[str, Any], ports: dict[str, Word]) -> Clocked:

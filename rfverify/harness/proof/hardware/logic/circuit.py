@@ -10,22 +10,17 @@ from collections.abc import Iterator
 from rfverify.harness.proof.errors import Deadline
 from rfverify.harness.proof.hardware.logic.gates import outputs
 from rfverify.harness.proof.hardware.logic.netlist import Netlist, Word
-from rfverify.harness.proof.model.sets import EVERYTHING, NOTHING, InputSet, Sets
+from rfverify.harness.proof.model.sets import EVERYTHING, NOTHING, InputSet, Sets, Undecided
 
 _SEVERAL = -1
 _MANY_READERS = 8
 
 
-class _Undecided(Exception):
-    def __init__(self, feature: int, values: int) -> None:
-        self.feature, self.values = feature, values
-
-
 class Circuit:
     def __init__(self, netlist: Netlist, sets: Sets, deadline: Deadline) -> None:
         self.netlist, self.sets, self.deadline = netlist, sets, deadline
-        self._sets_of = {0: 0, 1: 1} | {net: sets.bit(n % sets.bits) for n, net in enumerate(netlist.u)}
-        reads = {net: n // sets.bits for n, net in enumerate(netlist.u)}
+        self._sets_of = {0: 0, 1: 1} | {net: sets.bit(n) for word in netlist.u for n, net in enumerate(word)}
+        reads = {net: feature for feature, word in enumerate(netlist.u) for net in word}
         self._tests = reads.copy()
         """The feature of each net that is taken as a set."""
         for gate in netlist.gates:
@@ -50,7 +45,7 @@ class Circuit:
             part, known = todo.pop(), {0: 0, 1: 1} | memory
             try:
                 self._settle(word, known, part)
-            except _Undecided as test:
+            except Undecided as test:
                 todo += [half for half in self.sets.split(part, test.feature, test.values) if half]
             else:
                 if part is box:
@@ -80,7 +75,7 @@ class Circuit:
                 todo.pop()
                 continue
             if box is not None and net in self._tests:
-                known[net] = self._decide(net, box)
+                known[net] = self.sets.decide(box, self._tests[net], self._set_of(net))
                 continue
             gate = self.netlist.drivers[net]
             if gate.select and gate.select[0] not in known:
@@ -96,11 +91,3 @@ class Circuit:
                 self.deadline.check()
                 operands = ([known[source] for source in port] for port in (gate.a, gate.b, gate.select))
                 known.update(zip(gate.y, outputs(self.sets, gate, *operands), strict=True))
-
-    def _decide(self, net: int, box: InputSet) -> int:
-        feature, values = self._tests[net], self._set_of(net)
-        whole = box.get(feature, EVERYTHING)
-        inside = self.sets.both(values, whole)
-        if inside not in (whole, NOTHING):
-            raise _Undecided(feature, values)
-        return int(inside == whole)

@@ -1,4 +1,12 @@
-"""Prove a classifier's `y`: suppose something of the scores, and follow its multiplexers every way left open."""
+"""Prove a classifier's `y` by cases: assume something of the scores, and follow its multiplexers every way left open.
+
+The scores are proved already, so here they are only words with bounds. There is a case for each possible winner, or for
+each side of the cut-off, and the cases cover all inputs. A comparison that the case does not settle is taken both ways.
+So the values found include all that `y` can have, and there must be just the right one.
+
+Take `best = s1 > s0 ? s1 : s0; y = s2 > best ? 2 : s1 > s0 ? 1 : 0`. If class 2 wins, `s1 > s0` is open and `best` is
+either, but `s2` is above both, so `y` is 2. If class 0 wins, both tests fail. With `>=`, a tie would leave `y` open.
+"""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
@@ -12,7 +20,7 @@ from rfverify.harness.proof.hardware.logic.sums import Score
 
 _ANY_SIGN = frozenset({-1, 0, 1})
 Signs = Callable[[Word, Word], Collection[int]]
-"""The signs that one word minus another can have, under a supposition."""
+"""The signs that one word minus another can have, in one case."""
 
 
 def prove_argmax(circuit: Circuit, scores: Sequence[Score], one: int) -> None:
@@ -21,7 +29,7 @@ def prove_argmax(circuit: Circuit, scores: Sequence[Score], one: int) -> None:
     for word, winner in first_class.items():  # A class with the very wires of an earlier one never wins.
         if any(scores[winner].most < rival.least + (index < winner) for index, rival in enumerate(scores)):
             continue
-        if _Supposing(circuit, first_class, partial(_with_best, word, first_class)).y() != {winner * one}:
+        if _Case(circuit, first_class, partial(_with_best, word, first_class)).y() != {winner * one}:
             raise NotProved(f"y may not be {winner} when that is the first class with the highest score")
 
 
@@ -32,12 +40,12 @@ def prove_cutoff(circuit: Circuit, score: Score, limit: int, one: int) -> None:
     for answer, side, words in ((0, below, "at most"), (1, above, "above")):
         if side.least > side.most:
             continue
-        if _Supposing(circuit, {score.word}, partial(_within, side)).y() != {answer * one}:
+        if _Case(circuit, {score.word}, partial(_within, side)).y() != {answer * one}:
             raise NotProved(f"y may not be {answer} when the score is {words} the cut-off")
 
 
 def _with_best(best: Word, first_class: Mapping[Word, int], first: Word, second: Word) -> Collection[int]:
-    """Supposing that one score is above all before it and below none after it."""
+    """Assuming that one score is above all before it and below none after it."""
     if first == second:
         return {0}
     for sign, ours, theirs in ((1, first, second), (-1, second, first)):
@@ -47,7 +55,7 @@ def _with_best(best: Word, first_class: Mapping[Word, int], first: Word, second:
 
 
 def _within(score: Score, first: Word, second: Word) -> Collection[int]:
-    """Supposing that a score lies within these bounds."""
+    """Assuming that a score lies within these bounds."""
     bounds = []
     for word in (first, second):
         value = signed_constant(word)
@@ -58,7 +66,7 @@ def _within(score: Score, first: Word, second: Word) -> Collection[int]:
     return range((least > 0) - (least < 0), (most > 0) - (most < 0) + 1)
 
 
-class _Supposing:
+class _Case:
     """Every word here is in two's complement, and at its shortest. Nothing is followed past a score."""
 
     def __init__(self, circuit: Circuit, scores: Collection[Word], signs: Signs) -> None:
@@ -70,7 +78,7 @@ class _Supposing:
         return set(map(signed_constant, self._possible(self.circuit.netlist.y[0])))
 
     def _possible(self, word: Word) -> set[Word]:
-        """On every supposed input, the word has the value of one of these."""
+        """On every input of the case, the word has the value of one of these."""
         drivers = self.circuit.netlist.drivers
         ends, seen, todo = set(), set(), [word]
         while todo:

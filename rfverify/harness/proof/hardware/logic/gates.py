@@ -21,31 +21,31 @@ def outputs(sets: Sets, gate: Gate, a: Bits, b: Bits, select: Bits) -> Bits:
 def _result(sets: Sets, gate: Gate, a: Bits, b: Bits, select: Bits) -> Bits:
     match gate.kind:
         case "$mux":
-            return [sets.choose(select[0], high, low) for low, high in zip(a, b, strict=True)]
+            return [sets.ite(select[0], high, low) for low, high in zip(a, b, strict=True)]
         case kind if kind in ORDERS:
             return [_compare(sets, ORDERS[kind], a, b, signed=gate.signed)]
         case "$not":
-            return list(map(sets.complement, a))
+            return list(map(sets.not_, a))
         case "$and":
-            return list(map(sets.both, a, b))
+            return list(map(sets.and_, a, b))
         case "$or":
-            return list(map(sets.either, a, b))
+            return list(map(sets.or_, a, b))
         case "$xor":
-            return list(map(sets.differ, a, b))
+            return list(map(sets.xor, a, b))
         case "$reduce_and":
-            return [reduce(sets.both, a, 1)]
+            return [reduce(sets.and_, a, 1)]
         case "$reduce_or" | "$reduce_bool" | "$logic_or":
-            return [reduce(sets.either, [*a, *b], 0)]
+            return [reduce(sets.or_, [*a, *b], 0)]
         case "$logic_not":
-            return [sets.complement(reduce(sets.either, a, 0))]
+            return [sets.not_(reduce(sets.or_, a, 0))]
         case "$logic_and":
-            return [sets.both(reduce(sets.either, a, 0), reduce(sets.either, b, 0))]
+            return [sets.and_(reduce(sets.or_, a, 0), reduce(sets.or_, b, 0))]
         case "$add":
             return _add(sets, a, b, carry=0)
         case "$sub":
-            return _add(sets, a, list(map(sets.complement, b)), carry=1)
+            return _add(sets, a, list(map(sets.not_, b)), carry=1)
         case "$neg":
-            return _add(sets, [0] * len(a), list(map(sets.complement, a)), carry=1)
+            return _add(sets, [0] * len(a), list(map(sets.not_, a)), carry=1)
     raise NotProved(f"a tree has a {gate.kind} cell, which the proof cannot follow")
 
 
@@ -53,16 +53,16 @@ def _compare(sets: Sets, signs: set[int], a: Bits, b: Bits, *, signed: bool) -> 
     result = int(0 in signs)
     for place, (first, second) in enumerate(zip(a, b, strict=True), start=1):
         weight = -1 if signed and place == len(a) else 1
-        if_one = sets.choose(second, result, int(weight in signs))
-        if_zero = sets.choose(second, int(-weight in signs), result)
-        result = sets.choose(first, if_one, if_zero)
+        if_one = sets.ite(second, result, int(weight in signs))
+        if_zero = sets.ite(second, int(-weight in signs), result)
+        result = sets.ite(first, if_one, if_zero)
     return result
 
 
 def _add(sets: Sets, a: Bits, b: Bits, *, carry: int) -> Bits:
     total = []
     for first, second in zip(a, b, strict=True):
-        odd = sets.differ(first, second)
-        total.append(sets.differ(odd, carry))
-        carry = sets.choose(odd, carry, first)
+        odd = sets.xor(first, second)
+        total.append(sets.xor(odd, carry))
+        carry = sets.ite(odd, carry, first)
     return total

@@ -1,4 +1,13 @@
-"""Prove that a port's word is the correctly rounded mean: read the reciprocal's constants, then use integers."""
+"""Prove that a port's word is the correctly rounded mean: read the reciprocal's constants, then use integers.
+
+A core divides by T as `((sum + offset) * multiplier >> shift) + base`. sums.py proves the dividend, which must not
+wrap. What is left is arithmetic on one integer. Among sums with the same remainder by T, both the rounded mean and the
+product before its shift are linear. So an error that is the same at the first and the last of them is the same in
+between, and it is enough to try the first T sums and the last T.
+
+With 3 trees and sums of 0 to 30, `(sum + 1) * 11 >> 5` gives 0, 0, 1 for the first three and 9, 10, 10 for the last.
+Those are the rounded means, so it is right for all. Were 31 a possible sum, it would give 11, and the proof would fail.
+"""
 
 from rfverify.harness.proof.errors import NotProved
 from rfverify.harness.proof.hardware.logic.circuit import Circuit
@@ -26,8 +35,6 @@ def prove_mean(circuit: Circuit, port: Word, wanted: Wanted, count: int) -> None
     lowest = (least + offset) % (1 << len(dividend))
     if lowest + most - least >= 1 << len(dividend):
         raise NotProved(f"{wanted.name} can overflow its {len(dividend)} bits")
-    # Among sums with the same remainder by T, the exact mean and the product before its shift are both
-    # linear. So an error that is the same at the first and the last of them is the same in between.
     sums = range(least, most + 1)
     errors = {
         ((total - least + lowest) * multiplier >> shift) + base - (2 * total + count) // (2 * count)

@@ -1,9 +1,10 @@
 """Yosys's word-level netlist, checked to be plain combinational logic with the right ports."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 from rfverify.common.text import counted
@@ -36,10 +37,10 @@ class Gate:
 class Netlist:
     """Raises `NotProved` for anything that a core must not have."""
 
-    def __init__(self, gates: list[Gate], u: Word, outputs: Word, *, word_bits: int, shows: Outputs) -> None:
-        self.u, self.gates = u, in_order(gates, u, outputs)
-        words = [outputs[start : start + word_bits] for start in range(0, len(outputs), word_bits)]
-        self.y, self.scores = words[: shows.y], words[shows.y :]
+    def __init__(self, gates: list[Gate], u: Sequence[Word], outputs: Sequence[Word], shows: Outputs) -> None:
+        """`u` has a word for each feature."""
+        self.u, self.gates = u, in_order(gates, [*chain(*u)], [*chain(*outputs)])
+        self.y, self.scores = outputs[: shows.y], outputs[shows.y :]
         self.drivers = {net: gate for gate in gates for net in gate.y}
 
         self.multipliers = [gate for gate in gates if gate.kind == "$mul"]
@@ -92,6 +93,11 @@ def in_order(gates: list[Gate], sources: Sequence[int], sinks: Sequence[int]) ->
         return list(TopologicalSorter(feeds).static_order())
     except CycleError:
         raise NotProved("the logic has a loop") from None
+
+
+def words_of(port: Word, widths: Iterable[int]) -> list[Word]:
+    """The words that a port packs, from its low end."""
+    return [port[start:end] for start, end in pairwise(accumulate(widths, initial=0))]
 
 
 def constant(word: Word) -> int | None:

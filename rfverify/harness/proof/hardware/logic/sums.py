@@ -1,7 +1,12 @@
 """Prove that a word is the sum of the trees: take its adders apart, and pair each term with a tree.
 
 The terms are found by following wires from the word, never by name, so no logic can lie unseen between
-a tree and the sum.
+a tree and the sum. A term is a tree if it has each leaf's amount on all of that leaf's box. Every tree needs a term of
+its own, unless all its leaves are equal, and every other term must be constant. Adders wrap, so this shows the sum
+modulo 2 to the word's width. It is exact if the least and the most that the leaves can add up to both fit.
+
+Take the 4-bit `(a + b) + 3`, where the start is 3 and the trees give 1 or 2, and 0 or 4. If `a` is the second tree and
+`b` the first, the word is the sum modulo 16. The sum lies from 4 to 9, which fits only if the word is unsigned.
 """
 
 from collections.abc import Sequence
@@ -46,7 +51,7 @@ class Sum(NamedTuple):
 
 
 class _Difference(NamedTuple):
-    row: int
+    node: int
     box: InputSet
 
 
@@ -107,9 +112,9 @@ def prove_sum(circuit: Circuit, word: Word, wanted: Wanted) -> Sum:
     strays: list[Word] = []
     suspects: list[InputSet] = []
     for term in terms:
-        twin = next((n for n, leaves in unpaired.items() if not _difference(circuit, term, leaves)), None)
-        if twin is not None:
-            del unpaired[twin]
+        paired = next((n for n, leaves in unpaired.items() if not _difference(circuit, term, leaves)), None)
+        if paired is not None:
+            del unpaired[paired]
             continue
         parts = circuit.values(term, {})
         first_box, value = next(parts)
@@ -122,7 +127,7 @@ def prove_sum(circuit: Circuit, word: Word, wanted: Wanted) -> Sum:
     if unpaired:
         pairs = islice(product(strays, unpaired.values()), _PAIRS_SUSPECTED)
         differences = [found for pair in pairs if (found := _difference(circuit, *pair))]
-        where = f", at its leaf in row {differences[0].row}" if len(strays) == len(unpaired) == 1 else ""
+        where = f", at its leaf, node {differences[0].node}" if len(strays) == len(unpaired) == 1 else ""
         reason = f"no term of {name} equals tree {min(unpaired)}{where}"
         raise NotProved(reason, [found.box for found in differences] + suspects)
     if strays:
@@ -135,5 +140,5 @@ def _difference(circuit: Circuit, term: Word, leaves: Sequence[tuple[Path, int]]
     for path, amount in leaves:
         for box, value in circuit.values(term, path.box, path.memory):
             if value != amount % (1 << len(term)):
-                return _Difference(path.row, box)
+                return _Difference(path.node, box)
     return None
