@@ -39,10 +39,10 @@ def _problem(forest: Forest, numbers: NumberFormat) -> str | None:
 def _overflow(forest: Forest, types: Types) -> str | None:
     meaning, outputs = forest.meaning, types.outputs
     if (node := stray_threshold(forest, types, at_top=True)) is not None:
-        return f"threshold {float(forest.threshold[node])!r} in row {node}"
+        return f"threshold {float(forest.threshold[node])!r} at node {node}"
     for field, values in (("leaf_value", forest.leaf_value), ("leaf_vector", forest.leaf_vector)):
         if values is not None and len(places := np.argwhere(_too_big(values, types.sums))):
-            return f"{field} {float(values[tuple(places[0])])!r} in row {places[0, 0]}"
+            return f"{field} {float(values[tuple(places[0])])!r} at node {places[0, 0]}"
     if (unfit := _too_big(np.array(meaning.starts), types.sums)).any():
         return f"the base score {meaning.starts[unfit.argmax()]!r}"
     if outputs.is_float:

@@ -1,4 +1,4 @@
-"""The forest: one checked, immutable table of rows."""
+"""The forest: one checked, immutable table of nodes."""
 
 import hashlib
 import json
@@ -88,7 +88,7 @@ class Forest:
     missing_marks: tuple[float | None, ...] | None
     """For each feature, a number that the splits already treat as missing. It changes no result."""
     reached: Flags
-    """Rows that some root leads to."""
+    """Nodes that some root leads to."""
 
     def __init__(self, **fields: Any) -> None:
         if unknown := fields.keys() - FIELDS:
@@ -127,12 +127,12 @@ class Forest:
 
     @cached_property
     def set_splits(self) -> Mapping[int, Intervals]:
-        """By row, the intervals that each split on a set sends left."""
-        return MappingProxyType({row: cell for row, cell in enumerate(self.left_intervals or ()) if cell})
+        """By node, the intervals that each split on a set sends left."""
+        return MappingProxyType({node: cell for node, cell in enumerate(self.left_intervals or ()) if cell})
 
     @property
     def leaf_cells(self) -> Floats:
-        """What each row holds as a leaf: a vector, or its one number or class."""
+        """What each node holds as a leaf: a vector, or its one number or class."""
         if self.leaf_vector is not None:
             return self.leaf_vector
         return self.leaf_probabilities if self.meaning.leaf == "vector" else self.leaf_value[:, None]
@@ -158,13 +158,13 @@ class Forest:
         return self.row_count - int(self.reached.sum())
 
     def tree_of_rows(self) -> Indices:
-        """Each row's tree, or -1 where no root reaches it."""
+        """Each node's tree, or -1 where no root reaches it."""
         trees = [-1] * self.row_count
         for tree, root in enumerate(self.tree_roots.tolist()):
             trees[root] = tree
         left, right = self.left_child.tolist(), self.right_child.tolist()
-        for row in self.splits.tolist():
-            trees[left[row]] = trees[right[row]] = trees[row]
+        for node in self.splits.tolist():
+            trees[left[node]] = trees[right[node]] = trees[node]
         return np.array(trees, dtype=np.intp)
 
     @cached_property

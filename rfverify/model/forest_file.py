@@ -31,8 +31,8 @@ def dump_forest(forest: Forest) -> str:
     fields["leaf_probabilities"] = None
     if forest.meaning.leaf == "vector":
         vectors: list[list[float] | None] = [None] * forest.row_count
-        for row in forest.leaves.tolist():
-            vectors[row] = forest.leaf_cells[row].tolist()
+        for node in forest.leaves.tolist():
+            vectors[node] = forest.leaf_cells[node].tolist()
         name = "leaf_probabilities" if forest.leaf_vector is None else "leaf_vector"
         fields |= {name: vectors, "leaf_value": None}
     if not forest.missing_left.any():
@@ -104,7 +104,7 @@ def _named_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _require_short_lists(path: Path) -> None:
-    """Refuse a table past the row limit by counting marks, before parsing takes its time and memory."""
+    """Refuse a table past the node limit by counting marks, before parsing takes its time and memory."""
     if path.stat().st_size < 2 * MAX_ROWS:
         return
     before, key, commas, brackets = b"", b"", 0, 0
@@ -114,7 +114,7 @@ def _require_short_lists(path: Path) -> None:
                 key, commas, brackets = before, 0, 0
             before = (before + part[-80:])[-80:]
             commas, brackets = commas + part.count(b","), brackets + part.count(b"[")
-            # In a list of lists, commas also part the numbers within a row.
+            # In a list of lists, commas also part the numbers within an entry.
             if (commas if brackets == 1 else brackets - 1) > MAX_ROWS:
                 name = re.findall(r"\w[\w ]*", key.decode("ascii", "ignore").replace("\0", ""))[-1:]
-                raise MalformedForest("limit", "".join(name), f"it is over the limit of {MAX_ROWS:,} rows")
+                raise MalformedForest("limit", "".join(name), f"it is over the limit of {MAX_ROWS:,} nodes")

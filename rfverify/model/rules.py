@@ -55,18 +55,18 @@ class _Table:
         self.leaf_field = "leaf_probabilities" if self.preset.leaf == "vector" else "leaf_value"
         if "leaf_vector" in fields:
             self.leaf_field = "leaf_vector"
-        self.row_fields = ["left_child", "right_child", "feature_index", "threshold", self.leaf_field]
-        self.row_fields += [name for name in ("missing_left", "left_intervals") if name in fields]
+        self.node_fields = ["left_child", "right_child", "feature_index", "threshold", self.leaf_field]
+        self.node_fields += [name for name in ("missing_left", "left_intervals") if name in fields]
         self._check_limits()
         self._check_lengths()
 
-        self.rows = len(fields["left_child"])
+        self.node_count = len(fields["left_child"])
         self.columns = {
             name: numbers(fields[name])
-            for name in [*self.row_fields, "tree_roots"]
+            for name in [*self.node_fields, "tree_roots"]
             if name not in ("leaf_probabilities", "leaf_vector", "left_intervals")
         }
-        self.reached = self._reached_rows()
+        self.reached = self._reached_nodes()
         self.splits = self.reached & (self.columns["left_child"] >= 0)
         self.leaves = self.reached & ~self.splits
         self.classes = number(fields["class_count"]) if self.has_classes else 0.0
@@ -97,7 +97,7 @@ class _Table:
             "leaf_value": self._leaf_values(),
             "leaf_probabilities": self._probabilities(),
             "leaf_vector": self._leaf_vectors(),
-            "left_intervals": tuple(map(self.sets.get, range(self.rows))) if self.sets else None,
+            "left_intervals": tuple(map(self.sets.get, range(self.node_count))) if self.sets else None,
             "feature_categories": self._categories(),
             "feature_readings": self._readings(),
             "missing_marks": self._missing_marks(),
@@ -110,9 +110,9 @@ class _Table:
             "class_labels": tuple(map(_label, labels)) if self.has_classes and labels is not None else None,
         }
 
-    def _refuse(self, rule: str, field: str, problem: str, row: int | None = None) -> NoReturn:
-        value = self.fields[field] if row is None else next(islice(self.fields[field], row, None))
-        raise MalformedForest(rule, field, f"{shown(value)} {problem}", row)
+    def _refuse(self, rule: str, field: str, problem: str, node: int | None = None) -> NoReturn:
+        value = self.fields[field] if node is None else next(islice(self.fields[field], node, None))
+        raise MalformedForest(rule, field, f"{shown(value)} {problem}", node)
 
     def _forbid(self, rule: str, field: str, broken: Flags, problem: str) -> None:
         if broken.any():
@@ -134,10 +134,10 @@ class _Table:
         combining_rules.check_parameters(self.fields, self.preset)
 
     def _check_limits(self) -> None:
-        for name in [*self.row_fields, "tree_roots"]:
+        for name in [*self.node_fields, "tree_roots"]:
             if is_column(column := self.fields.get(name, ())) and len(column) > MAX_ROWS:
                 raise MalformedForest(
-                    "limit", name, f"{len(column):,} rows are over the limit of {MAX_ROWS:,}"
+                    "limit", name, f"{len(column):,} nodes are over the limit of {MAX_ROWS:,}"
                 )
         if number(self.fields.get("feature_count")) > MAX_FEATURES:
             self._refuse("limit", "feature_count", f"is over the limit of {MAX_FEATURES:,}")
@@ -145,36 +145,36 @@ class _Table:
             self._refuse("limit", "class_count", f"is over the limit of {MAX_CLASSES:,}")
 
     def _check_lengths(self) -> None:
-        for name in [*self.row_fields, "tree_roots", *(["class_count"] if self.has_classes else [])]:
+        for name in [*self.node_fields, "tree_roots", *(["class_count"] if self.has_classes else [])]:
             if name not in self.fields:
                 raise MalformedForest("shape", name, "the field is missing")
-        for name in [*self.row_fields, "tree_roots"]:
+        for name in [*self.node_fields, "tree_roots"]:
             if not is_column(self.fields[name]):
                 self._refuse("shape", name, "is not a list")
             if len(self.fields[name]) == 0:
                 raise MalformedForest("shape", name, "the list is empty")
-        rows = len(self.fields["left_child"])
-        for name in self.row_fields:
-            if (length := len(self.fields[name])) != rows:
-                raise MalformedForest("shape", name, f"it has {length} rows and left_child has {rows}")
+        nodes = len(self.fields["left_child"])
+        for name in self.node_fields:
+            if (length := len(self.fields[name])) != nodes:
+                raise MalformedForest("shape", name, f"it has {length} entries and left_child has {nodes}")
 
-    def _reached_rows(self) -> Flags:
-        """Follow only sound links. A broken one starts at a reached row, so it is reported later."""
+    def _reached_nodes(self) -> Flags:
+        """Follow only sound links. A broken one starts at a reached node, so it is reported later."""
 
         def sound(links: Floats, after: Indices | int) -> Indices:
-            valid = _is_whole(links) & (links > after) & (links < self.rows)
-            return np.where(valid, links, self.rows).astype(np.intp)
+            valid = _is_whole(links) & (links > after) & (links < self.node_count)
+            return np.where(valid, links, self.node_count).astype(np.intp)
 
-        own = np.arange(self.rows)
+        own = np.arange(self.node_count)
         left = sound(self.columns["left_child"], own).data
         right = sound(self.columns["right_child"], own).data
-        seen = bytearray(self.rows + 1)  # The extra slot takes the broken links.
+        seen = bytearray(self.node_count + 1)  # The extra slot takes the broken links.
         reached = np.frombuffer(seen, dtype=np.bool_)
         reached[sound(self.columns["tree_roots"], -1)] = True
-        # Children come after their split, so one pass in row order is enough at any depth.
-        for row in np.flatnonzero(self.columns["left_child"] >= 0).data:
-            if seen[row]:
-                seen[left[row]] = seen[right[row]] = 1
+        # Children come after their split, so one pass in node order is enough at any depth.
+        for node in np.flatnonzero(self.columns["left_child"] >= 0).data:
+            if seen[node]:
+                seen[left[node]] = seen[right[node]] = 1
         return reached[:-1]
 
     def _feature_count(self) -> float:
@@ -219,22 +219,25 @@ class _Table:
     def _check_links(self) -> None:
         children = {name: self.columns[name] for name in ("left_child", "right_child")}
         for name, child in children.items():
-            backwards = self.splits & (child <= np.arange(self.rows))
-            self._forbid("child_order", name, backwards, "is not a higher row than its split")
-        last = self.rows - 1
+            backwards = self.splits & (child <= np.arange(self.node_count))
+            self._forbid("child_order", name, backwards, "does not come after its split")
+        last = self.node_count - 1
         for name, child in children.items():
-            self._forbid("child_range", name, self.splits & (child > last), f"is past the last row, {last}")
+            self._forbid("child_range", name, self.splits & (child > last), f"is past the last node, {last}")
         roots = self.columns["tree_roots"]
-        self._forbid("root_range", "tree_roots", (roots < 0) | (roots > last), f"is not a row (0 to {last})")
+        self._forbid("root_range", "tree_roots", (roots < 0) | (roots > last), f"is not a node (0 to {last})")
 
-        split_rows = np.flatnonzero(self.splits)
-        mentions = np.zeros(self.rows, dtype=np.intp)
-        for name, rows in [("tree_roots", np.arange(len(roots))), *((name, split_rows) for name in children)]:
-            named = self.columns[name][rows].astype(np.intp)
-            mentions += np.bincount(named, minlength=self.rows)
+        split_nodes = np.flatnonzero(self.splits)
+        mentions = np.zeros(self.node_count, dtype=np.intp)
+        for name, nodes in [
+            ("tree_roots", np.arange(len(roots))),
+            *((name, split_nodes) for name in children),
+        ]:
+            named = self.columns[name][nodes].astype(np.intp)
+            mentions += np.bincount(named, minlength=self.node_count)
             if (again := np.flatnonzero(mentions[named] > 1)).size:
                 self._refuse(
-                    "shared_row", name, "is a row that is named more than once", int(rows[again[-1]])
+                    "shared_row", name, "is a node that is named more than once", int(nodes[again[-1]])
                 )
 
     def _check_splits(self) -> None:
@@ -244,21 +247,21 @@ class _Table:
         if self.features < 1:
             self._refuse("feature_range", "feature_count", "is below 1")
         listed = enumerate(self.fields.get("left_intervals", ()))
-        given = {row: cell for row, cell in listed if cell is not None and self.splits[row]}
+        given = {node: cell for node, cell in listed if cell is not None and self.splits[node]}
         unordered = self.splits & np.isnan(self.columns["threshold"])
         unordered[list(given)] = False
         self._forbid("threshold_nan", "threshold", unordered, "is not a number")
-        self.sets = {row: self._intervals(row, cell) for row, cell in given.items()}
+        self.sets = {node: self._intervals(node, cell) for node, cell in given.items()}
 
-    def _intervals(self, row: int, cell: Any) -> Intervals:
+    def _intervals(self, node: int, cell: Any) -> Intervals:
         if is_column(cell) and len(cell) > MAX_INTERVALS:
-            self._refuse("intervals", "left_intervals", f"has over {MAX_INTERVALS:,} intervals", row)
+            self._refuse("intervals", "left_intervals", f"has over {MAX_INTERVALS:,} intervals", node)
         are_pairs = is_column(cell) and all(is_column(pair) and len(pair) == 2 for pair in cell)
         pairs = [(number(low) + 0.0, number(high) + 0.0) for low, high in cell] if are_pairs else []
         apart = all(first[1] < second[0] for first, second in pairwise(pairs))
         if not (pairs and apart and all(low <= high for low, high in pairs)):
             problem = "is not one or more pairs [low, high] in rising order that do not overlap"
-            self._refuse("intervals", "left_intervals", problem, row)
+            self._refuse("intervals", "left_intervals", problem, node)
         return tuple(pairs)
 
     def _categories(self) -> tuple[tuple[str | int | float, ...] | None, ...] | None:
@@ -302,7 +305,7 @@ class _Table:
 
     def _probabilities(self) -> Floats:
         if self.leaf_field != "leaf_probabilities":
-            return np.zeros((self.rows, 0))
+            return np.zeros((self.node_count, 0))
         problem = f"is not {self.sum_count} finite, non-negative numbers that sum to 1"
         table = self._vectors("probabilities", problem)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -323,16 +326,19 @@ class _Table:
 
     def _vectors(self, rule: str, problem: str) -> Floats:
         given, width = self.fields[self.leaf_field], self.sum_count
-        if getattr(given, "shape", None) == (self.rows, width) and np.asarray(given).dtype.kind in "fiu":
+        if (
+            getattr(given, "shape", None) == (self.node_count, width)
+            and np.asarray(given).dtype.kind in "fiu"
+        ):
             return np.where(self.leaves[:, None], np.asarray(given, dtype=np.float64), 0.0)
         vectors = list(given)
-        leaf_rows = np.flatnonzero(self.leaves).tolist()
-        for row in leaf_rows:  # Lengths first: a wrong class_count must not size the table.
-            if (len(vectors[row]) if is_column(vectors[row]) else 1) != width:
-                self._refuse(rule, self.leaf_field, problem, row)
-        table = np.zeros((self.rows, width))
-        for row in leaf_rows:
-            table[row] = numbers(vectors[row]) if width > 1 else number(vectors[row])
+        leaf_nodes = np.flatnonzero(self.leaves).tolist()
+        for node in leaf_nodes:  # Lengths first: a wrong class_count must not size the table.
+            if (len(vectors[node]) if is_column(vectors[node]) else 1) != width:
+                self._refuse(rule, self.leaf_field, problem, node)
+        table = np.zeros((self.node_count, width))
+        for node in leaf_nodes:
+            table[node] = numbers(vectors[node]) if width > 1 else number(vectors[node])
         return table
 
 

@@ -24,7 +24,7 @@ def why_not_whole(forest: Forest, types: Types) -> str | None:
     if (node := stray_threshold(forest, types, at_top=False)) is not None:
         return (
             f"{type_name(types.features[forest.feature_index[node]])} has no value on one side of the threshold "
-            f"{float(forest.threshold[node])!r} in row {node}; "
+            f"{float(forest.threshold[node])!r} at node {node}; "
             "choose a format that holds the values on which the model was fitted"
         )
     if branch := next(lost_branches(forest, 1.0), None):
@@ -63,17 +63,17 @@ def lost_branches(forest: Forest, step: float, *, trees: int | None = None) -> I
     thresholds, missing_left = forest.threshold.tolist(), forest.missing_left.tolist()
     todo: list[tuple[int, dict[int, _Range]]] = [(root, {}) for root in forest.tree_roots[:trees].tolist()]
     while todo:
-        row, ranges = todo.pop()
-        if left[row] < 0:
+        node, ranges = todo.pop()
+        if left[node] < 0:
             continue
-        if row in forest.set_splits:
-            todo += (left[row], ranges), (right[row], ranges)
+        if node in forest.set_splits:
+            todo += (left[node], ranges), (right[node], ranges)
             continue
-        feature, threshold = features[row], thresholds[row]
+        feature, threshold = features[node], thresholds[node]
         low, high, nan = ranges.get(feature, (-math.inf, math.inf, True))
         for child, (above, up_to, takes_nan) in (
-            (left[row], (low, min(high, threshold), nan and missing_left[row])),
-            (right[row], (max(low, threshold), high, nan and not missing_left[row])),
+            (left[node], (low, min(high, threshold), nan and missing_left[node])),
+            (right[node], (max(low, threshold), high, nan and not missing_left[node])),
         ):
             if above >= up_to:
                 continue
@@ -82,4 +82,4 @@ def lost_branches(forest: Forest, step: float, *, trees: int | None = None) -> I
                     (child, ranges | {feature: (above, up_to, takes_nan)} if left[child] >= 0 else ranges)
                 )
             elif not takes_nan:
-                yield Branch(child, f"{above!r} < u[{feature}] <= {up_to!r} at row {row}")
+                yield Branch(child, f"{above!r} < u[{feature}] <= {up_to!r} at node {node}")

@@ -83,12 +83,14 @@ def _close_split(
     steps = zip(
         path(forest, original, root), path(as_compared(forest, numbers), delivered, root), strict=False
     )
-    row = [before for before, after in steps if before == after][-1]
-    feature = int(forest.feature_index[row])
+    node = [before for before, after in steps if before == after][-1]
+    feature = int(forest.feature_index[node])
     value = float(original[feature])
-    ends = [end for pair in forest.set_splits.get(row, ()) for end in pair] or [float(forest.threshold[row])]
+    ends = [end for pair in forest.set_splits.get(node, ()) for end in pair] or [
+        float(forest.threshold[node])
+    ]
     threshold = min(ends, key=lambda end: abs(value - end))
     own = types_of(forest, numbers).features[feature]
     if own.is_float or abs(value - threshold) > own.quantum:
         return None
-    return f"tree {tree} turns at row {row}: u[{feature}] = {value!r} is within a quantum of {threshold!r}"
+    return f"tree {tree} turns at node {node}: u[{feature}] = {value!r} is within a quantum of {threshold!r}"

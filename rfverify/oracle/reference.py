@@ -173,19 +173,19 @@ class _Intervals:
     """The intervals of all splits on sets, in one sorted list that a binary search can serve."""
 
     def __init__(self, forest: Forest) -> None:
-        cells = [(row, *pair) for row, pairs in forest.set_splits.items() for pair in pairs]
-        rows, lows, self.highs = np.array(cells).T
-        self.rows, self.lows = rows.astype(np.intp), np.unique(lows)
-        self.is_set = np.isin(np.arange(forest.row_count), self.rows)
-        self.keys = self._key(self.rows, lows)
+        cells = [(node, *pair) for node, pairs in forest.set_splits.items() for pair in pairs]
+        nodes, lows, self.highs = np.array(cells).T
+        self.nodes, self.lows = nodes.astype(np.intp), np.unique(lows)
+        self.is_set = np.isin(np.arange(forest.row_count), self.nodes)
+        self.keys = self._key(self.nodes, lows)
 
-    def _key(self, rows: Indices, values: Floats) -> Indices:
-        return rows * (len(self.lows) + 1) + self.lows.searchsorted(values, side="right")
+    def _key(self, nodes: Indices, values: Floats) -> Indices:
+        return nodes * (len(self.lows) + 1) + self.lows.searchsorted(values, side="right")
 
-    def hold(self, rows: Indices, values: Floats) -> Flags:
-        """Whether each value is in its row's set: in the last interval that starts at or below it."""
-        last = self.keys.searchsorted(self._key(rows, values), side="right") - 1
-        return np.asarray((last >= 0) & (self.rows[last] == rows) & (values <= self.highs[last]))
+    def hold(self, nodes: Indices, values: Floats) -> Flags:
+        """Whether each value is in its node's set: in the last interval that starts at or below it."""
+        last = self.keys.searchsorted(self._key(nodes, values), side="right") - 1
+        return np.asarray((last >= 0) & (self.nodes[last] == nodes) & (values <= self.highs[last]))
 
 
 class Walker:
@@ -196,40 +196,40 @@ class Walker:
         self.is_split = forest.left_child >= 0
         self.feature = np.maximum(forest.feature_index, 0)
         children = np.column_stack([forest.right_child, forest.left_child])
-        self.next_row: Indices = np.where(
+        self.next_node: Indices = np.where(
             self.is_split[:, None], children, np.arange(forest.row_count)[:, None]
         ).ravel()
         self._sets = _Intervals(forest) if forest.set_splits else None
 
-    def goes_left(self, rows: Indices, values: Floats, *, may_be_nan: bool = True) -> Flags:
-        left = values <= self.forest.threshold.take(rows)
+    def goes_left(self, nodes: Indices, values: Floats, *, may_be_nan: bool = True) -> Flags:
+        left = values <= self.forest.threshold.take(nodes)
         if self._sets:
-            on_sets = np.nonzero(self._sets.is_set.take(rows))
-            left[on_sets] = self._sets.hold(rows[on_sets], values[on_sets])
+            on_sets = np.nonzero(self._sets.is_set.take(nodes))
+            left[on_sets] = self._sets.hold(nodes[on_sets], values[on_sets])
         if may_be_nan:
-            left |= np.isnan(values) & self.forest.missing_left.take(rows)
+            left |= np.isnan(values) & self.forest.missing_left.take(nodes)
         return left
 
-    def child(self, rows: Indices, left: Flags) -> Indices:
-        return self.next_row.take(rows + rows + left)
+    def child(self, nodes: Indices, left: Flags) -> Indices:
+        return self.next_node.take(nodes + nodes + left)
 
-    def descend(self, samples: Floats, which: Indices, rows: Indices, *, may_be_nan: bool = True) -> Indices:
-        """The leaf where sample `which[i]` ends when it starts at `rows[i]`."""
+    def descend(self, samples: Floats, which: Indices, nodes: Indices, *, may_be_nan: bool = True) -> Indices:
+        """The leaf where sample `which[i]` ends when it starts at `nodes[i]`."""
         flat, starts = samples.ravel(), which * samples.shape[1]
-        ends, walking = np.empty_like(rows), np.arange(len(rows))
-        while len(rows):
+        ends, walking = np.empty_like(nodes), np.arange(len(nodes))
+        while len(nodes):
             for _ in range(_LEVELS_BETWEEN_SWEEPS):
-                values = flat.take(starts + self.feature.take(rows))
-                rows = self.child(rows, self.goes_left(rows, values, may_be_nan=may_be_nan))
-            unfinished = self.is_split.take(rows)
-            if np.count_nonzero(unfinished) < 0.75 * len(rows):
-                ends[walking] = rows
+                values = flat.take(starts + self.feature.take(nodes))
+                nodes = self.child(nodes, self.goes_left(nodes, values, may_be_nan=may_be_nan))
+            unfinished = self.is_split.take(nodes)
+            if np.count_nonzero(unfinished) < 0.75 * len(nodes):
+                ends[walking] = nodes
                 keep = np.flatnonzero(unfinished)
-                rows, starts, walking = rows.take(keep), starts.take(keep), walking.take(keep)
+                nodes, starts, walking = nodes.take(keep), starts.take(keep), walking.take(keep)
         return ends
 
     def blocks(self, count: int) -> Iterator[tuple[Indices, Indices]]:
-        """Every pairing of a sample with a root, as (samples, rows), a few trees at a time."""
+        """Every pairing of a sample with a root, as (samples, nodes), a few trees at a time."""
         step = max(1, _BLOCK // max(1, count))
         for first in range(0, self.forest.tree_count if count else 0, step):
             roots = self.forest.tree_roots[first : first + step]
@@ -238,25 +238,25 @@ class Walker:
     def leaves_by_tree(self, samples: Floats) -> Iterator[Indices]:
         samples = np.ascontiguousarray(samples)
         may_be_nan = bool(self.forest.missing_left.any() and np.isnan(samples).any())
-        for which, rows in self.blocks(len(samples)):
-            yield from self.descend(samples, which, rows, may_be_nan=may_be_nan).reshape(-1, len(samples))
+        for which, nodes in self.blocks(len(samples)):
+            yield from self.descend(samples, which, nodes, may_be_nan=may_be_nan).reshape(-1, len(samples))
 
     def visits(self, samples: Floats) -> Iterator[tuple[Indices, Indices, Floats]]:
         """Every passage of a sample through a split, in bunches of (samples, splits, values tested)."""
-        for which, rows in self.blocks(len(samples)):
-            while (inside := self.is_split.take(rows)).any():
-                which, rows = which[inside], rows[inside]
-                values = samples[which, self.feature.take(rows)]
-                yield which, rows, values
-                rows = self.child(rows, self.goes_left(rows, values))
+        for which, nodes in self.blocks(len(samples)):
+            while (inside := self.is_split.take(nodes)).any():
+                which, nodes = which[inside], nodes[inside]
+                values = samples[which, self.feature.take(nodes)]
+                yield which, nodes, values
+                nodes = self.child(nodes, self.goes_left(nodes, values))
 
 
 def path(forest: Forest, sample: Floats, start: int) -> list[int]:
-    """The rows that one sample passes, from `start` to its leaf."""
-    rows = [start]
-    while forest.left_child[row := rows[-1]] >= 0:
-        value = sample[forest.feature_index[row]]
-        intervals = forest.set_splits.get(row, [(-math.inf, forest.threshold[row])])
-        left = forest.missing_left[row] if np.isnan(value) else any(a <= value <= b for a, b in intervals)
-        rows.append(int(forest.left_child[row] if left else forest.right_child[row]))
-    return rows
+    """The nodes that one sample passes, from `start` to its leaf."""
+    nodes = [start]
+    while forest.left_child[node := nodes[-1]] >= 0:
+        value = sample[forest.feature_index[node]]
+        intervals = forest.set_splits.get(node, [(-math.inf, forest.threshold[node])])
+        left = forest.missing_left[node] if np.isnan(value) else any(a <= value <= b for a, b in intervals)
+        nodes.append(int(forest.left_child[node] if left else forest.right_child[node]))
+    return nodes

@@ -78,7 +78,11 @@ def test_a_node_table_can_vote_and_send_nan_left(tmp_path: Path) -> None:
     [
         (HEADER + ROWS, None, "pass --mode"),
         (HEADER + ROWS, "vote", "pass --class-count"),
-        (HEADER + ROWS.replace("0.1", "O.1"), "average", "threshold, row 0: 'O.1' on line 2 is not a number"),
+        (
+            HEADER + ROWS.replace("0.1", "O.1"),
+            "average",
+            "threshold, node 0: 'O.1' on line 2 is not a number",
+        ),
         (HEADER + ROWS.replace(",3", ",3x"), "average", "line 3, column 'Tree Roots': '3x' is not a number"),
         ("a,b\n1,2\n", "average", "not a node table"),
         ("Missing Go Left," + HEADER + "1,,,-1,,2,0\n", "average", "did you mean 'Missing Left'"),

@@ -46,7 +46,7 @@ def test_every_rule_refuses_its_random_tables(rule):
 
 
 def test_the_error_names_rule_field_row_and_value():
-    with pytest.raises(MalformedForest, match=r"\(child_range\): right_child, row 0: 7 is past"):
+    with pytest.raises(MalformedForest, match=r"\(child_range\): right_child, node 0: 7 is past"):
         Forest(**STUMP | {"right_child": [7, -1, -1]})
 
 
@@ -121,9 +121,9 @@ def test_a_file_that_may_mean_something_else_is_refused(change, message):
 @pytest.mark.parametrize(
     ("forest", "numbers", "message"),
     [
-        (stumps("average", [(1, 480_000)]), Q16_16, r"leaf_value 480000.0 in row 2; --numbers q20.16 holds"),
+        (stumps("average", [(1, 480_000)]), Q16_16, r"leaf_value 480000.0 at node 2; --numbers q20.16 holds"),
         (stumps("average", [(1, 32768 - 2**-17)]), Q16_16, "leaf_value"),
-        (stumps("average", [(1, 2)], threshold=32768), Q16_16, "threshold 32768.0 in row 0"),
+        (stumps("average", [(1, 2)], threshold=32768), Q16_16, "threshold 32768.0 at node 0"),
         (stumps("average", [(1, 2)], threshold=-32768.00001), Q16_16, "threshold"),
         (stumps("average", [(1, 1e20)]), Q16_16, "no format of up to 48 bits"),
         (stumps("average", [(1, 1e39)]), FLOAT32, "float64 holds"),

@@ -119,7 +119,7 @@ def changes(forest, samples, fixed_y=None):
 def test_a_near_tie_names_its_split():
     (change,) = changes(stumps("vote", [(0, 1)], threshold=0.1), [[0.0], [0.1]])
     assert (change.sample, change.binary64, change.fixed) == (1, 0, 1)
-    assert "tree 0 turns at row 0" in change.cause
+    assert "tree 0 turns at node 0" in change.cause
 
 
 def test_close_probabilities_are_a_near_tie():

@@ -180,7 +180,7 @@ def test_an_integer_format_takes_a_forest_fitted_on_whole_numbers_and_no_other()
     assert (rfverify.predict(digits, rows, numbers="uint8").y == digits.predict(rows)).all()
     with pytest.raises(CannotHold, match="fitted on fractions"):
         rfverify.emit(support.fitted("diabetes", 5)[0], "c", numbers="int16")
-    with pytest.raises(CannotHold, match=r"uint8 has no value on one side of the threshold 300\.5 in row 0"):
+    with pytest.raises(CannotHold, match=r"uint8 has no value on one side of the threshold 300\.5 at node 0"):
         rfverify.emit(stumps("vote", [(0, 1)], threshold=300.5), "c", numbers="uint8")
 
 
@@ -197,5 +197,5 @@ def test_a_branch_that_only_an_imputed_value_takes_is_allowed():
         "right_child": [2, -1, 4, -1, -1],
     }
     assert rfverify.emit(Forest(**table, missing_left=[0, 0, 1, 0, 0]), "c", numbers="int8")
-    with pytest.raises(CannotHold, match=r"3\.2 < u\[0\] <= 3\.7 at row 2"):
+    with pytest.raises(CannotHold, match=r"3\.2 < u\[0\] <= 3\.7 at node 2"):
         rfverify.emit(Forest(**table), "c", numbers="int8")

@@ -76,4 +76,4 @@ def test_an_input_that_meets_a_gap_or_an_overlap_stops_the_game(copies):
     with pytest.raises(Unplayable) as error:
         game.outputs(np.array([[3.0, 1.0]] * 70 + [[3.0, 7.0]]))
     violation = error.value.violation
-    assert (violation.tree, violation.sample, violation.rows) == (1, (3.0, 7.0), (5,) * copies)
+    assert (violation.tree, violation.sample, violation.nodes) == (1, (3.0, 7.0), (5,) * copies)

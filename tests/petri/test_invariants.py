@@ -16,21 +16,21 @@ from tests.support import grown
 
 
 def one_tree(guards, features):
-    transitions = tuple(Transition(0, row, guard, (0.0,)) for row, guard in enumerate(guards))
+    transitions = tuple(Transition(0, node, guard, (0.0,)) for node, guard in enumerate(guards))
     return Net(Meaning("number", (0.0,), (0,), ()), 1, features, transitions)
 
 
 def assert_shown(net, violation):
-    """The input that is named does enable just the rows that are named."""
-    enabled = [one.row for one in net.subnets()[violation.tree] if holds(one.guard, violation.sample)]
-    assert list(violation.rows) == enabled
+    """The input that is named does enable just the nodes that are named."""
+    enabled = [one.node for one in net.subnets()[violation.tree] if holds(one.guard, violation.sample)]
+    assert list(violation.nodes) == enabled
     assert len(enabled) != 1
 
 
 @given(forests(version=2))
 def test_a_forests_guards_merge_into_one_so_its_proof_needs_no_search(forest):
     net = build_net(forest)
-    assert sorted(one.row for one in net.transitions) == forest.leaves.tolist()
+    assert sorted(one.node for one in net.transitions) == forest.leaves.tolist()
     assert [merged(one.guard for one in subnet) for subnet in net.subnets()] == [[{}]] * forest.tree_count
     assert not list(violations(net))
 
@@ -66,7 +66,7 @@ def test_the_verdict_is_that_of_trying_every_kind_of_input():
 
 
 @pytest.mark.parametrize(
-    ("left", "right", "value", "rows"),
+    ("left", "right", "value", "nodes"),
     [
         (at_most(1.0, True), more_than(nextafter(1.0, inf), False), nextafter(1.0, inf), ()),
         (at_most(1.0, True), Span(1.0, inf, False), 1.0, (0, 1)),
@@ -78,10 +78,10 @@ def test_the_verdict_is_that_of_trying_every_kind_of_input():
         (at_most(1.0, True), more_than(1.0, True), None, (0, 1)),
     ],
 )
-def test_a_fault_on_a_single_value_is_found(left, right, value, rows):
+def test_a_fault_on_a_single_value_is_found(left, right, value, nodes):
     [violation] = violations(one_tree([{0: left}, {0: right}], 1))
     assert isnan(violation.sample[0]) if value is None else violation.sample == (value,)
-    assert violation.rows == rows
+    assert violation.nodes == nodes
 
 
 def test_a_partition_that_no_tree_makes_is_proved_too():
@@ -90,7 +90,7 @@ def test_a_partition_that_no_tree_makes_is_proved_too():
     pinwheel = [{0: lower, 1: low}, {0: high, 1: lower}, {0: upper, 1: high}, {0: low, 1: upper}]
     assert not list(violations(one_tree([*pinwheel, {0: middle, 1: middle}], 2)))
     [hole] = violations(one_tree(pinwheel, 2))
-    assert (hole.sample, hole.rows) == ((5e-324, 5e-324), ())
+    assert (hole.sample, hole.nodes) == ((5e-324, 5e-324), ())
 
 
 @given(forests(max_splits=12, version=2), st.data())
@@ -108,11 +108,11 @@ def test_a_lost_or_doubled_transition_fails_unless_it_could_never_fire(forest, d
 def test_a_transition_that_marks_its_token_for_another_tree_fails_both():
     net = build_net(THREE_TREES)
     found = violations(edited(net, 0, net.transitions[0]._replace(tree=1)))
-    assert [(violation.tree, len(violation.rows)) for violation in found] == [(0, 0), (1, 2)]
+    assert [(violation.tree, len(violation.nodes)) for violation in found] == [(0, 0), (1, 2)]
 
 
 @pytest.mark.parametrize(
-    ("forest", "rows"),
+    ("forest", "nodes"),
     [
         (chain(1.0, 1.0), [3]),
         (chain(1.0, nextafter(1.0, inf)), []),
@@ -123,8 +123,8 @@ def test_a_transition_that_marks_its_token_for_another_tree_fails_both():
         (chain(inf, missing_left=True), [2]),
     ],
 )
-def test_rules_that_can_never_fire(forest, rows):
-    assert [transition.row for transition in never_enabled(build_net(forest))] == rows
+def test_rules_that_can_never_fire(forest, nodes):
+    assert [transition.node for transition in never_enabled(build_net(forest))] == nodes
 
 
 def test_a_split_that_every_input_passes_leaves_no_condition():

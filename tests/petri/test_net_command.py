@@ -40,7 +40,7 @@ def test_soft_votes_are_traced(forest, steps, scores):
     assert report["exit_code"] == 0
     fired = [{"tree": tree, "row": row, "token": token} for tree, (row, token) in enumerate(steps.items())]
     assert report["net"]["traces"] == [{"sample": [3, 7], "steps": fired, "y": 0, "scores": scores}]
-    assert "2. tree 1, row 5 [(u[1] > 4.0 or NaN)] puts (1, [0.6, 0.4]) in the collector" in report["output"]
+    assert "2. tree 1, node 5 [(u[1] > 4.0 or NaN)] puts (1, [0.6, 0.4]) in the collector" in report["output"]
     assert f"puts out class 0, scores {scores}" in report["output"]
 
 
@@ -58,7 +58,7 @@ def test_all_samples_are_compared_and_the_first_are_traced(mode):
 def test_rules_that_never_fire_are_listed_and_do_not_fail():
     report = checked("net", saved(chain(2.0, 1.0)))
     assert (report["exit_code"], report["net"]["never_fire"]) == (0, [{"tree": 0, "row": 3}])
-    assert "tree 0, row 3 [u[0] has no possible value]" in report["output"]
+    assert "tree 0, node 3 [u[0] has no possible value]" in report["output"]
 
 
 @pytest.mark.parametrize(

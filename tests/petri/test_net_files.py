@@ -136,9 +136,9 @@ def test_the_drawing_has_every_transition_and_marks_those_that_fire_or_never_can
         if shape.get("class", "").startswith("transition")
     }
     assert boxes == {
-        "row 1": ([], "u[0] <= 2.0"),
-        "row 3": (["dead"], "u[0] has no possible value"),
-        "row 5": (["fired"], "2.0 < u[0] <= 3.0"),
-        "row 6": ([], "(u[0] > 3.0 or NaN)"),
+        "node 1": ([], "u[0] <= 2.0"),
+        "node 3": (["dead"], "u[0] has no possible value"),
+        "node 5": (["fired"], "2.0 < u[0] <= 3.0"),
+        "node 6": ([], "(u[0] > 3.0 or NaN)"),
         "Combine": (["fired"], "add in tree order,"),
     }

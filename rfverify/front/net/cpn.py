@@ -126,7 +126,7 @@ class _Writer:
         for leaf in subnet:
             height = _LINE * max(1, len(leaf.guard))
             y -= height
-            transition = self._transition(page, f"Row_{leaf.row}", 0, y)
+            transition = self._transition(page, f"Node_{leaf.node}", 0, y)
             self._inscribe(transition, "cond", ml.guard(leaf.guard), 0, 24 + height / 2)
             self._arc(page, ready, "PtoT", transition, "()")
             self._arc(page, source, "BOTHDIR", transition, "u")

@@ -32,7 +32,7 @@ _INPUT, _FRAME, _READY, _READY_LINE, _READ_LINE, _BOX = 62, 120, 176, 236, 256, 
 def drawing(forest: Forest, net: Net, sample: Floats | None) -> str:
     """With a sample, the transitions that it fires are marked and the output place has its answer."""
     played = None if sample is None else trace(Game(net), sample)
-    sheet = _Sheet(forest, net, {transition.row for transition in played.fired} if played else set())
+    sheet = _Sheet(forest, net, {transition.node for transition in played.fired} if played else set())
     key = "Blue arcs read the input and leave it in place. Grey transitions can never fire."
     heading = [forest.summary(), key, *(["Green ones fire for the first sample."] if played else [])]
     sheet.write(heading, 20, 26, first="title")
@@ -72,9 +72,9 @@ class _Sheet:
     def __init__(self, forest: Forest, net: Net, fired: set[int]) -> None:
         self.fired, self.last_read = fired, 0.0
         self.guards = {
-            one.row: [f"row {one.row}", *conditions_text(forest, one.guard)] for one in net.transitions
+            one.node: [f"node {one.node}", *conditions_text(forest, one.guard)] for one in net.transitions
         }
-        self.tokens = {one.row: wrap(token_text(forest, one), _WRAP) for one in net.transitions}
+        self.tokens = {one.node: wrap(token_text(forest, one), _WRAP) for one in net.transitions}
         self.box_end = _BOX + max(map(_width, self.guards.values())) + 2 * _GAP
         self.frame_end = self.box_end + max(map(_width, self.tokens.values())) + 2 * _GAP
         self.collecting_line = self.frame_end + 2 * _GAP
@@ -94,9 +94,9 @@ class _Sheet:
         ready = y + _RADIUS / 2
         self.place("Ready", _READY, ready, marked=True)
         for transition in transitions:
-            guard, token = self.guards[transition.row], self.tokens[transition.row]
+            guard, token = self.guards[transition.node], self.tokens[transition.node]
             height = _LINE * max(len(guard), len(token) + 1) + _GAP
-            state = "fired" if transition.row in self.fired else "" if can_hold(transition.guard) else "dead"
+            state = "fired" if transition.node in self.fired else "" if can_hold(transition.guard) else "dead"
             self._shape("rect", f"transition {state}", x=_BOX, y=y, width=self.box_end - _BOX, height=height)
             self.write(guard, _BOX + _GAP, y + _LINE + 1, first="title")
             self.write(token, self.box_end + _GAP, y + _LINE)

@@ -29,11 +29,11 @@ def explain(result: Result, reduction: Reduction) -> Failure:
     failure.sample = [repr(value) for value in trial.samples[index].tolist()]
     failure.differences = differences(names, trial.expected[index], outcome.got[index], trial.numbers.result)
 
-    def locate(row: int, reference_path: list[int], code_path: list[int]) -> str:
-        origin = int(reduction.rows[row])
+    def locate(node: int, reference_path: list[int], code_path: list[int]) -> str:
+        origin = int(reduction.nodes[node])
         tree = int(reduction.original.tree_of_rows()[origin])
         failure.parting = Divergence(tree, origin, reference_path, code_path)
-        return f"tree {tree}, row {origin}"
+        return f"tree {tree}, node {origin}"
 
     if not failure.differences:
         change = next(change for change in trial.class_changes if change.sample == index)
@@ -42,11 +42,11 @@ def explain(result: Result, reduction: Reduction) -> Failure:
             "which rounding does not explain"
         )
     elif turn := _matching_turn(outcome, index):
-        row, reference_path, _ = turn
-        ways = ("left", "right") if forest.left_child[row] in reference_path else ("right", "left")
-        kind, limit = condition(forest, row).split(" ", 1)
+        node, reference_path, _ = turn
+        ways = ("left", "right") if forest.left_child[node] in reference_path else ("right", "left")
+        kind, limit = condition(forest, node).split(" ", 1)
         failure.cause = (
-            f"{locate(*turn)}: {failure.sample[forest.feature_index[row]]} against the "
+            f"{locate(*turn)}: {failure.sample[forest.feature_index[node]]} against the "
             f"{'set' if kind == 'in' else 'threshold'} {limit} goes {ways[0]}, and the code went {ways[1]}"
         )
     elif forest.row_count == 1:
@@ -81,11 +81,11 @@ def _matching_turn(outcome: Outcome, index: int) -> tuple[int, list[int], list[i
     sample = nearest(outcome.trial.samples[index], numbers)
     paths = tree_paths(forest, sample)
     splits = nearest_splits(forest, sample, paths)[:_TURNS_TRIED]
-    trees, detours = forest.tree_of_rows()[splits], [wrong_turn(forest, sample, row) for row in splits]
-    ends = np.array([rows[-1] for rows in detours], dtype=np.intp)
-    leaves_by_tree = (np.where(trees == tree, ends, rows[-1]) for tree, rows in enumerate(paths))
+    trees, detours = forest.tree_of_rows()[splits], [wrong_turn(forest, sample, node) for node in splits]
+    ends = np.array([nodes[-1] for nodes in detours], dtype=np.intp)
+    leaves_by_tree = (np.where(trees == tree, ends, nodes[-1]) for tree, nodes in enumerate(paths))
     results = to_bits(combine(forest, leaves_by_tree, len(splits), numbers).table(), numbers.result)
     for place in np.flatnonzero((results == outcome.got[index]).all(axis=1)).tolist():
-        rows = paths[trees[place]]
-        return splits[place], rows, rows[: rows.index(splits[place]) + 1] + detours[place]
+        nodes = paths[trees[place]]
+        return splits[place], nodes, nodes[: nodes.index(splits[place]) + 1] + detours[place]
     return None

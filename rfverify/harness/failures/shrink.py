@@ -1,7 +1,15 @@
 """Reduce a failure to a small forest and, unless the code keeps state, one sample.
 
-Starting a tool costs more than running it, so each round builds all of its candidates together and keeps
-the smallest that still fails.
+First each leaf and split that the failing sample meets is tried on its own, since most faults need no more. Failing
+that, the sample gets the shortest history that still fails. Then, round after round, trees are dropped and subtrees
+replaced by a descendant. Starting a tool costs more than running it, so a round builds all of its candidates
+together and keeps the smallest that still fails.
+
+The best so far has always been run, and fails as the original did: by an error, or by a wrong answer. It only gets
+smaller, so the rounds end. Each of its nodes knows which node of the original it came from.
+
+If a compiler turns `<=` into `<`, the sample lies on a threshold. That split is tried early, as the nearest. With two
+leaves it still fails, so a forest of any size is reduced to three nodes in the first round.
 """
 
 import time
@@ -25,15 +33,17 @@ from rfverify.runners.process import TimedOut
 
 _SECONDS = 40
 _CANDIDATES = 60
-_ROWS_PER_ROUND = 20_000
+_NODES_PER_ROUND = 20_000
+_LEAF_CELLS = ("leaf_value", "leaf_probabilities", "leaf_vector")
+_CELLS = ("feature_index", "threshold", "missing_left", "left_intervals", *_LEAF_CELLS)
 _NAMES = ("feature_names", "feature_categories", "missing_marks", "class_labels", "sampling_time")
 
 
 @dataclass(frozen=True)
 class Reduction:
     outcome: Outcome
-    rows: Indices
-    """For each row of the reduced forest, the row that it came from."""
+    nodes: Indices
+    """For each node of the reduced forest, the node that it came from."""
     original: Forest
 
 
@@ -41,7 +51,7 @@ class Reduction:
 class _Candidate:
     forest: Forest
     samples: Floats
-    rows: Indices
+    nodes: Indices
 
     @property
     def size(self) -> tuple[int, ...]:
@@ -57,7 +67,7 @@ def shrink(run: Callable[[Sequence[Trial]], list[Outcome]], outcome: Outcome) ->
     trial = outcome.trial
     best = _Candidate(trial.forest, trial.samples, np.arange(trial.forest.row_count))
     if not outcome.blamed or isinstance(outcome.error, TimedOut) or trial.saved_case:
-        return Reduction(outcome, best.rows, trial.forest)
+        return Reduction(outcome, best.nodes, trial.forest)
     deadline = time.monotonic() + _SECONDS
 
     def fails_alike(other: Outcome) -> bool:
@@ -99,18 +109,18 @@ def shrink(run: Callable[[Sequence[Trial]], list[Outcome]], outcome: Outcome) ->
     if outcome.trial.name != trial.name or not outcome.drivers:
         (final,) = run([outcome.trial.renamed(trial.name)])
         outcome = final if fails_alike(final) else outcome
-    return Reduction(outcome, best.rows, trial.forest)
+    return Reduction(outcome, best.nodes, trial.forest)
 
 
 def _affordable(candidates: Iterable[_Candidate]) -> list[_Candidate]:
     """The first distinct candidates that fit in one build, smallest first."""
     chosen: dict[tuple[Forest, bytes], _Candidate] = {}
-    rows = 0
+    nodes = 0
     for candidate in candidates:
-        if len(chosen) == _CANDIDATES or rows > _ROWS_PER_ROUND:
+        if len(chosen) == _CANDIDATES or nodes > _NODES_PER_ROUND:
             break
         if chosen.setdefault((candidate.forest, candidate.samples.tobytes()), candidate) is candidate:
-            rows += candidate.forest.row_count
+            nodes += candidate.forest.row_count
     return sorted(chosen.values(), key=lambda candidate: candidate.size)
 
 
@@ -118,19 +128,19 @@ def _single_nodes(candidate: _Candidate, trial: Trial) -> Iterator[_Candidate]:
     """Each leaf and each split that the sample meets, on its own. Most faults need no more."""
     forest, sample = candidate.forest, nearest(candidate.samples[-1], trial.numbers)
     paths = tree_paths(as_compared(forest, trial.numbers), sample)
-    for tree, rows in enumerate(paths[:10]):
-        yield from map(_plain, _rebuilt(candidate, [tree], {rows[0]: rows[-1]}))
-    for row in nearest_splits(forest, sample, paths)[: 4 * _CANDIDATES]:
+    for tree, nodes in enumerate(paths[:10]):
+        yield from map(_plain, _rebuilt(candidate, [tree], {nodes[0]: nodes[-1]}))
+    for node in nearest_splits(forest, sample, paths)[: 4 * _CANDIDATES]:
         stump = stumps(
             forest.aggregation,
             [(0, 1)],
-            threshold=forest.threshold[row],
-            missing_left=[forest.missing_left[row]] * 3,
-            left_intervals=[forest.set_splits.get(row), None, None],
-            feature_readings=_picked(forest.feature_readings, [forest.feature_index[row]]),
+            threshold=forest.threshold[node],
+            missing_left=[forest.missing_left[node]] * 3,
+            left_intervals=[forest.set_splits.get(node), None, None],
+            feature_readings=_picked(forest.feature_readings, [forest.feature_index[node]]),
         )
-        origin = candidate.rows[[row, forest.left_child[row], forest.right_child[row]]]
-        yield _Candidate(stump, candidate.samples[-1:, [forest.feature_index[row]]], origin)
+        origin = candidate.nodes[[node, forest.left_child[node], forest.right_child[node]]]
+        yield _Candidate(stump, candidate.samples[-1:, [forest.feature_index[node]]], origin)
 
 
 def _smaller(candidate: _Candidate, trial: Trial) -> Iterator[_Candidate]:
@@ -138,9 +148,9 @@ def _smaller(candidate: _Candidate, trial: Trial) -> Iterator[_Candidate]:
     compared = as_compared(forest, trial.numbers)
     paths, trees = tree_paths(compared, sample), list(range(forest.tree_count))
     # Off the path, only the leaf that a wrong turn would end in matters.
-    detours = (wrong_turn(compared, sample, row) for rows in paths for row in rows[:-1])
-    yield from _rebuilt(candidate, trees, {rows[0]: rows[-1] for rows in detours})
-    yield from _rebuilt(candidate, trees, {rows[0]: rows[-1] for rows in paths})
+    detours = (wrong_turn(compared, sample, node) for nodes in paths for node in nodes[:-1])
+    yield from _rebuilt(candidate, trees, {nodes[0]: nodes[-1] for nodes in detours})
+    yield from _rebuilt(candidate, trees, {nodes[0]: nodes[-1] for nodes in paths})
     yield _plain(candidate)
     yield replace(candidate, forest=forest.replace(link=None, link_divisor=None))
     if forest.output_count and forest.leaf_vector is None:
@@ -154,39 +164,33 @@ def _smaller(candidate: _Candidate, trial: Trial) -> Iterator[_Candidate]:
             if rest := trees[:first] + trees[end:]:
                 yield from _rebuilt(candidate, trees[first:end], {})
                 yield from _rebuilt(candidate, rest, {})
-            yield from _rebuilt(candidate, trees, {rows[0]: rows[-1] for rows in paths[first:end]})
-    for rows in islice((rows for rows in paths if len(rows) > 1), 3):
-        for stride in sorted({len(rows) // 2, max(1, len(rows) // 8), 1}, reverse=True):
-            for start in range(0, len(rows) - 1, stride):  # Skip a stretch of the path.
-                yield from _rebuilt(candidate, trees, {rows[start]: rows[min(start + stride, len(rows) - 1)]})
+            yield from _rebuilt(candidate, trees, {nodes[0]: nodes[-1] for nodes in paths[first:end]})
+    for nodes in islice((nodes for nodes in paths if len(nodes) > 1), 3):
+        for stride in sorted({len(nodes) // 2, max(1, len(nodes) // 8), 1}, reverse=True):
+            for start in range(0, len(nodes) - 1, stride):  # Skip a part of the path.
+                yield from _rebuilt(
+                    candidate, trees, {nodes[start]: nodes[min(start + stride, len(nodes) - 1)]}
+                )
 
 
 def _rebuilt(candidate: _Candidate, trees: list[int], stand_ins: Mapping[int, int]) -> Iterator[_Candidate]:
-    """Only these trees, with some rows replaced by one of their descendants, if that is a valid forest."""
+    """Only these trees, with some nodes replaced by one of their descendants, if that is a valid forest."""
     forest = candidate.forest
     kept = [stand_ins.get(root, root) for root in forest.tree_roots[trees].tolist()]
     left = []
-    for row in kept:  # The list grows as children are found.
-        children = [int(side[row]) for side in (forest.left_child, forest.right_child) if side[row] >= 0]
+    for node in kept:  # The list grows as children are found.
+        children = [int(side[node]) for side in (forest.left_child, forest.right_child) if side[node] >= 0]
         left.append(len(kept) if children else -1)
         kept += [stand_ins.get(child, child) for child in children]
-    columns = (
-        "feature_index",
-        "threshold",
-        "missing_left",
-        "leaf_value",
-        "leaf_probabilities",
-        "leaf_vector",
-    )
     with suppress(MalformedForest):  # In `average`, every output needs the same number of trees.
         smaller = forest.replace(
             tree_roots=range(len(trees)),
             left_child=left,
             right_child=np.array(left) + 1,
-            **{name: _picked(getattr(forest, name), kept) for name in (*columns, "left_intervals")},
+            **{name: _picked(getattr(forest, name), kept) for name in _CELLS},
             score_index=_picked(forest.score_index, trees),
         )
-        yield _Candidate(smaller, candidate.samples, candidate.rows[kept])
+        yield _Candidate(smaller, candidate.samples, candidate.nodes[kept])
 
 
 def _picked(column: Any, places: list[int]) -> Any:
@@ -205,4 +209,4 @@ def _plain(candidate: _Candidate) -> _Candidate:
         feature_readings=_picked(forest.feature_readings, tested.tolist()),
         **dict.fromkeys(_NAMES),
     )
-    return _Candidate(plain, candidate.samples[:, tested], candidate.rows)
+    return _Candidate(plain, candidate.samples[:, tested], candidate.nodes)

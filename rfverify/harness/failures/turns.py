@@ -14,14 +14,14 @@ def tree_paths(forest: Forest, sample: Floats) -> list[list[int]]:
 
 
 def wrong_turn(forest: Forest, sample: Floats, split: int) -> list[int]:
-    """The rows that the sample passes after it takes the wrong branch of the split."""
+    """The nodes that the sample passes after it takes the wrong branch of the split."""
     taken = path(forest, sample, split)[1]
     return path(forest, sample, int(forest.left_child[split] + forest.right_child[split]) - taken)
 
 
 def nearest_splits(forest: Forest, sample: Floats, paths: Sequence[list[int]]) -> list[int]:
     """The splits on the paths, likeliest to go wrong first: NaN and sets, then by distance from the threshold."""
-    splits = np.array([row for rows in paths for row in rows[:-1]], dtype=np.intp)
+    splits = np.array([node for nodes in paths for node in nodes[:-1]], dtype=np.intp)
     with np.errstate(invalid="ignore", over="ignore"):
         distance = np.nan_to_num(np.abs(sample[forest.feature_index[splits]] - forest.threshold[splits]))
     return list(splits[distance.argsort(kind="stable")].tolist())

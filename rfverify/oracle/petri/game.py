@@ -55,8 +55,8 @@ class Game:
             if (enabled != 1).any():
                 tree, culprit = divmod(int((enabled != 1).argmax()), len(some))
                 rivals = np.flatnonzero(holds[:, culprit] & (self._trees == tree))
-                rows = tuple(self.net.transitions[index].row for index in rivals)
-                raise Unplayable(Violation(tree, tuple(some[culprit].tolist()), rows))
+                nodes = tuple(self.net.transitions[index].node for index in rivals)
+                raise Unplayable(Violation(tree, tuple(some[culprit].tolist()), nodes))
             fired = np.empty_like(slots)
             fired[slots] = transition
             tokens = (self._colours[of_tree] for of_tree in fired.reshape(-1, len(some)))
@@ -95,7 +95,7 @@ class Marking:
 
     def fire(self, transition: Transition) -> None:
         if transition not in self.ready.get(transition.tree, ()):
-            raise ValueError(f"the transition of row {transition.row} is not enabled")
+            raise ValueError(f"the transition of node {transition.node} is not enabled")
         del self.ready[transition.tree]
         self.collector.append((transition.tree, transition.colour))
 

@@ -1,5 +1,12 @@
 """Prove from the guards that every input enables exactly one transition of each tree.
 
+Neighbouring guards that share no input and differ in one feature are merged, which never changes how many hold on an
+input. A right tree ends as the one guard that always holds. Whatever else is left is searched, by cutting the inputs
+along the guards, for a cell on which none holds or several do.
+
+Leaving NaN aside, `a <= 1`, `a > 1 and b <= 2` and `a > 1 and b > 2` merge to `a <= 1` and `a > 1`, and then to `true`.
+Without the last guard nothing merges, and the cuts find the cell `a > 1 and b > 2`.
+
 The other invariants follow. A tree has one ready token, so it fires once and the collector gets one token
 with each index. The combining transition needs all of those, so it fires last and once. It orders them by
 index, and no firing changes the input, so the order of firing cannot show in the result.
@@ -18,13 +25,13 @@ class Violation:
 
     tree: int
     sample: tuple[float, ...]
-    rows: tuple[int, ...]
+    nodes: tuple[int, ...]
     """Of the transitions that are enabled."""
 
     def __str__(self) -> str:
-        if not self.rows:
+        if not self.nodes:
             return f"a guard is missing: no transition of tree {self.tree} is enabled"
-        return f"guards overlap: rows {', '.join(map(str, self.rows))} of tree {self.tree} are all enabled"
+        return f"guards overlap: nodes {', '.join(map(str, self.nodes))} of tree {self.tree} are all enabled"
 
 
 def violations(net: Net) -> Iterator[Violation]:
@@ -34,8 +41,8 @@ def violations(net: Net) -> Iterator[Violation]:
         if cell is not None:
             sample = tuple(cell.get(feature, ANYTHING).example() for feature in range(net.feature_count))
             point = {feature: only(value) for feature, value in enumerate(sample)}
-            rows = tuple(one.row for one in subnet if not _cuts(one.guard, point))
-            yield Violation(tree, sample, rows)
+            nodes = tuple(one.node for one in subnet if not _cuts(one.guard, point))
+            yield Violation(tree, sample, nodes)
 
 
 def never_enabled(net: Net) -> list[Transition]:

@@ -8,7 +8,7 @@ from rfverify.model.forest import Forest
 from rfverify.model.meaning import Meaning
 from rfverify.oracle.petri.guards import Guard, at_most, more_than, narrowed, span_of
 
-# A guard names every feature on its path, so a deep tree on many features needs far more than its rows.
+# A guard names every feature on its path, so a deep tree on many features needs far more than its nodes.
 MAX_CONDITIONS = 20_000_000
 
 
@@ -16,7 +16,7 @@ class Transition(NamedTuple):
     """One leaf. It takes its tree's ready token, reads the input and puts (tree, colour) in the collector."""
 
     tree: int
-    row: int
+    node: int
     guard: Guard
     colour: tuple[float, ...]
     """The leaf's vector, or else the one class or value."""
@@ -46,18 +46,18 @@ def build_net(forest: Forest) -> Net:
     for tree, root in enumerate(forest.tree_roots.tolist()):
         paths: list[tuple[int, Guard]] = [(root, {})]
         while paths:
-            row, guard = paths.pop()
-            if lefts[row] < 0:
-                transitions.append(Transition(tree, row, guard, tuple(colours[row].tolist())))
+            node, guard = paths.pop()
+            if lefts[node] < 0:
+                transitions.append(Transition(tree, node, guard, tuple(colours[node].tolist())))
                 continue
             conditions += len(guard) + 1  # A split makes one guard more.
             if conditions > MAX_CONDITIONS:
                 raise CannotHold(f"the net's guards would have over {MAX_CONDITIONS:,} conditions")
-            feature, threshold, missing = features[row], thresholds[row], missing_left[row]
+            feature, threshold, missing = features[node], thresholds[node], missing_left[node]
             left, right = at_most(threshold, missing), more_than(threshold, not missing)
-            if row in forest.set_splits:
-                left = span_of(forest.set_splits[row], missing)
+            if node in forest.set_splits:
+                left = span_of(forest.set_splits[node], missing)
                 right = left.outside()
-            paths.append((rights[row], narrowed(guard, feature, right)))
-            paths.append((lefts[row], narrowed(guard, feature, left)))
+            paths.append((rights[node], narrowed(guard, feature, right)))
+            paths.append((lefts[node], narrowed(guard, feature, left)))
     return Net(forest.meaning, forest.tree_count, forest.feature_count, tuple(transitions))
