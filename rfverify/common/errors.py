@@ -1,5 +1,9 @@
 """The errors that a user can cause. The command line prints each as one line."""
 
+# What an entry stands for, in the forest's lists that are not by node.
+_ENTRIES = dict.fromkeys(("tree_roots", "score_index"), "tree")
+_ENTRIES |= dict.fromkeys(("feature_categories", "feature_readings", "missing_marks"), "feature")
+
 
 class InputError(ValueError):
     """A file, an option or a model that rfverify cannot use."""
@@ -9,7 +13,7 @@ class MalformedForest(InputError):
     """A table that breaks one of the rules in docs/semantics.md."""
 
     def __init__(self, rule: str, field: str, problem: str, row: int | None = None) -> None:
-        place = field if row is None else f"{field}, row {row}"
+        place = field if row is None else f"{field}, {_ENTRIES.get(field, 'node')} {row}"
         super().__init__(f"malformed forest ({rule}): {place}: {problem}")
         self.rule, self.field, self.problem, self.row = rule, field, problem, row
 

@@ -94,7 +94,7 @@ def check_net(
     report.sections["net"] = dict.fromkeys(["forests", "samples", "mismatches"], 0) | {
         "transitions": len(net.transitions),
         "trees_proved": net.tree_count - len(broken),
-        "never_fire": [{"tree": one.tree, "row": one.row} for one in dead],
+        "never_fire": [{"tree": one.tree, "row": one.node} for one in dead],
     }
     own = np.zeros((0, forest.feature_count)) if samples is None else samples
     trial = Trial(forest, FLOAT64, np.concatenate([own, plan_samples(forest, Domain(FLOAT64)).samples]))
@@ -132,7 +132,7 @@ def _add_traces(report: Report, forest: Forest, traces: list[Trace]) -> None:
         ]
         output = output_text(forest, one.output)
         report.findings.append(f"  {len(one.fired) + 1}. combine empties the collector and puts out {output}")
-        steps = [{"tree": fired.tree, "row": fired.row, "token": fired.colour} for fired in one.fired]
+        steps = [{"tree": fired.tree, "row": fired.node, "token": fired.colour} for fired in one.fired]
         counts = forest.meaning.outputs()
         y, scores = one.output[: counts.y], one.output[counts.y :][: counts.scores]
         records.append({"sample": one.sample, "steps": steps, "y": y if y[1:] else y[0], "scores": scores})
@@ -140,4 +140,4 @@ def _add_traces(report: Report, forest: Forest, traces: list[Trace]) -> None:
 
 def _rule_text(forest: Forest, transition: Transition) -> str:
     guard = " and ".join(conditions_text(forest, transition.guard))
-    return f"tree {transition.tree}, row {transition.row} [{guard}]"
+    return f"tree {transition.tree}, node {transition.node} [{guard}]"

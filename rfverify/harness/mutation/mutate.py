@@ -197,7 +197,7 @@ def _passing(trial: Trial, row: int | None) -> Indices:
         return everything
     # Made a leaf, the row is where those samples end.
     walker = Walker(trial.compared)
-    walker.is_split[row], walker.next_row[2 * row : 2 * row + 2] = False, row
+    walker.is_split[row], walker.next_node[2 * row : 2 * row + 2] = False, row
     root = np.full(len(everything), forest.tree_roots[forest.tree_of_rows()[row]])
     ends = walker.descend(np.ascontiguousarray(nearest(trial.samples, trial.numbers)), everything, root)
     return everything[ends == row] if row in ends else everything[:1]
