@@ -90,7 +90,8 @@ def test_a_case_replays_elsewhere_and_a_later_run_tries_it_first(monkeypatch):
 def test_a_version_1_case_still_replays():
     case = ROOT / "tests/data/case-v1"
     report = checked("replay", case, "--saved-sources")
-    assert report["failures"][0]["cause"] == json.loads((case / "case.json").read_text())["failure"]["cause"]
+    saved_cause = json.loads((case / "case.json").read_text())["failure"]["cause"]
+    assert report["failures"][0]["cause"] == saved_cause.replace("row", "node")
     mended = checked("replay", case)
     assert mended["verdict"] == "pass"
     assert "differs from the saved sources" in mended["output"]

@@ -67,7 +67,7 @@ def test_rules_that_never_fire_are_listed_and_do_not_fail():
         (lambda one: [], "a guard is missing", "0.0"),
         (
             lambda one: [one._replace(guard={0: at_most(nextafter(5.0, inf), False)})],
-            "guards overlap: rows 1, 2 of tree 0",
+            "guards overlap: nodes 1, 2 of tree 0",
             "5.000000000000001",
         ),
     ],
