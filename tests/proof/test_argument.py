@@ -7,6 +7,7 @@ import pytest
 
 from rfverify.common.options import CodeOptions
 from rfverify.generators.languages import LANGUAGES
+from rfverify.generators.lowering.program import Division, FirstBest
 from rfverify.harness.proof.errors import NotProved
 from rfverify.harness.proof.hardware.admission.design import admit
 from rfverify.model.forest import Forest
@@ -123,10 +124,10 @@ def test_no_fault_is_proved(fault):
 @pytest.mark.parametrize(
     ("forest", "knobs", "reason"),
     [
-        (FORESTS["average"], {"scaling": "multiply"}, "rounded mean"),
+        (FORESTS["average"], {"steps": (Division(3, by_reciprocal=True),)}, "rounded mean"),
         (FORESTS["average"], {"sum_bits": 20}, "overflow"),
         (FORESTS["vote"], {"sum_bits": 1}, "overflow"),
-        (FORESTS["vote"], {"beats": ">="}, "y may not be"),
+        (FORESTS["vote"], {"steps": (FirstBest(">="),)}, "y may not be"),
     ],
 )
 def test_no_faulty_lowering_is_proved(forest, knobs, reason, target):
