@@ -34,9 +34,7 @@ def exports(language: Language, code_name: str, values: Values) -> list[Export]:
 
 def _expression(language: Language, code_name: str, name: str, *, is_list: bool) -> str:
     upper, lower = f"{code_name.upper()}_{name}", name.lower()
-    method = (
-        name[0].lower() + name.title().replace("_", "")[1:-1]
-    )  # CLASS_LABELS is read by classLabel(index).
+    method = name[0].lower() + name.title().replace("_", "")[1:-1]  # CLASS_LABELS becomes classLabel.
     return {
         "c": f"{code_name}_{lower}" if is_list else upper,
         "cpp": f"{code_name}::{lower}",

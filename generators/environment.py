@@ -56,20 +56,20 @@ def _templates() -> jinja2.Environment:
     templates = templates_of("rfverify.generators")
     helpers = zip, plc.duration, plc.period_warning, plc.require_apart, plc.marked_locals
     templates.globals |= {helper.__name__: helper for helper in helpers}
-    templates.filters |= {
-        "text": jinja2.pass_context(lambda context, value: context["language"].text(str(value))),
-        "number": jinja2.pass_context(
-            lambda context, value: context["language"].literal(value, context["numbers"].result)
-        ),
-        "through": _late(
-            lambda value, function: function(value)
-        ),  # Jinja calls a filter faster than a function.
-        "sentence": _late(literals.sentence),
-        "signed": _late(literals.verilog_signed),
-        "unsigned": _late(literals.verilog_unsigned),
-        "sized": _late(literals.verilog_sized),
-        "bits": _late(literals.vhdl_bits),
+    filters: dict[str, Callable[..., Any]] = {
+        "through": lambda value, function: function(value),  # Jinja calls a filter faster than a function.
+        "lines": lambda items, form: "".join(f"{form % item}\n" for item in items),
+        "sentence": literals.sentence,
+        "signed": literals.verilog_signed,
+        "unsigned": literals.verilog_unsigned,
+        "sized": literals.verilog_sized,
+        "bits": literals.vhdl_bits,
     }
+    templates.filters |= {name: _late(function) for name, function in filters.items()}
+    templates.filters["text"] = jinja2.pass_context(lambda own, value: own["language"].text(str(value)))
+    templates.filters["number"] = jinja2.pass_context(
+        lambda own, value: own["language"].literal(value, own["numbers"].result)
+    )
     return templates
 
 

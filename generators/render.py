@@ -30,7 +30,8 @@ def render(program: Program, spec: CodeSpec) -> dict[str, str]:
         context |= core(program, spec, language.hdl)
     else:
         code = Software(pruned(program), spec)
-        context |= {"code": code, "table": code.table, "printer": PRINTERS[language.name](code, spec)}
+        context |= {"code": code, "printer": PRINTERS[language.name](code), "table": code.table}
+        context["columns"] = code.table.columns.values() if code.table else ()
     files = zip(spec.file_names, language.suffixes, strict=True)
     return {file: filled(f"forest.{suffix}", spec, context) for file, suffix in files}
 
@@ -39,9 +40,6 @@ def render_task(forest: Forest, spec: CodeSpec) -> dict[str, str]:
     """The file that runs a PLC's block once in every sampling time, if there is one."""
     if not (spec.language.has_tasks and forest.sampling_time):
         return {}
-    context = {
-        "header": header(spec, forest),
-        "forest": forest,
-        "outputs": forest.meaning.outputs(spec.numbers),
-    }
+    outputs = forest.meaning.outputs(spec.numbers)
+    context = {"header": header(spec, forest), "forest": forest, "outputs": outputs}
     return {spec.language.file_names(f"{spec.options.name}_task")[-1]: filled("plc/task.st", spec, context)}

@@ -6,6 +6,7 @@ from rfverify.generators.languages.literals import verilog_signed, vhdl_bits
 from rfverify.generators.lowering.program import Comparison, Constant, Program
 from rfverify.generators.lowering.sets import C_LOGIC, WORD_LOGIC, node_test
 
+_GRAMMARS = {"vhdl": (vhdl_bits, "not ", WORD_LOGIC), "verilog": (verilog_signed, "!", C_LOGIC)}
 AtMost = Callable[[str, str], str]
 """Given a feature's signal and the two operands, the text that stands for that call."""
 NodeTest = Callable[[int, AtMost], str]
@@ -14,9 +15,7 @@ NodeTest = Callable[[int, AtMost], str]
 def hdl_test(
     program: Program, hdl: str, node: int, at_most: AtMost = lambda _, operands: f"at_most({operands})"
 ) -> str:
-    literal, negation, logic = (
-        (vhdl_bits, "not ", WORD_LOGIC) if hdl == "vhdl" else (verilog_signed, "!", C_LOGIC)
-    )
+    literal, negation, logic = _GRAMMARS[hdl]
 
     def compare(comparison: Comparison, feature: int, threshold: Constant) -> str:
         value, limit = f"u_{feature}", literal(int(threshold), program.types.features[feature].bits)

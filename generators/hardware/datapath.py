@@ -171,10 +171,8 @@ def datapath(program: Program, cascades: Cascades) -> Datapath:
                 ports = {"y": [Word(f"sum_{n}_mean", result.bits) for n in sums]}
             case FirstBest(beats):
                 contest = tournament(list(sums))
-                ports = {
-                    "y": [Word(f"{contest.winner}_index", class_bits, result.fraction_bits)],
-                    "scores": scores,
-                }
+                winner = Word(f"{contest.winner}_index", class_bits, result.fraction_bits)
+                ports = {"y": [winner], "scores": scores}
             case AboveLimit(scaled, beats):
                 last, limit = sums[count - 1], int(scaled) >> shift
                 settled = None if last.least <= limit <= last.most else limit < last.least
@@ -235,22 +233,16 @@ def _choices(cascades: Cascades, count: int) -> tuple[list[Terms], Cascades]:
     index_of = {terms: index for index, terms in enumerate(choices)}
 
     def choosing(routine: Routine) -> Routine:
-        lines = [
-            (kind, depth, index_of[one] if kind == "leaf" else one) for kind, depth, one in routine.lines
-        ]
+        lines = [(kind, at, index_of[one] if kind == "leaf" else one) for kind, at, one in routine.lines]
         return replace(routine, lines=lines)
 
-    groups = [
-        list(map(choosing, group)) for group, own in zip(cascades.groups, kinds, strict=True) if any(own)
-    ]
-    return choices, Cascades("class", groups)
+    adding = (group for group, own in zip(cascades.groups, kinds, strict=True) if any(own))
+    return choices, Cascades("class", [list(map(choosing, group)) for group in adding])
 
 
 def _blocks(cascades: Cascades) -> list[Block]:
     signals_of: dict[str, dict[int | None, str]] = {}
-    blocks = [
-        _block(routine, signals_of, by_sum=cascades.result == "vector") for routine in cascades.routines
-    ]
+    blocks = [_block(one, signals_of, by_sum=cascades.result == "vector") for one in cascades.routines]
     return [block for block in blocks if block.signals]
 
 
@@ -292,19 +284,15 @@ def _sums(cascades: Cascades, choices: list[Terms]) -> defaultdict[int, _Sum]:
                     for index, amount in choices[leaf] if choices else leaf:
                         amounts[index].append((leaf, int(amount)))
                 for index, pairs in amounts.items():
-                    operand = (
-                        Operand(entry.name, pairs) if choices else Operand(f"{entry.name}_class_{index}")
-                    )
+                    own = Operand(entry.name, pairs) if choices else Operand(f"{entry.name}_class_{index}")
                     values = [amount for _, amount in pairs]
-                    sums[index].add(operand, values if len(values) == len(leaves) else [0, *values])
+                    sums[index].add(own, values if len(values) == len(leaves) else [0, *values])
     return sums
 
 
 def adder_level(name: str, operands: list[Operand], fan_in: int, parts_so_far: int) -> list[Adder]:
-    return [
-        Adder(f"{name}_part_{parts_so_far + number}", operands[first : first + fan_in])
-        for number, first in enumerate(range(0, len(operands), fan_in))
-    ]
+    groups = (operands[first : first + fan_in] for first in range(0, len(operands), fan_in))
+    return [Adder(f"{name}_part_{number}", group) for number, group in enumerate(groups, parts_so_far)]
 
 
 def _adder_tree(name: str, operands: list[Operand]) -> list[Adder]:

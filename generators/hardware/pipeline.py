@@ -13,15 +13,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from rfverify.generators.hardware.conditions import NodeTest
-from rfverify.generators.hardware.datapath import (
-    Adder,
-    Block,
-    Datapath,
-    Operand,
-    Word,
-    adder_level,
-    tournament,
-)
+from rfverify.generators.hardware.datapath import Adder, Block, Datapath, Operand, adder_level, tournament
 from rfverify.generators.hardware.streams import Timing
 
 # What a stage has time for, which is about three look-up tables in series.
@@ -81,9 +73,7 @@ def pipeline(path: Datapath, test: NodeTest, feature_bits: int) -> Pipeline:
         wait = per_round * (len(classes) - 1).bit_length()
         path = replace(path, tournament=tournament(classes, late=_delayed("sum_{}", per_round)))
     if wait:
-        scores: list[Word | None] = [
-            word and word._replace(signal=_delayed(word.signal, wait)) for word in path.ports["scores"]
-        ]
+        scores = [one and one._replace(signal=_delayed(one.signal, wait)) for one in path.ports["scores"]]
         path = replace(path, ports=path.ports | {"scores": scores})
     comparing, deciding = 2 if low_bits else 1, _STAGES_OF_A_MEAN if path.mean else wait
     latency = 1 + comparing + tree_stages + levels + deciding

@@ -108,9 +108,8 @@ def state_machine(program: Program, path: Datapath) -> StateMachine:
         for split in tree:
             row = [input_of[split.feature], int(split.threshold)]
             for child in (split.left, split.right):
-                row += (
-                    (1, own.setdefault(_terms(program, root, ~child), len(own))) if child < 0 else (0, child)
-                )
+                place = own.setdefault(_terms(program, root, ~child), len(own)) if child < 0 else child
+                row += int(child < 0), place
             split_rows.append((row, remarks.at_most(split.feature, split.threshold)))
         leaves += own
 
@@ -166,9 +165,8 @@ def state_machine(program: Program, path: Datapath) -> StateMachine:
 def _terms(program: Program, root: int, node: int) -> Terms:
     """What this leaf adds, without zeros."""
     leaf = program.leaf[node]
-    terms = {"class": ((leaf, 1),), "number": ((program.sum_of_root[root], leaf),), "vector": leaf}[
-        program.adds
-    ]
+    number = ((program.sum_of_root[root], leaf),)
+    terms = {"class": ((leaf, 1),), "number": number, "vector": leaf}[program.adds]
     return tuple(term for term in terms if term[1])
 
 
@@ -187,12 +185,8 @@ def _leaf_rom(
         rows = [[terms[0][0], int(terms[0][1])] if terms else [0, 0] for terms in leaves]
         if len(program.starts) == 1:
             fields, rows = fields[1:], [row[1:] for row in rows]
-    comments = [
-        remarks.choice(terms)
-        if len(program.starts) > 1 or program.adds == "class"
-        else remarks.amount(row[0])
-        for terms, row in zip(leaves, rows, strict=True)
-    ]
+    is_amount = len(program.starts) == 1 and program.adds != "class"
+    comments = [remarks.amount(row[0]) for row in rows] if is_amount else map(remarks.choice, leaves)
     return Rom("leaf", "What each leaf adds to the sums.", fields, list(zip(rows, comments, strict=True)))
 
 

@@ -37,7 +37,7 @@ class Language:
     """For a hardware language, the grammar that it is written in."""
     default_numbers: NumberFormat = FLOAT64
     number_kinds: tuple[type, ...] = (FloatFormat, IntegerFormat)
-    shapes: tuple[Shape, ...] = ("nested",)
+    shapes: tuple[Shape, ...] = SHAPES
     dialects: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """For each dialect, the fields of this record that it changes."""
     extension: str = ""
@@ -116,18 +116,12 @@ def _types(names: str) -> dict[str, str]:
 
 
 _C_TYPES = _types("double float int8_t uint8_t int16_t uint16_t int32_t uint32_t int64_t")
-_python = literals.decimal({64: "INFINITY", 32: "INFINITY"})
-_matlab = literals.decimal(
-    {64: "Inf", 32: "Inf"}, integer=lambda value, numbers: f"{numbers.type_name}({value})"
-)
 _java = literals.decimal(
-    {64: "Double.POSITIVE_INFINITY", 32: "Float.POSITIVE_INFINITY"},
+    "Double.POSITIVE_INFINITY",
+    "Float.POSITIVE_INFINITY",
     "f",
     lambda value, numbers: f"{value}L" if numbers.bits == 64 else str(value),
 )
-_rust = literals.decimal({64: "f64::INFINITY", 32: "f32::INFINITY"}, "")
-_c = literals.decimal({64: "HUGE_VAL", 32: "INFINITY"}, "f")
-_cpp = literals.decimal({64: "infinity", 32: "infinity"}, "f")
 
 # CODESYS and Siemens keep tasks with the device, so those are not imported.
 _ST_DIALECTS: dict[str, dict[str, Any]] = {
@@ -142,7 +136,7 @@ _ST_DIALECTS: dict[str, dict[str, Any]] = {
     },
 }
 
-_hardware = partial(Language, default_numbers=Q16_16, number_kinds=(FixedFormat,), shapes=SHAPES)
+_hardware = partial(Language, default_numbers=Q16_16, number_kinds=(FixedFormat,))
 _verilog = partial(
     _hardware,
     hdl="verilog",
@@ -160,7 +154,7 @@ _RECORDS = (
         ("py",),
         reserved.PYTHON,
         shapes=("nested", "compact"),
-        literal=_python,
+        literal=literals.decimal("INFINITY", "INFINITY"),
         limits=Limits(calls=500),  # Half of the default recursion limit.
     ),
     Language(
@@ -171,7 +165,7 @@ _RECORDS = (
         declaration=r"(?m)^function .*?= *(\w+)\(",
         types=_types("double single int8 uint8 int16 uint16 int32 uint32 int64"),
         shapes=("nested", "compact"),
-        literal=_matlab,
+        literal=literals.decimal("Inf", "Inf", None, lambda value, numbers: f"{numbers.type_name}({value})"),
         text=literals.matlab_text,
         limits=Limits(calls=240),  # Octave stops at 256.
     ),
@@ -184,7 +178,6 @@ _RECORDS = (
         ignores_case=True,
         types=_types("double float byte short short int int long long"),  # Java has no unsigned types.
         has_packages=True,
-        shapes=SHAPES,
         literal=_java,
         text=literals.java_text,
         limits=Limits(weight=600, calls=2_000),  # HotSpot does not compile a method of over 8,000 bytes.
@@ -196,8 +189,7 @@ _RECORDS = (
         ("rs",),
         reserved.RUST,
         types=_types("f64 f32 i8 u8 i16 u16 i32 u32 i64"),
-        shapes=SHAPES,
-        literal=_rust,
+        literal=literals.decimal("f64::INFINITY", "f32::INFINITY", ""),
         text=literals.rust_text,
     ),
     Language(
@@ -208,8 +200,7 @@ _RECORDS = (
         declaration=r"(?m)^\w+ (\w+)_predict\(",
         types=_C_TYPES,
         for_microcontrollers=True,
-        shapes=SHAPES,
-        literal=_c,
+        literal=literals.decimal("HUGE_VAL", "INFINITY", "f"),
         text=literals.c_text,
     ),
     Language(
@@ -220,8 +211,7 @@ _RECORDS = (
         bench_suffix="cpp",
         declaration=r"(?m)^namespace (\w+)",
         types=_C_TYPES,
-        shapes=SHAPES,
-        literal=_cpp,
+        literal=literals.decimal("infinity", "infinity", "f"),
         text=literals.c_text,
     ),
     _hardware(

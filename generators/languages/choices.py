@@ -53,11 +53,8 @@ def chosen_numbers(languages: Sequence[Language], names: Sequence[str]) -> dict[
 
 def own_options(record: Language, options: CodeOptions) -> CodeOptions:
     """The options, less those that only other languages take."""
-    dialect, package = (
-        options.dialect if record.dialects else "",
-        options.package if record.has_packages else "",
-    )
-    return replace(options, dialect=dialect, package=package)
+    dialect = options.dialect if record.dialects else ""
+    return replace(options, dialect=dialect, package=options.package if record.has_packages else "")
 
 
 def check_options(record: Language, options: CodeOptions) -> None:

@@ -12,7 +12,8 @@ Literal = Callable[[float, NumberFormat], str]
 
 
 def decimal(
-    infinity: dict[int, str],
+    infinity64: str,
+    infinity32: str,
     float32_suffix: str | None = None,
     integer: Callable[[int, IntegerFormat], str] = lambda value, _: str(value),
 ) -> Literal:
@@ -22,7 +23,7 @@ def decimal(
         if isinstance(numbers, IntegerFormat):
             return integer(int(value), numbers)
         if math.isinf(value):
-            return ("-" if value < 0 else "") + infinity[numbers.bits]
+            return ("-" if value < 0 else "") + (infinity64 if numbers.bits == 64 else infinity32)
         if numbers.bits == 32 and float32_suffix is not None:
             return str(np.float32(value)) + float32_suffix
         return repr(float(value))

@@ -66,9 +66,7 @@ class Literals:
         terms = [self._terms(value if self._in_range(value) else 0.0, numbers) for value in values]
         # -0.0 is the one number whose addition changes nothing, not even -0.0.
         rests = [rest or "-0.0" for _, rest in terms] if any(rest for _, rest in terms) else []
-        assigned = {
-            index: self(value, numbers) for index, value in enumerate(values) if not self._in_range(value)
-        }
+        assigned = {at: self(value, numbers) for at, value in enumerate(values) if not self._in_range(value)}
         return Stored([first for first, _ in terms], rests, assigned)
 
     def _in_range(self, value: float) -> bool:
@@ -100,9 +98,8 @@ def _stored_whole(values: list[int]) -> Stored:
     if min(values) >= 0 and max(values) >= 2**31:
         return Stored([f"UDINT#{value}" for value in values], [], {})
     assigned = {index: str(value) for index, value in enumerate(values) if abs(value) >= 2**31}
-    return Stored(
-        ["0" if index in assigned else str(value) for index, value in enumerate(values)], [], assigned
-    )
+    firsts = ["0" if index in assigned else str(value) for index, value in enumerate(values)]
+    return Stored(firsts, [], assigned)
 
 
 def _typed(literal: str, prefix: str) -> str:

@@ -11,7 +11,6 @@ With a depth of 2, the chain `a ? 1 : (b ? 2 : (c ? 3 : 4))` has height 2 at b. 
 the entry is `a ? 1 : call`, and the routine that it calls is `b ? 2 : (c ? 3 : 4)`.
 """
 
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -19,18 +18,9 @@ from typing import Any, Literal
 from rfverify.common.errors import CannotHold
 from rfverify.common.options import MAX_ROWS
 from rfverify.generators.lowering.program import Constant, Program
-from rfverify.generators.lowering.pruning import extremes
+from rfverify.generators.lowering.pruning import extremes, sides
 from rfverify.model.meaning import Leaf
 from rfverify.model.numbers import FixedFormat
-
-_OPERATORS = {
-    "<": operator.lt,
-    "<=": operator.le,
-    "==": operator.eq,
-    "!=": operator.ne,
-    ">=": operator.ge,
-    ">": operator.gt,
-}
 
 Line = tuple[Literal["if", "else", "end", "leaf", "call"], int, Any]
 """(kind, depth, operand). A plain tuple, because there can be millions.
@@ -126,27 +116,14 @@ def _share_of(program: Program, index: int) -> Callable[[int], Constant]:
     return lambda node: next((amount for owner, amount in program.leaf[node] if owner == index), number(0))
 
 
-def _decided(program: Program, node: int, first: Constant, last: Constant) -> bool | None:
-    """Whether every whole number from `first` to `last` goes left at the node, or None if they part there."""
-    comparison, threshold = program.comparison[node], program.threshold[node]
-    if first < threshold < last or program.intervals[node] is not None:
-        return None
-    holds = _OPERATORS[comparison.operator]
-    ways = {holds(value, threshold) != comparison.negated for value in (first, last)}
-    return ways.pop() if len(ways) == 1 else None
-
-
 class _Cutter:
     def __init__(self, program: Program, limits: Limits, *, leaves_have_terms: bool) -> None:
         self.left, self.right = left, right = program.left.copy(), program.right.copy()
-        self.feature = program.feature
         nodes = len(left)
         self.stand_in = stand_in = list(range(nodes))
         self.cut: set[int] = set()
-        self.weight = weight = (
-            [len(terms) or 1 for terms in program.leaf] if leaves_have_terms else [1] * nodes
-        )
-        heaviest = limits.weight
+        weight = [len(terms) or 1 for terms in program.leaf] if leaves_have_terms else [1] * nodes
+        self.feature, self.weight, heaviest = program.feature, weight, limits.weight
         if limits.routines:
             heaviest = min(heaviest, max(60, nodes // limits.routines) * sum(weight) // nodes)
         height = [0] * nodes
@@ -157,10 +134,9 @@ class _Cutter:
             if left[node] < 0:
                 continue
             low, high = left[node], right[node] = stand_in[left[node]], stand_in[right[node]]
-            if (span := ends[self.feature[node]]) and (
-                goes_left := _decided(program, node, *span)
-            ) is not None:
-                stand_in[node] = low if goes_left else high
+            span = ends[self.feature[node]]
+            if span and program.intervals[node] is None and not (split := sides(program, node, *span)).cuts:
+                stand_in[node] = low if split.first_left else high  # Every whole number goes that way.
                 continue
             own = 2 * len(program.intervals[node] or ()) or 1
             depth, size = 1 + max(height[low], height[high]), own + weight[low] + weight[high]

@@ -37,19 +37,15 @@ def sum_count(program: Program) -> str:
 def lookups(forest: Forest) -> dict[str, Sequence[object]]:
     """The texts that the code exports. A feature with categories takes an index into its labels."""
     texts = {"feature_names": forest.feature_names, "class_labels": forest.class_labels}
-    texts |= {
-        f"feature_{index}_labels": labels for index, labels in enumerate(forest.feature_categories or ())
-    }
+    texts |= {f"feature_{index}_labels": own for index, own in enumerate(forest.feature_categories or ())}
     return {name: labels for name, labels in texts.items() if labels}
 
 
 def descriptions(program: Program) -> dict[str, str]:
     """What each output is, for comments."""
     is_one = len(program.starts) == 1
-    y, scores = (
-        "the base score plus the trees' leaves",
-        "the margin" if is_one else "the margin of each class",
-    )
+    y = "the base score plus the trees' leaves"
+    scores = "the margin" if is_one else "the margin of each class"
     if any(isinstance(step, Divide) for step in program.forest.meaning.steps):
         y, scores = "the mean of the trees", "the mean probability of each class"
     if scale(program):

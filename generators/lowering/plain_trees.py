@@ -35,9 +35,8 @@ def depth(tree: list[Split]) -> int:
     """The most splits on the way to a leaf."""
     depths = [0] * len(tree)
     for place in reversed(range(len(tree))):
-        depths[place] = 1 + max(
-            0 if child < 0 else depths[child] for child in (tree[place].left, tree[place].right)
-        )
+        children = tree[place].left, tree[place].right
+        depths[place] = 1 + max(0 if child < 0 else depths[child] for child in children)
     return depths[0]
 
 
@@ -73,9 +72,8 @@ def _portable(split: Split, numbers: NumberFormat) -> Split:
         operator, limit = "<", float(np.finfo(numbers.name).min)
     if operator == "<=":
         return split
-    return split._replace(
-        threshold=0.0 - limit, nan_left=not split.nan_left, left=split.right, right=split.left, negated=True
-    )
+    exchanged = split._replace(left=split.right, right=split.left, nan_left=not split.nan_left)
+    return exchanged._replace(threshold=0.0 - limit, negated=True)
 
 
 _Part = tuple[Constant, bool, int, int]

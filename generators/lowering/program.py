@@ -118,9 +118,7 @@ class Program:
     @property
     def nonzero_starts(self) -> list[tuple[int, Constant]]:
         """As (sum, start). -0.0 is one of them."""
-        return [
-            (index, start) for index, start in enumerate(self.starts) if start or math.copysign(1, start) < 0
-        ]
+        return [(at, start) for at, start in enumerate(self.starts) if start or math.copysign(1, start) < 0]
 
 
 def lower(forest: Forest, numbers: NumberFormat) -> Program:
@@ -262,10 +260,8 @@ def _intervals(pairs: Intervals, numbers: NumberFormat) -> Intervals:
     """Each interval shrunk to the first and last value of the format in it, if it has any."""
     lows, highs = np.array(pairs).T
     if isinstance(numbers, FloatFormat):
-        ends = zip(
-            (0.0 - low for low in _rounded_down(-lows, numbers)), _rounded_down(highs, numbers), strict=True
-        )
-        return tuple((low, high) for low, high in ends if low <= high)
+        ends = zip(_rounded_down(-lows, numbers), _rounded_down(highs, numbers), strict=True)
+        return tuple((0.0 - minus_low, high) for minus_low, high in ends if -minus_low <= high)
     first, last = input_range(numbers)
     lows, highs = np.clip([lows, highs], numbers.lowest - 1, numbers.highest + 1)
     ends = zip((-low for low in _rounded_down(-lows, numbers)), _rounded_down(highs, numbers), strict=True)
@@ -306,12 +302,11 @@ def _rounded_down(thresholds: Floats, numbers: NumberFormat) -> list[Constant]:
     """Rounding down sends every input that the format holds the way it goes in binary64."""
     if isinstance(numbers, FixedFormat):
         past_the_end = 1 << numbers.bits
-        return [
-            math.floor(
-                math.ldexp(t, numbers.fraction_bits) if math.isfinite(t) else math.copysign(past_the_end, t)
-            )
-            for t in thresholds.tolist()
-        ]
+        shift, values = numbers.fraction_bits, thresholds.tolist()
+        scaled = (
+            math.ldexp(t, shift) if math.isfinite(t) else math.copysign(past_the_end, t) for t in values
+        )
+        return list(map(math.floor, scaled))
     with np.errstate(over="ignore"):
         narrow = thresholds.astype(numbers.name)
         return list(np.where(narrow > thresholds, np.nextafter(narrow, -np.inf), narrow).tolist())

@@ -44,11 +44,8 @@ def extremes(numbers: NumberFormat) -> tuple[Constant, Constant]:
 
 
 def sides(program: Program, node: int, least: Constant, greatest: Constant) -> Sides:
-    comparison, threshold, intervals = (
-        program.comparison[node],
-        program.threshold[node],
-        program.intervals[node],
-    )
+    comparison, threshold = program.comparison[node], program.threshold[node]
+    intervals = program.intervals[node]
     if intervals is None and comparison in _USUAL and least <= threshold < greatest:
         return Sides((threshold,), True, comparison.negated)
     inside_left, nan_left = True, comparison.negated
@@ -99,13 +96,9 @@ def pruned(program: Program) -> Program:
             stand_in[node] = stand_in[only_child[node]]
         elif _alike(program, left, right, low, high):
             stand_in[node] = low
-    return replace(
-        program,
-        roots=[stand_in[root] for root in program.roots],
-        left=left,
-        right=right,
-        sum_of_root={stand_in[root]: program.sum_of_root[root] for root in program.roots},
-    )
+    sums = {stand_in[root]: program.sum_of_root[root] for root in program.roots}
+    roots = [stand_in[root] for root in program.roots]
+    return replace(program, roots=roots, left=left, right=right, sum_of_root=sums)
 
 
 def _alike(program: Program, left: list[int], right: list[int], one: int, other: int) -> bool:

@@ -43,16 +43,12 @@ def set_test(intervals: Intervals, nan_left: bool, feature: int, condition: Cond
             continue
         tests = [] if open_below else [(from_low, low)]
         tests += [] if open_above else [(to_high, high)]
-        texts = [
-            condition(Comparison(operator), feature, end) for operator, end in tests or [("<=", math.inf)]
-        ]
-        clauses.append(logic.both.join(texts))
+        tests = tests or [("<=", math.inf)]
+        clauses.append(logic.both.join(condition(Comparison(one), feature, end) for one, end in tests))
     clauses = clauses or [condition(Comparison(">"), feature, math.inf)]
     while len(clauses) > 1:
         groups = (clauses[first : first + _GROUP] for first in range(0, len(clauses), _GROUP))
-        clauses = [
-            logic.either.join(f"({one})" for one in group) if group[1:] else group[0] for group in groups
-        ]
+        clauses = [logic.either.join(map("({})".format, some)) if some[1:] else some[0] for some in groups]
     return logic.negation % clauses[0] if nan_left else clauses[0]
 
 

@@ -1,5 +1,7 @@
 """Lower a program to the functions of its software: the entry points, and all that they call."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from rfverify.generators.languages.spec import CodeSpec
@@ -8,36 +10,54 @@ from rfverify.generators.lowering.cascades import Cascades, Routine, cascades
 from rfverify.generators.lowering.near_zero import flush_proof
 from rfverify.generators.lowering.program import AboveLimit, Constant, Division, FirstBest, Program
 from rfverify.generators.lowering.remarks import Remarks
+from rfverify.generators.lowering.sets import needs_infinity
 from rfverify.generators.software import links
 from rfverify.generators.software import statements as s
 from rfverify.generators.software.statements import Call, Converted, Function, Number, Statement, Variable
 from rfverify.generators.software.tables import Table, compact_table, fast_table
 from rfverify.generators.software.walks import walk
+from rfverify.generators.software.widths import narrowest_sum
+from rfverify.model.numbers import FloatFormat, type_name
 from rfverify.model.steps import Link
 
 
 class Software:
     def __init__(self, program: Program, spec: CodeSpec) -> None:
-        self.program, self.remarks, self.table = program, Remarks(program), _table(program, spec)
-        self.cascades = Cascades(program.adds, [])
-        if not self.table:
-            self.cascades = cascades(program, spec.options.layout, spec.language.limits)
-        self.is_scaled = bool(interface.scale(program))
+        self.program, self.spec, self.remarks = program, spec, Remarks(program)
+        self.table = table = _table(program, spec)
+        layout, limits = spec.options.layout, spec.language.limits
+        self.cascades = Cascades(program.adds, []) if table else cascades(program, layout, limits)
+        self.is_scaled, self.picks_best = bool(interface.scale(program)), bool(program.step(FirstBest))
+        is_packed = spec.language.for_microcontrollers and not isinstance(program.types.sums, FloatFormat)
+        self.sum_type = narrowest_sum(program) if is_packed else type_name(program.types.sums)
+        thresholds = table.columns["threshold"].values if table else program.threshold
+        is_infinite = math.inf in map(abs, thresholds) or any(map(needs_infinity, program.intervals))
+        self.has_infinity = is_infinite and isinstance(program.types.inputs, FloatFormat)
+
         self.u = Variable("u", "input", Number(program.forest.feature_count, "class", "FEATURE_COUNT"))
+        self.p = Variable("p", "output", Number(program.outputs.probabilities, "class", "PROBABILITY_COUNT"))
         self.sums = Variable("total", "sum")
-        if arrays := program.outputs.arrays:
-            self.sums = Variable(
-                "sums", "sum", Number(arrays[0].length, "class", interface.sum_count(program))
-            )
-        self.walk = self.table and walk(self.table, self.u, self.sums)
+        if program.outputs.arrays:
+            count = Number(len(program.starts), "class", interface.sum_count(program))
+            self.sums = Variable("sums", "sum", count)
+        about = "\n".join(table.about) if table else ""
+        self.walks = [self.adder("add_trees", walk(table, self.u, self.sums), about)] if table else []
         self.routines = [self._routine(routine) for routine in self.cascades.functions]
-        self.trees = [self._add_tree(tree) for tree in self.cascades.entries]
-        if self.walk:
-            call = Call(self.walk.name, self.walk.parameters)
-            self.trees = [call if self.sums.length else self.sums.set(call)]
+        self.trees = [self.adding("add_trees")] if table else list(map(self._add_tree, self.cascades.entries))
         self.links: list[Function] = []
-        self.entries = {entry.name: entry for entry in self._entries()}
+        self.entries = {entry.name: entry._replace(is_entry=True) for entry in self._entries()}
         """The entry points, each after those that it calls."""
+        self.predict_first = sorted(self.entries.values(), key=lambda entry: entry.name != "predict")
+
+    def adder(self, name: str, body: Sequence[Statement], about: str = "") -> Function:
+        """A function that adds to the sums, or that takes the total and gives the new one."""
+        result, end = (None, []) if self.sums.length else (self.sums, [s.Return(self.sums)])
+        return Function(name, [self.u, self.sums], result, [*body, *end], about)
+
+    def adding(self, name: str) -> Statement:
+        """The call of such a function."""
+        call = Call(name, [self.u, self.sums])
+        return call if self.sums.length else self.sums.set(call)
 
     def _entries(self) -> list[Function]:
         program, u, sums = self.program, self.u, self.sums
@@ -51,13 +71,11 @@ class Software:
             match step:
                 case Division(count, by_reciprocal):
                     divisor = Number(count, "divisor")
-                    value = (
-                        value * Converted("reciprocal", divisor, "sum") if by_reciprocal else value / divisor
-                    )
+                    reciprocal = Converted("reciprocal", divisor, "sum")
+                    value = value * reciprocal if by_reciprocal else value / divisor
                 case FirstBest(beats):
-                    later.append(
-                        Function("predict", [u], y, [s.ReturnFirstBest(totals.let(fetch), beats)], about["y"])
-                    )
+                    body = [s.ReturnFirstBest(totals, fetch, beats)]
+                    later.append(Function("predict", [u], y, body, about["y"]))
                 case AboveLimit(limit, beats):
                     beats, limit = flush_proof(beats, limit, program.types.outputs)
                     above = s.Binary(totals[outputs.scores - 1], beats, totals.like(limit), "truth")
@@ -68,15 +86,14 @@ class Software:
                     if not outputs.scores:
                         value = links.applied(step, value)
                         continue
-                    p = Variable("p", "output", Number(outputs.probabilities, "class", "PROBABILITY_COUNT"))
-                    filling = links.probabilities(step, scores, p, outputs.scores)
-                    body = [scores.let(fetch), s.Declare(p), *filling, s.Return(p)]
-                    later.append(Function("probabilities", [u], p, body, about["probabilities"]))
+                    filling = links.probabilities(step, scores, self.p, outputs.scores)
+                    body = [scores.let(fetch), s.Declare(self.p), *filling, s.Return(self.p)]
+                    later.append(Function("probabilities", [u], self.p, body, about["probabilities"]))
         return [self._summing(value, about), *later]
 
     def _summing(self, value: s.Expression, about: dict[str, str]) -> Function:
         """The entry point that adds up the trees, and gives this value of each sum."""
-        program, sums, trees = self.program, self.sums, s.AddTrees(self.trees)
+        program, sums, trees = self.program, self.sums, s.AddTrees()
         name, result = ("scores", "scores") if program.outputs.scores else ("predict", "y")
         body: list[Statement]
         if sums.length:
@@ -92,7 +109,7 @@ class Software:
 
     def _routine(self, routine: Routine) -> Function:
         if self.cascades.result == "vector":
-            return Function(routine.name, [self.u, self.sums], None, [routine])
+            return self.adder(routine.name, [routine])
         leaf = Variable("leaf", "class" if self.cascades.result == "class" else "sum")
         return Function(routine.name, [self.u], leaf, [routine])
 

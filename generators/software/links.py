@@ -5,7 +5,7 @@ one inexact operation, so a compiler whose temporaries are wider than its variab
 """
 
 from rfverify.generators.software import statements as s
-from rfverify.generators.software.statements import INDEX, Block, Call, Converted, Function, Variable, each
+from rfverify.generators.software.statements import INDEX, Call, Function, If, Variable, While, each
 from rfverify.model.steps import Link
 
 # By width: ln 2, its high part, and 1 over the rest of it; the least x whose result is normal, and one that overflows.
@@ -38,11 +38,11 @@ def _exponential(bits: int) -> Function:
     rounder, last = (1.5 * 2**52, 22) if bits == 64 else (1.5 * 2**23, 14)
     body: list[s.Statement] = [
         inside.var(x),
-        Block("if", x > highest, [inside.set(highest)]),
-        Block("if", x < lowest, [inside.set(0)]),
+        If(x > highest, [inside.set(highest)]),
+        If(x < lowest, [inside.set(0)]),
         power.var(inside / ln2),
         power.set(power + rounder),
-        power.set(Converted("whole", power - rounder, "sum")),
+        power.set(s.Converted("whole", power - rounder, "sum")),
         rest.var(power / ln2_low_inverse),
         rest.set(inside - power * ln2_high - rest),
         square.let(rest * rest),
@@ -55,11 +55,11 @@ def _exponential(bits: int) -> Function:
         result.set(result + tail),
         result.set((rest + rest) / result),
         result.set(1 + result),
-        Block("while", power > _STRIDE, [result.set(result * 2**_STRIDE), power.set(power - _STRIDE)]),
-        Block("while", power > 0, [result.set(result * 2), power.set(power - 1)]),
-        Block("while", power < -_STRIDE, [result.set(result / 2**_STRIDE), power.set(power + _STRIDE)]),
-        Block("while", power < 0, [result.set(result / 2), power.set(power + 1)]),
-        Block("if", x < lowest, [result.set(0)]),
+        While(power > _STRIDE, [result.set(result * 2**_STRIDE), power.set(power - _STRIDE)]),
+        While(power > 0, [result.set(result * 2), power.set(power - 1)]),
+        While(power < -_STRIDE, [result.set(result / 2**_STRIDE), power.set(power + _STRIDE)]),
+        While(power < 0, [result.set(result / 2), power.set(power + 1)]),
+        If(x < lowest, [result.set(0)]),
         s.Return(result),
     ]
     about = "e to the power x. Maths libraries differ in the last bit, so every target uses these steps."
@@ -70,25 +70,24 @@ def _sigmoid() -> Function:
     x, negative, small, total, result = _variables("x negative small total result")
     body: list[s.Statement] = [
         negative.var(x),
-        Block("if", x > 0, [negative.set(0 - x)]),
+        If(x > 0, [negative.set(0 - x)]),
         small.let(Call("exponential", [negative])),
         total.let(1 + small),
         result.var(1 / total),
-        Block("if", x < 0, [result.set(small / total)]),
+        If(x < 0, [result.set(small / total)]),
         s.Return(result),
     ]
-    return Function(
-        "sigmoid", [x], result, body, "1 / (1 + e to the power -x), in a form that cannot overflow."
-    )
+    about = "1 / (1 + e to the power -x), in a form that cannot overflow."
+    return Function("sigmoid", [x], result, body, about)
 
 
 def probabilities(link: Link, scores: Variable, p: Variable, count: int) -> list[s.Statement]:
     """Fill `p` from that many scores. The arithmetic is in the type of the sums."""
 
     def put(place: Variable | int, value: s.Expression) -> s.Assign:
-        return s.Assign(p[place], Converted("widen", value, "output"))
+        return s.Assign(p[place], s.Converted("widen", value, "output"))
 
-    first, score, share = (Converted("narrow", one, "sum") for one in (scores[0], scores[INDEX], p[INDEX]))
+    first, score, share = (s.Converted("narrow", one, "sum") for one in (scores[0], scores[INDEX], p[INDEX]))
     match link.function:
         case "sigmoid" if count == 1:
             positive, negative = _variables("positive negative")
@@ -99,12 +98,10 @@ def probabilities(link: Link, scores: Variable, p: Variable, count: int) -> list
         case "softmax":
             top, total, below_top, class_share = _variables("top total below_top class_share")
             # Margins may be infinite, and the difference of two that are would be NaN.
-            below = Block(
-                "if", score < top, [below_top.let(score - top), put(INDEX, applied(link, below_top))]
-            )
+            below = If(score < top, [below_top.let(score - top), put(INDEX, applied(link, below_top))])
             return [
                 top.var(first),
-                each(INDEX, count, Block("if", score > top, [top.set(score)])),
+                each(INDEX, count, If(score > top, [top.set(score)])),
                 total.var(0),
                 each(INDEX, count, put(INDEX, top.like(1)), below, total.set(total + share)),
                 each(INDEX, count, class_share.let(share / total), put(INDEX, class_share)),

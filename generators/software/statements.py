@@ -6,7 +6,7 @@ printed in C as `rest = 2.0f - rest;` if `rest` is a float32 sum.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, dataclass_transform
 
 from rfverify.generators.lowering.cascades import Routine
 from rfverify.generators.software.tables import Column
@@ -28,6 +28,7 @@ def _operator(symbol: str, *, reflected: bool = False) -> Callable[[Any, "Expres
     return apply
 
 
+@dataclass_transform()
 class _Operand:
     type: Type
 
@@ -36,11 +37,13 @@ class _Operand:
     __truediv__, __rtruediv__ = _operator("/"), _operator("/", reflected=True)
     __mul__, __lt__, __le__, __gt__, __ge__ = (_operator(one) for one in ("*", "<", "<=", ">", ">="))
 
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)
+
     def like(self, value: "Expression | float") -> "Expression":
         return Number(value, self.type) if isinstance(value, int | float) else value
 
 
-@dataclass(frozen=True)
 class Number(_Operand):
     value: float
     type: Type
@@ -48,7 +51,6 @@ class Number(_Operand):
     """The exported constant that has this value, if the code is to name it."""
 
 
-@dataclass(frozen=True)
 class Variable(_Operand):
     name: str
     type: Type
@@ -68,14 +70,12 @@ class Variable(_Operand):
         return Assign(self, self.like(value))
 
 
-@dataclass(frozen=True)
 class Element(_Operand):
     array: Variable | Column
     place: "Expression"
     type: Type
 
 
-@dataclass(frozen=True)
 class Binary(_Operand):
     left: "Expression"
     operator: str
@@ -83,14 +83,12 @@ class Binary(_Operand):
     type: Type
 
 
-@dataclass(frozen=True)
 class Converted(_Operand):
     conversion: Conversion
     operand: "Expression"
     type: Type
 
 
-@dataclass(frozen=True)
 class Choice(_Operand):
     test: "Expression"
     then: "Expression"
@@ -98,7 +96,6 @@ class Choice(_Operand):
     type: Type
 
 
-@dataclass(frozen=True)
 class GoesLeft(_Operand):
     """Whether `u[feature]`, or minus that, is at most the limit."""
 
@@ -109,7 +106,6 @@ class GoesLeft(_Operand):
     type: Type = "truth"
 
 
-@dataclass(frozen=True)
 class Call(_Operand):
     """As a statement, it calls a function that adds to the sums."""
 
@@ -147,8 +143,12 @@ class Vote(NamedTuple):
     remark: str = ""
 
 
-class Block(NamedTuple):
-    keyword: Literal["if", "while"]
+class If(NamedTuple):
+    test: Expression
+    body: Sequence["Statement"]
+
+
+class While(NamedTuple):
     test: Expression
     body: Sequence["Statement"]
 
@@ -166,10 +166,8 @@ class Return(NamedTuple):
     value: Expression
 
 
-class AddTrees(NamedTuple):
-    """The one place in the code that reads the inputs. A statement for each tree, or one that walks a table."""
-
-    trees: Sequence["Statement"]
+class AddTrees:
+    """Add every tree's leaf to the sums. It is the one statement of an entry point that reads the inputs."""
 
 
 class ReturnEach(NamedTuple):
@@ -179,13 +177,14 @@ class ReturnEach(NamedTuple):
 
 
 class ReturnFirstBest(NamedTuple):
-    """Run `fetch`, and give the first class whose score no other `beats`."""
+    """Get the scores from their source, and give the first class whose score no other `beats`."""
 
-    fetch: Assign
+    scores: Variable
+    source: Call
     beats: str
 
 
-_Plain = Assign | Declare | Add | Vote | Call | Block | For | Return
+_Plain = Assign | Declare | Add | Vote | Call | If | While | For | Return
 Statement = _Plain | AddTrees | ReturnEach | ReturnFirstBest | Routine | str
 """A `Routine` is nested ifs, kept as a flat list since there can be millions. Text is a line that a printer adds."""
 
@@ -199,19 +198,28 @@ class Function(NamedTuple):
     body: Sequence[Statement]
     about: str = ""
     """Of an entry point, what it gives, as a phrase. Of any other function, its whole comment."""
+    is_entry: bool = False
 
     @property
     def variables(self) -> list[str]:
         """Those that it declares by assigning to them, outermost first."""
         every = list(self.body)
         for statement in every:
-            every += statement.body if isinstance(statement, Block | For) else ()
+            every += statement.body if isinstance(statement, If | While | For) else ()
         targets = (one.target for one in every if isinstance(one, Assign) and one.declares)
         return [target.name for target in targets if isinstance(target, Variable)]
 
     @property
     def routine(self) -> Routine | None:
         return first if isinstance(first := self.body[0], Routine) else None
+
+    @property
+    def ignores_inputs(self) -> bool:
+        return bool(self.routine and self.routine.is_constant)
+
+    @property
+    def adds_trees(self) -> bool:
+        return any(isinstance(one, AddTrees) for one in self.body)
 
 
 def each(counter: Variable, end: Expression | int, *body: Statement, first: Expression | int = 0) -> For:

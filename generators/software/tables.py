@@ -77,9 +77,7 @@ class Kind(NamedTuple):
 
     @property
     def about(self) -> str:
-        return (
-            f"{'it is negated and ' if self.negated else ''}NaN goes {'left' if self.nan_left else 'right'}"
-        )
+        return "it is negated and " * self.negated + f"NaN goes {'left' if self.nan_left else 'right'}"
 
 
 LeafForm = Literal["class", "number", "dense", "sparse"]
@@ -124,24 +122,12 @@ def compact_table(program: Program) -> CompactTable:
         f", plus {place * features} if {kind.about}" for place, kind in enumerate(kinds) if place
     )
     sign = ", negated" if kinds[0].negated else ""
+    tested = [one.feature + features * kinds.index(kind) for one, kind in zip(splits, own_kinds, strict=True)]
+    notes = [_remark(split, program, remarks) for split in splits]
     tests = [
         Column("root", "For each tree, its first split.", _starts(map(len, trees))[:-1]),
-        Column(
-            "feature",
-            f"For each split, the feature that it tests{sign}{offsets}.",
-            [
-                split.feature + features * kinds.index(kind)
-                for split, kind in zip(splits, own_kinds, strict=True)
-            ],
-        ),
-        Column(
-            "threshold",
-            "For each split, the greatest value that goes left.",
-            [split.threshold for split in splits],
-            "input",
-            program.types.inputs,
-            [f"{place}: {_remark(split, program, remarks)}" for place, split in enumerate(splits)],
-        ),
+        Column("feature", f"For each split, the feature that it tests{sign}{offsets}.", tested),
+        _thresholds("split", [split.threshold for split in splits], program, notes),
     ]
 
     def table(groups: list[list[list[Split]]]) -> CompactTable:
@@ -209,10 +195,10 @@ def fast_table(program: Program, greatest: Constant) -> FastTable:
         root = len(nodes)
         for child in (0, *(child for split in tree for child in (split.left, split.right))):
             if child < 0:
-                nodes.append((0, greatest, len(nodes), leaf_numbers[child], f"{len(nodes)}: a leaf"))
+                nodes.append((0, greatest, len(nodes), leaf_numbers[child], "a leaf"))
             else:
                 split = tree[child]
-                remark = f"{len(nodes)}: {_remark(split, program, remarks)}"
+                remark = _remark(split, program, remarks)
                 place = places[Kind.of(split, program), split.feature]
                 nodes.append((place, split.threshold, root + 1 + 2 * child, 0, remark))
         roots.append(root)
@@ -220,28 +206,17 @@ def fast_table(program: Program, greatest: Constant) -> FastTable:
     groups = math.ceil(len(trees) / _MOST_LANES)
     lanes = math.ceil(len(trees) / groups)
     order = sorted(range(len(trees)), key=lambda tree: -depths[tree])
-    filled = order + order[-1:] * (groups * lanes - len(trees))
+    firsts = [roots[tree] for tree in order + order[-1:] * (groups * lanes - len(trees))]
     inputs, thresholds, lefts, numbers, node_remarks = zip(*nodes, strict=True)
     form, stored = _leaf_columns(program, leaves, remarks)
     source = Column("feature", "For each value of x, the feature that it copies.", [one for _, one in copied])
     columns = [
         *([source] if floating else []),
-        Column(
-            "root",
-            "For each lane of each group, its first node. Spare lanes repeat a tree.",
-            [roots[tree] for tree in filled],
-        ),
+        Column("root", "For each lane of each group, its first node. Spare lanes repeat a tree.", firsts),
         Column("depth", "For each group, its levels.", [depths[tree] for tree in order[::lanes]]),
         Column("lane", "For each tree, its lane, counted through all groups.", np.argsort(order).tolist()),
         Column("input", f"For each node, the value of {'x' if floating else 'u'} that it tests.", inputs),
-        Column(
-            "threshold",
-            "For each node, the greatest value that goes left.",
-            thresholds,
-            "input",
-            program.types.inputs,
-            node_remarks,
-        ),
+        _thresholds("node", thresholds, program, node_remarks),
         Column("left", "For each node, its left child.", lefts),
         Column(
             "leaf", f"For each node that is a leaf, its {'class' if form == 'class' else 'number'}.", numbers
@@ -261,6 +236,12 @@ def _starts(lengths: Iterable[int]) -> list[int]:
     return [0, *accumulate(lengths)]
 
 
+def _thresholds(owner: str, values: Sequence[Constant], program: Program, remarks: Sequence[str]) -> Column:
+    about = f"For each {owner}, the greatest value that goes left."
+    numbered = [f"{place}: {remark}" for place, remark in enumerate(remarks)]
+    return Column("threshold", about, values, "input", program.types.inputs, numbered)
+
+
 def _remark(split: Split, program: Program, remarks: Remarks) -> str:
     if program.left[split.node] < 0:
         return "a tree that is one leaf"
@@ -272,13 +253,11 @@ def _numbered_leaves(program: Program, trees: list[list[Split]]) -> tuple[dict[i
     children = [child for tree in trees for split in tree for child in (split.left, split.right) if child < 0]
     if program.adds == "class":
         return {child: program.leaf[~child] for child in children}, []
-    distinct: dict[str, tuple[int, Any]] = {}
+    distinct: dict[str, tuple[int, Any]] = {}  # By repr, which tells 0.0 from -0.0.
     numbers = {}
     for child in children:
         leaf = program.leaf[~child]
-        numbers[child], _ = distinct.setdefault(
-            repr(leaf), (len(distinct), leaf)
-        )  # repr tells 0.0 from -0.0.
+        numbers[child], _ = distinct.setdefault(repr(leaf), (len(distinct), leaf))
     return numbers, [leaf for _, leaf in distinct.values()]
 
 

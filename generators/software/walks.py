@@ -3,18 +3,15 @@
 import math
 
 from rfverify.generators.software import statements as s
-from rfverify.generators.software.statements import Add, Assign, Block, Choice, Statement, Variable, each
+from rfverify.generators.software.statements import Add, Assign, Choice, Statement, Variable, While, each
 from rfverify.generators.software.tables import CompactTable, FastTable, Table
 
 _TREE, _INDEX = Variable("tree", "index"), Variable("index", "index")
 
 
-def walk(table: Table, u: Variable, sums: Variable) -> s.Function:
-    """The function that adds every tree to the sums, or to the total if there is just one."""
-    body = _compact(table, u, sums) if isinstance(table, CompactTable) else _fast(table, u, sums)
-    result = None if sums.length else sums
-    body += [s.Return(result)] if result else []
-    return s.Function("add_trees", [u, sums], result, body, "\n".join(table.about))
+def walk(table: Table, u: Variable, sums: Variable) -> list[Statement]:
+    """Add every tree to the sums, or to the total if there is just one."""
+    return _compact(table, u, sums) if isinstance(table, CompactTable) else _fast(table, u, sums)
 
 
 def _at(table: Table, name: str, place: s.Expression) -> s.Element:
@@ -28,11 +25,8 @@ def _plus(place: Variable, offset: int) -> s.Expression:
 
 def _compact(table: CompactTable, u: Variable, sums: Variable) -> list[Statement]:
     assert u.length
-    split, code, feature = (
-        Variable("split", "index"),
-        Variable("code", "offset"),
-        Variable("feature", "offset"),
-    )
+    split, code = Variable("split", "index"), Variable("code", "offset")
+    feature = Variable("feature", "offset")
     threshold, goes_left = Variable("threshold", "input"), Variable("goes_left", "truth")
 
     def test(kinds: int, first: float, count: float) -> s.Expression:
@@ -51,7 +45,7 @@ def _compact(table: CompactTable, u: Variable, sums: Variable) -> list[Statement
     ]
     start = split.var(_at(table, "root", _TREE)), code.var(table.leaf_codes)
     leaf = _at(table, "first_leaf", _TREE) + code if "first_leaf" in table.columns else code
-    to_leaf = Block("while", code >= table.leaf_codes, descend)
+    to_leaf = While(code >= table.leaf_codes, descend)
     return [each(_TREE, table.trees, *start, to_leaf, *_add_leaf(table, leaf, sums))]
 
 
@@ -67,35 +61,26 @@ def _fast(table: FastTable, u: Variable, sums: Variable) -> list[Statement]:
             quiet.let(value + 0, "The sum makes a signalling NaN quiet."),
             Assign(x[_INDEX], Choice(quiet <= math.inf, quiet, quiet.like(math.inf), "input")),
         ]
-        body.append(
-            each(_INDEX, end, *[Assign(x[_INDEX], value)] if kind.nan_left else without_nan, first=start)
-        )
+        copying = [Assign(x[_INDEX], value)] if kind.nan_left else without_nan
+        body.append(each(_INDEX, end, *copying, first=start))
 
     def step(node: Variable) -> Assign:
         above = x[_at(table, "input", node)] > _at(table, "threshold", node)
         return node.set(_at(table, "left", node) + s.Converted("one_if", above, "offset"))
 
     ends = Variable("ends", "index", s.Number(table.groups * table.lanes, "class"))
-    group, first, levels = (
-        Variable("group", "index"),
-        Variable("first", "index"),
-        Variable("levels", "offset"),
-    )
+    group, first, levels = (Variable(name, "index") for name in ("group", "first", "levels"))
     lanes = {Variable(f"node_{lane}", "index"): _plus(first, lane) for lane in range(table.lanes)}
     side_by_side: list[Statement] = [
         first.let(group * table.lanes),
         *(node.var(_at(table, "root", lane)) for node, lane in lanes.items()),
         levels.var(_at(table, "depth", group)),
-        Block("while", levels > 0, [*map(step, lanes), levels.set(levels - 1)]),
+        While(levels > 0, [*map(step, lanes), levels.set(levels - 1)]),
         *(Assign(ends[lane], node) for node, lane in lanes.items()),
     ]
     adding = _add_leaf(table, _at(table, "leaf", ends[_at(table, "lane", _TREE)]), sums)
-    return [
-        *body,
-        s.Declare(ends),
-        each(group, table.groups, *side_by_side),
-        each(_TREE, table.trees, *adding),
-    ]
+    body += s.Declare(ends), each(group, table.groups, *side_by_side)
+    return [*body, each(_TREE, table.trees, *adding)]
 
 
 def _add_leaf(table: Table, number: s.Expression, sums: Variable) -> list[Statement]:

@@ -124,5 +124,5 @@ def test_no_step_of_a_link_leaves_an_inexact_result_in_a_temporary():
         code = Software(trial.program, spec)
         for one in operations([code.links, code.entries.get("probabilities")]):
             sides = [side for side in (one.left, one.right) if isinstance(side, Binary)]
-            inner.update(map(PRINTERS["c"](code, spec).text, sides))
+            inner.update(map(PRINTERS["c"](code).text, sides))
     assert inner == {"power * 0.69314575f", "inside - (power * 0.69314575f)", "rest + rest"}

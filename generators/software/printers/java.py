@@ -1,23 +1,16 @@
 """Java. A class file holds 65,535 constants and a method 64 KiB, so large code is spread over nested classes."""
 
-from collections.abc import Iterable
 from functools import cached_property
 
 from rfverify.common.errors import CannotHold
 from rfverify.generators.software import statements as s
-from rfverify.generators.software.printer import Printer
+from rfverify.generators.software.printer import Printer, starred
 from rfverify.generators.software.tables import Column
 
 
 class Java(Printer):
-    zero = s.Number(0, "class")
+    zero, constant, new_array = s.Number(0, "class"), Printer.variable, "{type} {name} = new {own}[{length}];"
     whole_types = {"class": "int", "decision": "int", "index": "int", "offset": "int", "truth": "boolean"}
-    conversions = {
-        "narrow": "({sum}){x}",
-        "widen": "({output})({x})",
-        "one_if": "({x} ? 1 : 0)",
-        "class_if": "{x} ? 1 : 0",
-    }
 
     @cached_property
     def parts(self) -> list[list[s.Function]]:
@@ -45,12 +38,9 @@ class Java(Printer):
     @cached_property
     def groups(self) -> list[s.Function]:
         """Each adds some of the trees. There are none if one method can add them all."""
-        trees, sums = self.code.trees, self.code.sums
-        result, end = (None, []) if sums.length else (sums, [s.Return(sums)])
+        trees = self.code.trees
         firsts = range(0, len(trees), 500) if trees[500:] else ()
-        return [
-            s.Function("add", [self.code.u, sums], result, [*trees[at : at + 500], *end]) for at in firsts
-        ]
+        return [self.code.adder("add", trees[first : first + 500]) for first in firsts]
 
     @cached_property
     def slices(self) -> list[tuple[Column, int, int]]:
@@ -62,60 +52,31 @@ class Java(Printer):
         slices = [(column, at, at + step) for column in columns for at in range(0, len(column.values), step)]
         return slices if values > step else []
 
-    def type_of(self, variable: s.Variable) -> str:
-        if variable.length:
-            return f"{self.types[variable.type]}[]"
-        return "int" if variable.type == "input" and not self.floating else self.types[variable.type]
+    def spelt(self, form: str, one: s.Variable | s.Element) -> str:
+        is_whole_input = one == s.Variable("threshold", "input") and not self.floating
+        return super().spelt(form.replace("{type}", "int") if is_whole_input else form, one)
 
     def definition(self, function: s.Function) -> list[str]:
-        about, name, result = self.about(function), function.name, function.result
-        lines = (
-            ["/**", *(f" * {line}" for line in about), " */"]
-            if about[1:]
-            else [f"/** {one} */" for one in about]
-        )
-        access = (
-            "public "
-            if name in self.code.entries
-            else ""
-            if name in self._owners or name == "add"
-            else "private "
-        )
-        parameters = ", ".join(f"{self.type_of(one)} {self.text(one)}" for one in function.parameters)
-        head = f"{access}static {self.type_of(result) if result else 'void'} {_camel_case(name)}({parameters}) {{"
-        return lines + self.nested(head, function.body)
+        name, given = function.name, self.spelt("{type}", function.result) if function.result else "void"
+        is_nested = name in self._owners or name == "add"
+        access = "public " if function.is_entry else "" if is_nested else "private "
+        parameters = ", ".join(self.spelt(self.variable, one) for one in function.parameters)
+        head = f"{access}static {given} {_camel_case(name)}({parameters}) {{"
+        return starred("/**", self.about(function)) + self.nested(head, function.body)
 
-    def declare(self, array: s.Variable) -> list[str]:
-        return [
-            f"{self.type_of(array)} {self.text(array)} = new {self.types[array.type]}[{self.length(array)}];"
-        ]
-
-    def declared(self, statement: s.Assign) -> str:
-        assert isinstance(statement.target, s.Variable)
-        return f"{self.type_of(statement.target)} {self.text(statement.target)}"
-
-    def loop(self, loop: s.For) -> list[str]:
-        name, first, end = map(self.text, loop[:3])
-        return self.nested(f"for (int {name} = {first}; {name} < {end}; {name}++) {{", loop.body)
-
-    def add_trees(self, trees: Iterable[s.Statement]) -> list[str]:
-        sums, count = self.code.sums, self.program.forest.feature_count
+    def add_trees(self) -> list[str]:
+        count = self.program.forest.feature_count
         refusal = f'throw new java.lang.IllegalArgumentException("expected {count} features");'
-        calls = [s.Call(f"Group{number}.add", group.parameters) for number, group in enumerate(self.groups)]
-        adding = self.lines([call if sums.length else sums.set(call) for call in calls] or trees)
-        return self.nested("if (u.length != FEATURE_COUNT) {", [refusal]) + adding
+        calls = [self.code.adding(f"Group{number}.add") for number in range(len(self.groups))]
+        check = self.nested("if (u.length != FEATURE_COUNT) {", [refusal])
+        return check + self.lines(calls or self.code.trees)
 
     def give_each(self, value: s.Expression) -> list[str]:
-        if not self.narrowed:
-            return [*self.fill("scores", value), "return scores;"]
-        result = s.Variable("result", "output", self.code.sums.length)
-        return [*self.declare(result), *self.fill("result", value), "return result;"]
-
-    def cell(self, column: Column, place: str) -> str:
-        return f"{column.name.upper()}[{place}]"
+        result = s.Variable("result" if self.narrowed else "scores", "output", self.sums.length)
+        return self.declare(result) * self.narrowed + self.each_sum(result.name, value) + self.give(result)
 
     def listed(self, column: Column, values: list[str]) -> str:
-        suffix = "L" * (self.spec.language.types[column.type] == "long")
+        suffix = "L" * (self.stored_type(column) == "long")
         return super().listed(column, [value + suffix for value in values])
 
     def callee(self, name: str) -> str:

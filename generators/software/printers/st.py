@@ -1,14 +1,13 @@
 """Structured Text. One block has the statements of the entry points and of the trees; its template declares all."""
 
 import math
-from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from rfverify.generators.languages import plc
-from rfverify.generators.languages.spec import CodeSpec
 from rfverify.generators.lowering.cascades import Routine
 from rfverify.generators.lowering.program import AT_MOST, NOT_ABOVE, Comparison, Constant
 from rfverify.generators.lowering.sets import Condition, Logic, set_test
@@ -19,10 +18,10 @@ from rfverify.generators.software.tables import Column
 
 
 class StructuredText(Printer):
-    indent, comment = "  ", " (* %s *)"
+    indent, comment, negation, operators = "  ", " (* %s *)", "NOT (%s)", {"==": "=", "!=": "<>"}
     opening_if, else_if, otherwise, end_if = "IF %s THEN", "ELSIF %s THEN", "ELSE", "END_IF;"
     opening_while, end_while = "WHILE %s DO", "END_WHILE;"
-    negation, operators = "NOT (%s)", {"==": "=", "!=": "<>"}
+    cell, cell_cast = "{name}_table[{place}]", "{own}_TO_{wanted}({cell})"
     logic = Logic(" AND ", " OR ", "(%s) = FALSE")  # STruC++ cannot compile NOT over AND or OR.
     whole_types, inlined = {"offset": "DINT"}, ("end",)
     conversions = {
@@ -31,33 +30,25 @@ class StructuredText(Printer):
         "whole": "DINT_TO_{sum}({sum}_TO_DINT({x}))",
         "class_if": "BOOL_TO_DINT({x})",
     }
-    renamed = {name: f"{name}_index" for name in ("tree", "split", "feature", "leaf", "term")} | {
-        "index": "class_index",
-        "score": "class_index",
-        "code": "child_code",
-        "threshold": "split_threshold",
-        "totals": "scores",
-        "p": "probabilities",
-    }
+    renamed = {name: f"{name}_index" for name in ("tree", "split", "feature", "leaf", "term")}
+    renamed |= {"index": "class_index", "score": "class_index", "totals": "scores", "p": "probabilities"}
+    renamed |= {"code": "child_code", "threshold": "split_threshold"}
 
-    def __init__(self, code: Software, spec: CodeSpec) -> None:
-        super().__init__(code, spec)
-        self.guarded = self.floating and spec.language.guards_inputs
+    def __init__(self, code: Software) -> None:
+        super().__init__(code)
+        self.guarded = self.floating and self.language.guards_inputs
         self.names |= {"u": "known_u"} if self.guarded else {}
         self.names |= {"sums": "scores"} if self.program.outputs.scores and not self.narrowed else {}
-        self._target: s.Variable | s.Element = code.sums
-        """What the tree that is being printed adds to, if its leaves are numbers."""
+        self._target = ""  # What the tree that is being printed adds to, if its leaves are numbers.
 
     @cached_property
     def stored(self) -> dict[str, plc.Stored]:
         assert self.code.table and isinstance(self.literal, plc.Literals)
-        return {
-            name: self.literal.stored(one.values, one.numbers)
-            for name, one in self.code.table.columns.items()
-        }
+        columns = self.code.table.columns
+        return {name: self.literal.stored(one.values, one.numbers) for name, one in columns.items()}
 
     def stored_type(self, column: Column) -> str:
-        return self.types["input"] if column.kind == "input" else self.spec.language.types[column.type]
+        return self.types["input"] if column.kind == "input" else super().stored_type(column)
 
     def definition(self, function: s.Function) -> list[str]:
         return [f"(* {function.about} *)", *self.lines(function.body)]
@@ -70,53 +61,46 @@ class StructuredText(Printer):
         return [self.remarked(f"{self.text(target)} := {self.text(value)};", remark)]
 
     def declare(self, array: s.Variable) -> list[str]:
-        return self.loop(self.zeroing()) if array.type == "sum" else []
+        return self.each_sum(self.text(array), self.zero) if array == self.sums else []
 
-    def add(self, target: s.Variable | s.Element, amount: str) -> str:
-        name = self.text(target)
-        return f"{name} := {name} - {amount[1:]};" if amount[0] == "-" else f"{name} := {name} + {amount};"
+    def add(self, target: str, amount: str) -> str:
+        return f"{target} := {target} {f'- {amount[1:]}' if amount[0] == '-' else f'+ {amount}'};"
 
     def loop(self, loop: s.For) -> list[str]:
         counter, first, end, body = loop
         if not (isinstance(first, s.Number) and isinstance(end, s.Number)):
-            stepping = s.Block("while", counter < end, [*body, counter.set(counter + 1)])
-            return self.lines([counter.set(first), stepping])
+            return self.lines([counter.set(first), s.While(counter < end, [*body, counter.set(counter + 1)])])
         if end.value - first.value == 1:  # matiec skips a FOR loop that should run once.
             margin = self.indent * (self.current.name == "probabilities")
             return self.assign(counter.set(first)) + indented(self.lines(body), margin)
-        return self.nested(
-            f"FOR {self.text(counter)} := {first.value} TO {end.value - 1} DO", body, "END_FOR;"
-        )
+        opening = f"FOR {self.text(counter)} := {first.value} TO {end.value - 1} DO"
+        return self.nested(opening, body, "END_FOR;")
 
     def give(self, value: s.Expression) -> list[str]:
         if self.current in self.code.links:
-            return [f"{self.spec.options.name}_{self.current.name} := {self.text(value)};"]
+            return [f"{self.name}_{self.current.name} := {self.text(value)};"]
         return [] if isinstance(value, s.Variable) else [f"y := {self.text(value)};"]
 
     def give_each(self, value: s.Expression) -> list[str]:
-        return self.fill("scores" if self.program.outputs.scores else "y", value)
+        return self.each_sum("scores" if self.program.outputs.scores else "y", value)
 
-    def give_first_best(self, fetch: s.Assign, beats: str) -> list[str]:
+    def give_first_best(self, scores: s.Variable, source: s.Call, beats: str) -> list[str]:
         count = self.program.outputs.scores
         later, best = ("1", "0") if count == 2 else ("class_index", "y")
-        upset = self.nested(
-            f"IF scores[{later}] {beats} scores[{best}] THEN", [f"y := {later};"], self.end_if
-        )
-        return [
-            "y := 0;",
-            *(self.loop(s.each(s.INDEX, count, *upset, first=1)) if count > 2 else upset * (count - 1)),
-        ]
+        opening = f"IF scores[{later}] {beats} scores[{best}] THEN"
+        upset = self.nested(opening, [f"y := {later};"], self.end_if) if count > 1 else []
+        return ["y := 0;", *(self.loop(s.each(s.INDEX, count, *upset, first=1)) if count > 2 else upset)]
 
-    def add_trees(self, trees: Iterable[s.Statement]) -> list[str]:
-        lines, walk = [], self.code.walk
-        if walk:
+    def add_trees(self) -> list[str]:
+        lines = []
+        for walk in self.code.walks:
             remark = self.comment % "Not every compiler takes it as an initial value."
             lines.append("")
             for name, stored in self.stored.items():
                 lines += (f"{name}_table[{at}] := {value};{remark}" for at, value in stored.assigned.items())
             lines += f"(* {walk.about} *)".replace("\n", "\n   ").splitlines() + self.lines(walk.body)
         for *continuations, tree in self.code.cascades.groups:
-            self._target = self.code.sums if tree.sum is None else self.code.sums[tree.sum]
+            self._target = "total" if tree.sum is None else self.sum_at(tree.sum)
             lines += "", f"(* {tree.name.replace('_', ' ')} *)", *["next_row := -1;"] * bool(continuations)
             lines += self.cascade(tree)
             for routine in reversed(continuations):
@@ -124,11 +108,11 @@ class StructuredText(Printer):
         return [*lines, ""]
 
     def leaf(self, leaf: Any, pad: str) -> list[str]:
-        sums, numbers = self.code.sums, self.program.types.sums
+        numbers = self.program.types.sums
         if self.code.cascades.result == "number":
             return [pad + self.add(self._target, self.literal(leaf, numbers))]
         terms = [(leaf, 1)] if self.code.cascades.result == "class" else leaf or [(0, 0)]
-        return [pad + self.add(sums[index], self.literal(amount, numbers)) for index, amount in terms]
+        return [pad + self.add(self.sum_at(index), self.literal(amount, numbers)) for index, amount in terms]
 
     def carry_on(self, routine: Routine) -> str:
         return f"next_row := {routine.node};"
@@ -140,17 +124,18 @@ class StructuredText(Printer):
         program = self.program
         comparison, feature = program.comparison[node], program.feature[node]
         if (intervals := program.intervals[node]) is not None:
-            return _guard(
-                feature, set_test(intervals, False, feature, compare, self.logic), comparison.negated
-            )
-        test = compare(AT_MOST if comparison == NOT_ABOVE else comparison, feature, program.threshold[node])
-        return _guard(feature, test, comparison.negated != (comparison.operator == "!="))
+            test, nan_left = set_test(intervals, False, feature, compare, self.logic), comparison.negated
+        else:
+            plain = AT_MOST if comparison == NOT_ABOVE else comparison
+            test = compare(plain, feature, program.threshold[node])
+            nan_left = comparison.negated != (comparison.operator == "!=")
+        return _guard(feature, test, nan_left)
 
-    def goes_left(self, test: s.GoesLeft) -> str:
-        if not self.guarded:
-            return super().goes_left(test)
-        plain = super().goes_left(s.GoesLeft(test.feature, test.limit, test.negated, nan_left=False))
-        return _guard(self.text(test.feature), plain, test.nan_left)
+    def text(self, expression: s.Expression) -> str:
+        if self.guarded and isinstance(expression, s.GoesLeft):
+            plain = super().text(replace(expression, nan_left=False))
+            return _guard(self.text(expression.feature), plain, expression.nan_left)
+        return super().text(expression)
 
     def compare(self, comparison: Comparison, feature: int, threshold: Constant) -> str:
         """ST has no literal for infinity, so a test against it is put another way."""
@@ -169,18 +154,16 @@ class StructuredText(Printer):
         largest = math.copysign(float(np.finfo(self.program.types.inputs.name).max), threshold)
         return finite(comparison._replace(operator=operator), feature, largest)
 
-    def cell(self, column: Column, place: str) -> str:
-        cell, own, wanted = f"{column.name}_table[{place}]", self.stored_type(column), self.types[column.kind]
-        if self.stored[column.name].rests:
-            return f"({cell} + {column.name}_rest[{place}])"
-        return cell if own == wanted else f"{own}_TO_{wanted}({cell})"
+    def read(self, column: Column, place: str) -> str:
+        cell = super().read(column, place)
+        return f"({cell} + {column.name}_rest[{place}])" if self.stored[column.name].rests else cell
 
     def operand(self, operand: s.Expression) -> str:
         return self.text(operand) if operand.type == "index" else super().operand(operand)
 
     def callee(self, name: str) -> str:
-        own = f"{self.spec.options.name}_{name}"
-        return f'"{own}"' if self.spec.options.dialect == "scl" else own
+        own = f"{self.name}_{name}"
+        return f'"{own}"' if self.code.spec.options.dialect == "scl" else own
 
 
 def _guard(feature: int | str, test: str, nan_left: bool) -> str:
