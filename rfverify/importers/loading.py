@@ -24,7 +24,7 @@ from rfverify.model.forest import FIELDS, Forest
 from rfverify.model.forest_file import read_fields
 
 if TYPE_CHECKING:
-    from rfverify.importers.pipelines.front import Front
+    from rfverify.importers.pipelines.preprocessing import Preprocessing
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
@@ -44,7 +44,7 @@ class Model:
     """The type of the arrays that the library is fed. Scalers compute in it, so it is part of the model."""
     soft_forest: Forest | None = field(default=None, repr=False)
     """The forest that `--mode vote` made a hard vote of, if it did."""
-    front: "Front | None" = field(default=None, repr=False)
+    preprocessing: "Preprocessing | None" = field(default=None, repr=False)
     """Runs those steps on the forest's rows."""
     library: str = ""
     absent_is_missing: bool = False
@@ -106,7 +106,7 @@ def load_model(
             raise InputError(
                 f"{'--rounds' if stated.rounds else '--missing-value'} is only for XGBoost's models"
             )
-        given, notes, front = imported.forest, [*imported.notes, *parts.notes], None
+        given, notes, preprocessing = imported.forest, [*imported.notes, *parts.notes], None
         if parts.threshold_wrapper is not None:
             from rfverify.importers.pipelines.thresholds import with_cutoff
 
@@ -114,8 +114,8 @@ def load_model(
         if swapped := given.class_labels != imported.forest.class_labels:
             notes.append(f"the threshold is on the first class, so the code has them as {given.class_labels}")
         if scalers := [*separate, *parts.steps]:
-            given, front = _folded(given, scalers, imported, input_type, parts)
-            input_type = front.input_type
+            given, preprocessing = _folded(given, scalers, imported, input_type, parts)
+            input_type = preprocessing.input_type
             kinds = ", ".join(type(each).__name__ for each in scalers)
             notes.append(
                 f"folded into the thresholds: {kinds}, as fed {input_type}; the forest takes raw inputs"
@@ -127,8 +127,10 @@ def load_model(
             given = given.replace(feature_names=parts.feature_names)
         if input_type == "float32":
             given = fold_input_cast(given)
-        follow_data = imported.thresholds_follow_data and not (front and front.moves_thresholds_off_data)
-        if library or front:  # A forest file stays as it was stored.
+        follow_data = imported.thresholds_follow_data and not (
+            preprocessing and preprocessing.moves_thresholds_off_data
+        )
+        if library or preprocessing:  # A forest file stays as it was stored.
             given = with_readings(given, go_right=imported.readings_go_right, follow_data=follow_data)
         forest = _in_mode(given, mode, class_count)
 
@@ -153,24 +155,24 @@ def load_model(
         tuple(scalers),
         input_type,
         soft,
-        front,
+        preprocessing,
         library,
         imported.absent_is_missing,
         follow_data,
-        None if front else imported.gaps_in_training,
+        None if preprocessing else imported.gaps_in_training,
     )
 
 
 def _folded(
     forest: Forest, steps: list[Any], imported: Imported, input_type: str | None, parts: Parts
-) -> tuple[Forest, "Front"]:
-    from rfverify.importers.pipelines.front import Front
+) -> tuple[Forest, "Preprocessing"]:
     from rfverify.importers.pipelines.input_types import was_fed_float32
+    from rfverify.importers.pipelines.preprocessing import Preprocessing
     from rfverify.importers.pipelines.splits import fold_steps
     from rfverify.importers.pipelines.tracing import CannotFold
 
     try:
-        front = Front(steps, imported, input_type or "float64")
+        preprocessing = Preprocessing(steps, imported, input_type or "float64")
     except CannotFold as error:
         if parts.threshold_wrapper is not None:  # The estimator alone would name other classes.
             raise
@@ -180,10 +182,12 @@ def _folded(
         raise InputError(
             f"{error}, or give the last step alone (pipeline[-1]) and feed that code what the others make{gaps}"
         ) from None
-    folded = fold_steps(imported.for_sparse_rows(forest) if front.is_sparse else forest, front)
-    if input_type is None and was_fed_float32(forest, folded, front, steps):
+    folded = fold_steps(
+        imported.for_sparse_rows(forest) if preprocessing.is_sparse else forest, preprocessing
+    )
+    if input_type is None and was_fed_float32(forest, folded, preprocessing, steps):
         return _folded(forest, steps, imported, "float32", parts)
-    return folded, front
+    return folded, preprocessing
 
 
 def _path(source: object) -> Path | None:

@@ -14,7 +14,7 @@ from rfverify.common.reading import one_line
 from rfverify.importers.imported import Imported, class_index, copied, quietly, transformed
 
 if TYPE_CHECKING:
-    from rfverify.importers.pipelines.front import Front
+    from rfverify.importers.pipelines.preprocessing import Preprocessing
     from rfverify.samples.loading import Samples
 
 
@@ -37,10 +37,10 @@ class OwnAnswers:
 
         It is fed the model's input type, and labels in place of their indices.
         """
-        inputs = self.front.as_input_type(samples)
-        if not (accepted := self.front.accepts(inputs)).any():
+        inputs = self.preprocessing.as_input_type(samples)
+        if not (accepted := self.preprocessing.accepts(inputs)).any():
             return accepted, np.zeros((0, self.imported.forest.meaning.outputs().total))
-        return accepted, self._predict(self.front.table_for_model(inputs[accepted]))
+        return accepted, self._predict(self.preprocessing.table_for_model(inputs[accepted]))
 
     def on_samples(self, samples: "Samples", wanted: Flags) -> tuple[Flags, Floats]:
         """The same for some of the user's samples, from the table that they gave.
@@ -49,7 +49,9 @@ class OwnAnswers:
         """
         from rfverify.importers.pipelines.given_tables import given_tables
 
-        for rows, table in given_tables(self.front, samples, wanted, rounds_inputs=self.rounds_inputs):
+        for rows, table in given_tables(
+            self.preprocessing, samples, wanted, rounds_inputs=self.rounds_inputs
+        ):
             with suppress(InputError):
                 return rows, self._predict(table)
         accepted = wanted.copy()
@@ -61,10 +63,10 @@ class OwnAnswers:
         return bool(self.imported.forest.feature_categories or self.imported.numeric_categories)
 
     @cached_property
-    def front(self) -> "Front":
-        from rfverify.importers.pipelines.front import Front
+    def preprocessing(self) -> "Preprocessing":
+        from rfverify.importers.pipelines.preprocessing import Preprocessing
 
-        return Front([*self.separate_steps, *self.own_steps], self.imported, self.input_type)
+        return Preprocessing([*self.separate_steps, *self.own_steps], self.imported, self.input_type)
 
     def _predict(self, table: Any) -> Floats:
         assert self.imported.predict

@@ -67,7 +67,7 @@ def find_subject(
     if not model.scalers or _exports_whole(adapter, model):
         return Subject(code, model, own, lines)
 
-    if model.estimator is None or model.front is None:
+    if model.estimator is None or model.preprocessing is None:
         raise InputError(f"{generator}'s code takes scaled inputs: leave out --scaler, and scale the samples")
     note = (
         f"{generator} exports only the pipeline's last step, which was audited on encoded and scaled inputs"
@@ -80,7 +80,7 @@ def find_subject(
             )
         bare = replace(bare, forest=bare.forest.replace(cutoff=model.forest.cutoff))
     prepared = (
-        model.front.prepared(own.astype(model.input_type))
+        model.preprocessing.prepared(own.astype(model.input_type))
         if len(own)
         else np.zeros((0, bare.forest.feature_count))
     )

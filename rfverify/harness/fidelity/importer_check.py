@@ -80,7 +80,7 @@ def _disagreement(ours: Floats, theirs: Floats) -> str:
 def _on_inputs(model: Model, rows: Floats) -> tuple[Floats, Floats]:
     """The inputs that the library accepts, and its answers. One between two categories has none, so it is moved."""
     assert model.own_answers
-    rows = np.concatenate([rows, model.own_answers.front.at_categories(rows)])
+    rows = np.concatenate([rows, model.own_answers.preprocessing.at_categories(rows)])
     accepted, theirs = model.own_answers(rows)
     return rows[accepted], theirs
 

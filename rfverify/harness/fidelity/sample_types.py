@@ -84,21 +84,21 @@ def _likely_marks(values: Floats, gaps_in_training: tuple[int, ...]) -> Iterator
 def _causes(model: Model, samples: Samples) -> list[str]:
     """The model was read for dense tables of its input type, with the missing value that it was fitted on."""
     causes = []
-    if front := model.front:
-        if marks := front.other_marks(samples):
+    if preprocessing := model.preprocessing:
+        if marks := preprocessing.other_marks(samples):
             at = min(marks)
-            fitted = front.raw[at].missing_mark
+            fitted = preprocessing.raw[at].missing_mark
             causes.append(
-                f"{front.feature_name(at)} holds {marks[at]!s}, and the pipeline's missing value there is {fitted}; "
+                f"{preprocessing.feature_name(at)} holds {marks[at]!s}, and the pipeline's missing value there is {fitted}; "
                 f"use {fitted}"
             )
         if on_types := _on_types(model, samples):
             causes.append(on_types)
-        if front.trace.scalers and samples.sparse:
+        if preprocessing.trace.scalers and samples.sparse:
             zeros = " and XGBoost's missing=0" if model.absent_is_missing else ""
             causes.append(f"a scaler rounds a sparse matrix in its own way; use toarray(){zeros}")
     # XGBoost and LightGBM read a data frame's categories themselves.
-    if (front or model.library.startswith("scikit-learn")) and _has_categories_with_gaps(samples):
+    if (preprocessing or model.library.startswith("scikit-learn")) and _has_categories_with_gaps(samples):
         causes.append(
             "pandas may turn the gaps in a category of whole numbers into huge numbers; convert such columns to float64"
         )
@@ -119,7 +119,7 @@ def _on_types(model: Model, samples: Samples) -> str | None:
             f"the pipeline computes in their type, {' and '.join(sorted(narrow))}, and was read for {input_type}; "
             f"{option}convert the numbers to {input_type}"
         )
-    if model.front and model.front.trace.scales_after_float32:
+    if model.preprocessing and model.preprocessing.trace.scales_after_float32:
         return (
             "the columns' types decide whether the scaler after the float32 encoder computes in float32; "
             f"convert every column of numbers to {input_type}"
@@ -145,16 +145,20 @@ def _wrong_before_the_trees(model: Model, samples: Samples, wanted: Flags) -> Fl
     from rfverify.importers.pipelines.given_tables import given_tables
 
     def differ(as_read: Floats, as_given: Floats) -> Flags:
-        forest = front.imported.forest if front else model.given
+        forest = preprocessing.imported.forest if preprocessing else model.given
         return np.asarray(
             (evaluate(forest, as_read).table() != evaluate(forest, as_given).table()).any(axis=1)
         )
 
-    if not (front := model.front):  # Then the cause is LightGBM's.
+    if not (preprocessing := model.preprocessing):  # Then the cause is LightGBM's.
         rounded = samples.values.astype(np.float32 if samples.is_array else np.float64)
         return differ(samples.values, rounded.astype(np.float64))
-    for rows, table in given_tables(front, samples, wanted, rounds_inputs=model.input_type == "float32"):
+    for rows, table in given_tables(
+        preprocessing, samples, wanted, rounds_inputs=model.input_type == "float32"
+    ):
         with suppress(InputError):
-            as_given = front.prepared_from(table, rounds_integers=model.library.startswith("LightGBM"))
-            return differ(front.prepared(front.as_input_type(samples.values[rows])), as_given)
+            as_given = preprocessing.prepared_from(
+                table, rounds_integers=model.library.startswith("LightGBM")
+            )
+            return differ(preprocessing.prepared(preprocessing.as_input_type(samples.values[rows])), as_given)
     return wanted[:0]

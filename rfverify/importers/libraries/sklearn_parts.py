@@ -47,16 +47,16 @@ def take_apart(model: Any, *, as_base_class: bool = False) -> Parts:
         require_fitted(model, "model_")
         parts = inner(model.model_).behind(_flat(_without_samplers(model.steps_)))
         return replace(parts, feature_names=model.feature_names_in_)
-    *front, last = steps_of(model) or [model]
+    *steps, last = steps_of(model) or [model]
     if is_plain(last, (RFE,)):
         require_fitted(last, "support_")
-        return inner(last.estimator_).behind([*front, last])
+        return inner(last.estimator_).behind([*steps, last])
     if is_plain(last, (FixedThresholdClassifier, TunedThresholdClassifierCV)):
         if isinstance(last, TunedThresholdClassifierCV):
             require_fitted(last, "best_threshold_")
         parts = inner(getattr(last, "estimator_", last.estimator))
-        return replace(parts, threshold_wrapper=last).behind(front)
-    return _unwrapped(last, as_base_class).behind(front)
+        return replace(parts, threshold_wrapper=last).behind(steps)
+    return _unwrapped(last, as_base_class).behind(steps)
 
 
 def _unwrapped(estimator: Any, as_base_class: bool) -> Parts:

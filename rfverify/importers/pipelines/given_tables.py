@@ -8,19 +8,19 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from rfverify.common.arrays import Flags
-from rfverify.importers.pipelines.front import Front
+from rfverify.importers.pipelines.preprocessing import Preprocessing
 from rfverify.importers.pipelines.tables import RawColumn, categorical
 from rfverify.samples.loading import Samples
 
 
 def given_tables(
-    front: Front, samples: Samples, wanted: Flags, *, rounds_inputs: bool
+    preprocessing: Preprocessing, samples: Samples, wanted: Flags, *, rounds_inputs: bool
 ) -> Iterator[tuple[Flags, Any]]:
     """Rows and their table, to try in turn: all that are wanted, and then those that the model should accept."""
-    for table in _tables(front, samples, rounds_inputs):
+    for table in _tables(preprocessing, samples, rounds_inputs):
         yield wanted, table if wanted.all() else _rows_of(table, wanted)
         accepted = wanted.copy()
-        accepted[wanted] = front.accepts(front.as_input_type(samples.values[wanted]))
+        accepted[wanted] = preprocessing.accepts(preprocessing.as_input_type(samples.values[wanted]))
         if accepted.any() and (accepted != wanted).any():
             yield accepted, _rows_of(table, accepted)
 
@@ -29,12 +29,12 @@ def _rows_of(table: Any, rows: Flags) -> Any:
     return _safe_indexing(table.tocsr() if hasattr(table, "tocsr") else table, np.flatnonzero(rows))
 
 
-def _tables(front: Front, samples: Samples, rounds_inputs: bool) -> Iterator[Any]:
+def _tables(preprocessing: Preprocessing, samples: Samples, rounds_inputs: bool) -> Iterator[Any]:
     """The very object, and then its features' columns under the model's names."""
     # Samples with a narrow type show what the user's code feeds the model, so they stay as they are.
     rounds = rounds_inputs and not samples.narrow_types
     # XGBoost and LightGBM take the numbers in an array for codes, and here they are the code's inputs.
-    has_codes = samples.is_array and any(raw.is_categorical for raw in front.raw)
+    has_codes = samples.is_array and any(raw.is_categorical for raw in preprocessing.raw)
     if samples.source is not None and not has_codes:
         if not rounds:
             yield samples.source
@@ -42,14 +42,16 @@ def _tables(front: Front, samples: Samples, rounds_inputs: bool) -> Iterator[Any
             yield samples.source.astype(np.float32)
     if samples.column is None or has_codes:
         return
-    columns = [_column(samples, at, raw, rounds) for at, raw in enumerate(front.raw)]
-    if samples.is_array and not (front.names and front.header):
+    columns = [_column(samples, at, raw, rounds) for at, raw in enumerate(preprocessing.raw)]
+    if samples.is_array and not (preprocessing.names and preprocessing.header):
         yield np.column_stack(columns)
     elif find_spec("pandas"):
         import pandas as pd
 
         typed = (pd.Series(each, dtype=each.dtype).reset_index(drop=True) for each in columns)
-        yield pd.DataFrame(dict(enumerate(typed))).set_axis(front.names or range(len(columns)), axis=1)
+        yield pd.DataFrame(dict(enumerate(typed))).set_axis(
+            preprocessing.names or range(len(columns)), axis=1
+        )
 
 
 def _column(samples: Samples, at: int, raw: RawColumn, rounds: bool) -> Any:

@@ -15,7 +15,7 @@ import numpy as np
 from rfverify.common.arrays import Flags, Floats, Indices
 from rfverify.common.errors import InputError
 from rfverify.importers.folding import fold_float32_cast, fold_input_cast
-from rfverify.importers.pipelines.front import Front
+from rfverify.importers.pipelines.preprocessing import Preprocessing
 from rfverify.importers.pipelines.splits import fold_steps
 from rfverify.model.forest import Forest
 
@@ -43,28 +43,32 @@ class _End(NamedTuple):
         return None
 
 
-def was_fed_float32(forest: Forest, folded: Forest, front: Front, steps: Sequence[Any]) -> bool:
-    """`folded` is `forest` behind `front`, which is for float64. Raises where the user has to say."""
-    if front.trace.has_float32_mark:
+def was_fed_float32(
+    forest: Forest, folded: Forest, preprocessing: Preprocessing, steps: Sequence[Any]
+) -> bool:
+    """`folded` is `forest` behind `preprocessing`, which is for float64. Raises where the user has to say."""
+    if preprocessing.trace.has_float32_mark:
         raise InputError(_ASK)
-    is_scaled = np.array([column.is_scaled for column in front.columns])
+    is_scaled = np.array([column.is_scaled for column in preprocessing.columns])
     if not len(nodes := _different_splits(forest, is_scaled)):
         return False
-    narrow = Front(steps, front.imported, "float32")
-    on_readings = front.imported.readings_go_right
+    narrow = Preprocessing(steps, preprocessing.imported, "float32")
+    on_readings = preprocessing.imported.readings_go_right
     # numpy stacks a float32 encoder's columns with flags and small integers as float32.
-    if front.trace.scales_after_float32:
-        right_if_narrow, right_if_wide = _disputes_on_small_integers(forest, nodes, front, narrow)
-        is_only_scaler = len(front.trace.scalers) == 1 and is_scaled.all()
+    if preprocessing.trace.scales_after_float32:
+        right_if_narrow, right_if_wide = _disputes_on_small_integers(forest, nodes, preprocessing, narrow)
+        is_only_scaler = len(preprocessing.trace.scalers) == 1 and is_scaled.all()
         if on_readings and right_if_narrow and not right_if_wide and is_only_scaler:
             return True
         if right_if_narrow or (right_if_wide and not on_readings):
             raise InputError(_ASK)
-    if any(_was_fitted_on_float32(scaler) for scaler, is_fixed in front.trace.scalers if not is_fixed):
+    if any(
+        _was_fitted_on_float32(scaler) for scaler, is_fixed in preprocessing.trace.scalers if not is_fixed
+    ):
         raise InputError(_ASK)
     by_scaler = defaultdict(list)
     for node in nodes.tolist():
-        if (column := front.columns[forest.feature_index[node]]).form == "number":
+        if (column := preprocessing.columns[forest.feature_index[node]]).form == "number":
             by_scaler[column.feed].append(node)
     if on_readings:
         narrowly = fold_input_cast(fold_steps(forest, narrow))
@@ -76,7 +80,7 @@ def was_fed_float32(forest: Forest, folded: Forest, front: Front, steps: Sequenc
         )
     else:
         shown = (
-            _are_float32_midpoints(forest, np.array(some), folded, front, narrow)
+            _are_float32_midpoints(forest, np.array(some), folded, preprocessing, narrow)
             for some in by_scaler.values()
         )
     if any(shown):
@@ -104,22 +108,23 @@ def _different_splits(forest: Forest, is_wanted: Flags) -> Indices:
     return nodes[:: 1 + len(nodes) // min(_SPLITS_READ, _CELLS_AT_ONCE // len(is_wanted))]
 
 
-def _scaled(forest: Forest, nodes: Any, front: Front, values: Any) -> Floats:
+def _scaled(forest: Forest, nodes: Any, preprocessing: Preprocessing, values: Any) -> Floats:
     """What each of these splits is given for one raw value."""
     columns, each = forest.feature_index[nodes], np.arange(len(nodes))
-    rows = np.zeros((len(nodes), len(front.raw)), front.input_type)
-    rows[each, [front.columns[at].source for at in columns]] = values
-    return np.asarray(front.prepared(rows)[each, columns])
+    rows = np.zeros((len(nodes), len(preprocessing.raw)), preprocessing.input_type)
+    rows[each, [preprocessing.columns[at].source for at in columns]] = values
+    return np.asarray(preprocessing.prepared(rows)[each, columns])
 
 
 def _disputes_on_small_integers(
-    forest: Forest, nodes: Indices, wide: Front, narrow: Front
+    forest: Forest, nodes: Indices, wide: Preprocessing, narrow: Preprocessing
 ) -> tuple[bool, bool]:
     """Whether a flag, a label's index or a small count goes right only in float32, and only in float64."""
     rows: Any = np.arange(-128.0, 256)[:, None].repeat(len(wide.raw), axis=1)
     in_wide, in_narrow = (
-        front.prepared(front.as_input_type(rows))[:, forest.feature_index[nodes]] > forest.threshold[nodes]
-        for front in (wide, narrow)
+        preprocessing.prepared(preprocessing.as_input_type(rows))[:, forest.feature_index[nodes]]
+        > forest.threshold[nodes]
+        for preprocessing in (wide, narrow)
     )
     return bool((in_narrow > in_wide).any()), bool((in_wide > in_narrow).any())
 
@@ -145,13 +150,13 @@ def _decimals_show_float32(ends: Sequence[_End]) -> bool:
     return bool(sum(weights) > np.log10(len(ends)) + 2)
 
 
-def _are_float32_results(forest: Forest, front: Front, ends: Sequence[_End]) -> bool:
+def _are_float32_results(forest: Forest, preprocessing: Preprocessing, ends: Sequence[_End]) -> bool:
     """In float32 a scaler skips values. Thresholds that it made avoid those, but for the few past the data's ends."""
     nodes = [end.node for end in ends]
     with np.errstate(all="ignore"):
         last = np.array([end.narrow for end in ends], np.float32)
         before, after = (
-            _scaled(forest, nodes, front, values).astype(np.float32)
+            _scaled(forest, nodes, preprocessing, values).astype(np.float32)
             for values in (last, np.nextafter(last, np.float32(np.inf)))
         )
         thresholds = np.nextafter(forest.threshold[nodes], np.inf).astype(np.float32)
@@ -161,7 +166,7 @@ def _are_float32_results(forest: Forest, front: Front, ends: Sequence[_End]) -> 
 
 
 def _are_float32_midpoints(
-    forest: Forest, nodes: Indices, folded: Forest, wide: Front, narrow: Front
+    forest: Forest, nodes: Indices, folded: Forest, wide: Preprocessing, narrow: Preprocessing
 ) -> bool:
     """Between whole numbers, which leave no trace in a scaler, a midpoint can be worked out again in each type."""
     with np.errstate(invalid="ignore"):
@@ -171,9 +176,9 @@ def _are_float32_midpoints(
         return False
     nodes, middles = nodes[is_usable], middles[is_usable]
 
-    def matches(front: Front) -> Flags:
+    def matches(preprocessing: Preprocessing) -> Flags:
         sides = np.array(
-            [_scaled(forest, nodes, front, middles + way * (1 - middles % 1)) for way in (-1, 1)]
+            [_scaled(forest, nodes, preprocessing, middles + way * (1 - middles % 1)) for way in (-1, 1)]
         )
         after_cast = fold_float32_cast(sides.astype(np.float32).mean(axis=0, dtype=np.float64))
         thresholds = forest.threshold[nodes]

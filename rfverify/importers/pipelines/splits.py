@@ -16,7 +16,7 @@ from rfverify.common.arrays import Floats, Indices
 from rfverify.common.errors import InputError
 from rfverify.common.options import MAX_INTERVALS
 from rfverify.importers.folding import bisect_ranks, largest_rank, value_of_rank
-from rfverify.importers.pipelines.front import Front, running_steps
+from rfverify.importers.pipelines.preprocessing import Preprocessing, running_steps
 from rfverify.importers.pipelines.tables import UNSEEN, dense
 from rfverify.importers.pipelines.tracing import Column, Feed
 from rfverify.model.forest import Forest
@@ -66,19 +66,24 @@ class _Split(NamedTuple):
     """Whether the children change places, because the other side is simpler to state."""
 
 
-def fold_steps(forest: Forest, front: Front) -> Forest:
+def fold_steps(forest: Forest, preprocessing: Preprocessing) -> Forest:
     """The forest that answers for raw rows as this one does behind the steps."""
     splits = forest.splits[np.argsort(forest.feature_index[forest.splits], kind="stable")]
     features, starts = np.unique(forest.feature_index[splits], return_index=True)
     tested = [
-        (front.columns[at], rows) for at, rows in zip(features, np.split(splits, starts[1:]), strict=False)
+        (preprocessing.columns[at], rows)
+        for at, rows in zip(features, np.split(splits, starts[1:]), strict=False)
     ]
     changed = [
-        (column, rows) for column, rows in tested if not column.is_raw or front.raw[column.source].labels
+        (column, rows)
+        for column, rows in tested
+        if not column.is_raw or preprocessing.raw[column.source].labels
     ]
     with running_steps():
-        pieces = _cut_pieces(front, {column.source for column, _ in changed})
-        crossings = _crossings(front, pieces, [(column, _bounds(forest, rows)) for column, rows in changed])
+        pieces = _cut_pieces(preprocessing, {column.source for column, _ in changed})
+        crossings = _crossings(
+            preprocessing, pieces, [(column, _bounds(forest, rows)) for column, rows in changed]
+        )
 
     fields = {
         name: getattr(forest, name).copy()
@@ -105,7 +110,7 @@ def fold_steps(forest: Forest, front: Front) -> Forest:
             fields["threshold"][row], intervals, swapped = known[key]
             if len(intervals or ()) > MAX_INTERVALS:
                 raise InputError(
-                    f"a split on {front.feature_name(column.source)} needs over {MAX_INTERVALS:,} intervals; "
+                    f"a split on {preprocessing.feature_name(column.source)} needs over {MAX_INTERVALS:,} intervals; "
                     "fit it on that column as text, and group its rare categories, as the encoders' min_frequency does"
                 )
             sets[row] = intervals or ()
@@ -120,11 +125,11 @@ def fold_steps(forest: Forest, front: Front) -> Forest:
     return forest.replace(
         **fields,
         left_intervals=[sets.get(row) or None for row in range(forest.row_count)] if sets else None,
-        feature_count=len(front.raw),
-        feature_names=front.names,
-        feature_categories=[list(raw.labels) or None for raw in front.raw],
+        feature_count=len(preprocessing.raw),
+        feature_names=preprocessing.names,
+        feature_categories=[list(raw.labels) or None for raw in preprocessing.raw],
         feature_readings=None,
-        missing_marks=front.missing_numbers(),
+        missing_marks=preprocessing.missing_numbers(),
     )
 
 
@@ -139,47 +144,50 @@ def _bounds(forest: Forest, rows: Indices) -> Floats:
     return np.concatenate([forest.threshold[rows], np.nextafter(lows, -np.inf), highs])
 
 
-def _cut_pieces(front: Front, sources: set[int]) -> dict[int, _Pieces]:
-    pieces, top = {}, largest_rank(front.input_type)
+def _cut_pieces(preprocessing: Preprocessing, sources: set[int]) -> dict[int, _Pieces]:
+    pieces, top = {}, largest_rank(preprocessing.input_type)
     for source in sorted(sources):
-        if problem := front.trace.unsound.get(source):
-            raise InputError(f"{problem} for {front.feature_name(source)}, which is tested")
-        if labels := front.raw[source].labels:  # An index past the last label is unseen too.
+        if problem := preprocessing.trace.unsound.get(source):
+            raise InputError(f"{problem} for {preprocessing.feature_name(source)}, which is tested")
+        if labels := preprocessing.raw[source].labels:  # An index past the last label is unseen too.
             each = np.arange(UNSEEN, len(labels) + 1)
             pieces[source] = _Pieces(each, each, None)
         else:
-            pieces[source] = _Pieces(np.array([-top]), np.array([top]), front.input_type)
+            pieces[source] = _Pieces(np.array([-top]), np.array([top]), preprocessing.input_type)
     # In the steps' order, so a column that is cut does not decrease on the pieces that there are by then.
-    for cuts in front.trace.cuts:
-        if front.absent_is_missing or not cuts.only_if_absent_is_missing:
+    for cuts in preprocessing.trace.cuts:
+        if preprocessing.absent_is_missing or not cuts.only_if_absent_is_missing:
             wanted = [
                 (column, values)
                 for column, values in cuts.columns
-                if len(values) and column.source in pieces and not front.raw[column.source].labels
+                if len(values) and column.source in pieces and not preprocessing.raw[column.source].labels
             ]
-            for (column, _), crossing in zip(wanted, _crossings(front, pieces, wanted), strict=True):
+            for (column, _), crossing in zip(wanted, _crossings(preprocessing, pieces, wanted), strict=True):
                 pieces[column.source].cut_after(np.unique(crossing.last))
     return pieces
 
 
 def _crossings(
-    front: Front, pieces: dict[int, _Pieces], wanted: Sequence[tuple[Column, Floats]]
+    preprocessing: Preprocessing, pieces: dict[int, _Pieces], wanted: Sequence[tuple[Column, Floats]]
 ) -> list[_Crossings]:
     by_feed = defaultdict(list)
     for position, (column, _) in enumerate(wanted):
         by_feed[column.feed].append(position)
     found: dict[int, _Crossings] = {}
     for feed, positions in by_feed.items():
-        each = _crossings_of_feed(front, pieces, feed, [wanted[position] for position in positions])
+        each = _crossings_of_feed(preprocessing, pieces, feed, [wanted[position] for position in positions])
         found |= zip(positions, each, strict=True)
     return [found[position] for position in range(len(wanted))]
 
 
 def _crossings_of_feed(
-    front: Front, pieces: dict[int, _Pieces], feed: Feed, wanted: Sequence[tuple[Column, Floats]]
+    preprocessing: Preprocessing,
+    pieces: dict[int, _Pieces],
+    feed: Feed,
+    wanted: Sequence[tuple[Column, Floats]],
 ) -> Iterator[_Crossings]:
     """Columns do not depend on each other, so one row of a table probes every raw column at once."""
-    read = partial(_read, front, feed)
+    read = partial(_read, preprocessing, feed)
     ends = {
         source: np.concatenate([own.value(own.lows), own.value(own.highs), [np.nan]])
         for source, own in pieces.items()
@@ -201,7 +209,7 @@ def _crossings_of_feed(
     where, lows, highs, limits = (
         np.concatenate(part, axis=-1) for part in list(zip(*searches, strict=True))[:4]
     )
-    ranks = bisect_ranks(lambda values: read(where, values) <= limits, lows, highs, front.input_type)
+    ranks = bisect_ranks(lambda values: read(where, values) <= limits, lows, highs, preprocessing.input_type)
     for crossing, search, own_ranks in zip(
         found, searches, _parted(ranks, [each[0] for each in searches]), strict=True
     ):
@@ -220,13 +228,16 @@ def _parted(values: Any, places: Sequence[Indices]) -> list[Any]:
     return np.split(values, np.cumsum([each.shape[1] for each in places])[:-1])
 
 
-def _read(front: Front, feed: Feed, places: Indices, values: Floats) -> Floats:
+def _read(preprocessing: Preprocessing, feed: Feed, places: Indices, values: Floats) -> Floats:
     """What the steps make of each raw value."""
-    made, step = np.empty(len(values)), max(1, _CELLS_AT_ONCE // max(len(front.raw), len(front.columns)))
+    made, step = (
+        np.empty(len(values)),
+        max(1, _CELLS_AT_ONCE // max(len(preprocessing.raw), len(preprocessing.columns))),
+    )
     for start in range(0, places[0].max() + 1, step):
         chosen = (places[0] >= start) & (places[0] < start + step)
         row, source, index = places[:, chosen]
-        rows = np.zeros((row.max() + 1 - start, len(front.raw)), front.input_type)
+        rows = np.zeros((row.max() + 1 - start, len(preprocessing.raw)), preprocessing.input_type)
         rows[row - start, source] = values[chosen]
         made[chosen] = dense(feed(rows))[row - start, index]
     return made

@@ -12,7 +12,7 @@ from rfverify.common.errors import InputError
 from rfverify.importers.folding import fold_transform
 from rfverify.importers.imported import Imported, Parts
 from rfverify.importers.libraries.sklearn_parts import name_of
-from rfverify.importers.pipelines.front import running_steps
+from rfverify.importers.pipelines.preprocessing import running_steps
 from rfverify.model.forest import Forest
 
 

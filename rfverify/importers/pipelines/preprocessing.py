@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from rfverify.samples.loading import Samples
 
 
-class Front:
+class Preprocessing:
     """Rows are arrays of the input type, with an index for each label."""
 
     def __init__(self, steps: Sequence[Any], imported: Imported, input_type: str) -> None:
