@@ -27,11 +27,11 @@ def fold_input_cast(forest: Forest) -> Forest:
     """The forest that answers as this one does on inputs that are cast to float32 first."""
     thresholds = fold_float32_cast(forest.threshold)
     cells: list[Any] = [None] * forest.row_count
-    for row, intervals in forest.set_splits.items():
+    for node, intervals in forest.set_splits.items():
         lows, highs = np.array(intervals).T
         pairs = zip(-fold_float32_cast(-lows), fold_float32_cast(highs), strict=True)
         # An interval that holds no float32 vanishes. A set cannot be empty, so -inf stands in.
-        cells[row] = [(low, high) for low, high in pairs if low <= high] or [(-np.inf, -np.inf)]
+        cells[node] = [(low, high) for low, high in pairs if low <= high] or [(-np.inf, -np.inf)]
     return forest.replace(threshold=thresholds, left_intervals=cells if forest.set_splits else None)
 
 

@@ -27,17 +27,17 @@ def below(value: float) -> float:
 
 
 def with_sets(forest: Forest, sets: Mapping[int, SetSplit]) -> Forest:
-    """The forest with these splits, by row, in place of its own."""
+    """The forest with these splits, by node, in place of its own."""
     if not sets:
         return forest
     cells: list[Any] = list(forest.left_intervals or [None] * forest.row_count)
     threshold, swapped = forest.threshold.copy(), np.zeros(forest.row_count, dtype=np.bool_)
-    for row, split in sets.items():
+    for node, split in sets.items():
         intervals = _merged(split.intervals)
-        swapped[row] = split.go_left != bool(intervals)
+        swapped[node] = split.go_left != bool(intervals)
         intervals = intervals or [(-math.inf, math.inf)]  # A set cannot be empty, but its complement serves.
         is_threshold = len(intervals) == 1 and intervals[0][0] == -math.inf
-        cells[row], threshold[row] = None if is_threshold else intervals, intervals[0][1]
+        cells[node], threshold[node] = None if is_threshold else intervals, intervals[0][1]
     return forest.replace(
         threshold=threshold,
         left_intervals=cells,
@@ -47,18 +47,18 @@ def with_sets(forest: Forest, sets: Mapping[int, SetSplit]) -> Forest:
     )
 
 
-def as_missing(forest: Forest, rows: Iterable[int], low: float, high: float) -> Forest:
+def as_missing(forest: Forest, nodes: Iterable[int], low: float, high: float) -> Forest:
     """The forest in which these splits send the numbers from `low` to `high` where they send NaN."""
     sets = {}
     outside = [(-math.inf, below(low))] if low > -math.inf else []
     outside += [(-below(-high), math.inf)] if high < math.inf else []
-    for row in rows:
-        left = _left_intervals(forest, row)
-        if forest.missing_left[row]:
-            sets[row] = SetSplit([*left, (low, high)], go_left=True)
+    for node in nodes:
+        left = _left_intervals(forest, node)
+        if forest.missing_left[node]:
+            sets[node] = SetSplit([*left, (low, high)], go_left=True)
         else:
             cut = [(max(a, start), min(b, end)) for a, b in left for start, end in outside]
-            sets[row] = SetSplit([(a, b) for a, b in cut if a <= b], go_left=True)
+            sets[node] = SetSplit([(a, b) for a, b in cut if a <= b], go_left=True)
     return with_sets(forest, sets)
 
 
@@ -109,14 +109,14 @@ def with_categories(forest: Forest, columns: Mapping[int, Categories]) -> Forest
     if not columns:
         return forest
     sets = {}
-    for row in np.flatnonzero(np.isin(forest.feature_index, list(columns))).tolist():
-        column = columns[int(forest.feature_index[row])]
+    for node in np.flatnonzero(np.isin(forest.feature_index, list(columns))).tolist():
+        column = columns[int(forest.feature_index[node])]
         codes = np.append(np.arange(len(column.labels)), column.unseen)
-        lows, highs = np.array(_left_intervals(forest, row)).T
+        lows, highs = np.array(_left_intervals(forest, node)).T
         inside = lows.searchsorted(codes, side="right") > highs.searchsorted(codes)
-        left = np.where(np.isnan(codes), forest.missing_left[row], inside)
+        left = np.where(np.isnan(codes), forest.missing_left[node], inside)
         apart = np.flatnonzero(left != left[-1]).tolist()
-        sets[row] = SetSplit([column.inputs[code] for code in apart], go_left=not left[-1])
+        sets[node] = SetSplit([column.inputs[code] for code in apart], go_left=not left[-1])
     named = {feature: column.labels for feature, column in columns.items() if not column.are_numbers}
     marks = forest.missing_marks
     return with_sets(forest, sets).replace(
@@ -137,8 +137,8 @@ def bits_set(words: Any) -> list[int]:
     return list(np.flatnonzero(np.unpackbits(octets, bitorder="little")).tolist())
 
 
-def _left_intervals(forest: Forest, row: int) -> Sequence[Interval]:
-    return forest.set_splits.get(row) or [(-math.inf, float(forest.threshold[row]))]
+def _left_intervals(forest: Forest, node: int) -> Sequence[Interval]:
+    return forest.set_splits.get(node) or [(-math.inf, float(forest.threshold[node]))]
 
 
 def _merged(intervals: Iterable[Interval]) -> list[Interval]:

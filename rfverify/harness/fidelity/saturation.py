@@ -42,19 +42,21 @@ def _saturation(forest: Forest, samples: Floats) -> Floats:
 def _might_saturate(forest: Forest) -> bool:
     """Whether the trees' largest leaves would do it. That alone refuses nothing: few inputs come near them."""
     sizes = np.abs(np.where(forest.left_child < 0, forest.leaf_value, 0))
-    by_tree = np.maximum.reduceat(sizes, forest.tree_roots)  # An imported tree's rows follow its root.
+    by_tree = np.maximum.reduceat(sizes, forest.tree_roots)  # An imported tree's nodes follow its root.
     by_class = np.sort(np.bincount(np.array(forest.score_index), by_tree))
     return bool(by_class[-2] / forest.meaning.link_divisor >= _ONE_FROM)
 
 
 def _worst_inputs(forest: Forest) -> Floats:
     """Climb: keep the most saturated inputs, and move a few of their features to either side of a split."""
-    ends = [(row, high) for row, pairs in forest.set_splits.items() for _, high in pairs]
-    ends += [(row, forest.threshold[row]) for row in forest.splits.tolist() if row not in forest.set_splits]
+    ends = [(node, high) for node, pairs in forest.set_splits.items() for _, high in pairs]
+    ends += [
+        (node, forest.threshold[node]) for node in forest.splits.tolist() if node not in forest.set_splits
+    ]
     best = np.zeros((_KEPT, forest.feature_count))
     if not ends:
         return best
-    features, values = forest.feature_index[[row for row, _ in ends]], np.array([end for _, end in ends])
+    features, values = forest.feature_index[[node for node, _ in ends]], np.array([end for _, end in ends])
     random, count, tested = np.random.default_rng(0), _KEPT * _VARIANTS, len(np.unique(features))
     for done in range(_ROUNDS):
         moves = random.integers(len(ends), size=(count, max(2, tested >> done)))

@@ -45,11 +45,11 @@ def read_node_table(path: Path, mode: str | None, class_count: int | None, encod
         cell = table.cell(row, places[error.field])
         problem = f"{cell[:40]!r} on line {table.lines[row]} {error.problem.partition(' ')[2]}"
         raise MalformedForest(error.rule, error.field, problem, error.row) from None
-    # Children name rows by position. Only if every row is now reached can the blank one not have counted.
+    # A node's number is its row's position, so the blank row was a spacer only if every node is now reached.
     if holes and forest.unreached_count:
         raise InputError(
-            f"line {holes[0]} is blank, and could be a spacer or an unused row; "
-            "delete it, or write 0 in its Leaf Value if it counts as a row"
+            f"line {holes[0]} is blank, and could be a spacer or an unused node; "
+            "delete it, or write 0 in its Leaf Value if it counts as a node"
         )
     return Imported(forest, notes=notes)
 
@@ -91,7 +91,7 @@ def _places(table: Table) -> tuple[dict[str, int], tuple[str, ...]]:
 
 
 def _require_in_order(table: Table, column: int) -> None:
-    """Children name rows by position, so a table that was sorted or filtered is another forest."""
+    """A node's number is its row's position, so a table that was sorted or filtered is another forest."""
     index = table.numbers([column], may_hold_text=[column])[:, 0]
     if (jumps := np.abs(np.diff(index) - 1) > 0).any():
         table.refuse(int(jumps.argmax()) + 1, column, "does not follow the row above; was the table sorted?")

@@ -36,16 +36,15 @@ class Table:
         """Add the nodes that the root leads to, and count them. `numbers` are those that a node may have."""
         first, order, seen = len(self.nodes), [root], set()
         if first + len(numbers) > MAX_ROWS:
-            raise MalformedForest("limit", "left_child", f"it is over the limit of {MAX_ROWS:,} rows")
+            raise MalformedForest("limit", "left_child", f"it is over the limit of {MAX_ROWS:,} nodes")
         for number in order:
             if number in seen or number not in numbers:
                 problem = "is reached twice" if number in seen else "does not exist"
                 raise InputError(f"tree {len(self.roots)} is damaged: its node {number} {problem}")
             seen.add(number)
             if isinstance(node := node_at(number), Split):
-                row = first + len(order)
                 order += node.left, node.right
-                node = Split(node.feature, node.test, node.missing_left, row, row + 1)
+                node = node._replace(left=first + len(order) - 2, right=first + len(order) - 1)
             self.nodes.append(node)
         self.roots.append(first)
         return len(order)
@@ -57,7 +56,7 @@ class Table:
         feature, tests, missing_left, left, right = zip(
             *(node if isinstance(node, Split) else leaf for node in self.nodes), strict=True
         )
-        sets = {row: test for row, test in enumerate(tests) if isinstance(test, SetSplit)}
+        sets = {node: test for node, test in enumerate(tests) if isinstance(test, SetSplit)}
         # The last node is a leaf.
         values = np.array([self.nodes[-1] if isinstance(node, Split) else node for node in self.nodes])
         forest = Forest(

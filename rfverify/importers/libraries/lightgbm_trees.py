@@ -216,7 +216,7 @@ def _entries(block: str) -> dict[str, str]:
 
 
 def _add_tree(table: Table, tree: Mapping[str, str], position: int) -> list[int]:
-    """Returns the rows of its splits that take 0 as missing."""
+    """Returns its splits that take 0 as missing."""
 
     def column(name: str, kind: type, length: int) -> list[Any]:
         if len(values := tree[name].split() if length else []) != length:

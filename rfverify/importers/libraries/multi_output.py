@@ -20,7 +20,7 @@ _SHARED = (
     "link",
     "link_divisor",
 )
-_BY_ROW = ("feature_index", "threshold", "missing_left", "leaf_value")
+_BY_NODE = ("feature_index", "threshold", "missing_left", "leaf_value")
 
 
 def joined(parts: Sequence[Imported]) -> Imported:
@@ -36,7 +36,7 @@ def joined(parts: Sequence[Imported]) -> Imported:
             )
     starts = np.cumsum([0, *(forest.row_count for forest in forests[:-1])])
 
-    def rows(name: str) -> Any:
+    def renumbered(name: str) -> Any:
         """A leaf's -1 stays."""
         own = [getattr(forest, name) for forest in forests]
         return np.concatenate(
@@ -45,8 +45,8 @@ def joined(parts: Sequence[Imported]) -> Imported:
 
     forest = Forest(
         **{name: getattr(first, name) for name in _SHARED},
-        **{name: np.concatenate([getattr(forest, name) for forest in forests]) for name in _BY_ROW},
-        **{name: rows(name) for name in ("tree_roots", "left_child", "right_child")},
+        **{name: np.concatenate([getattr(forest, name) for forest in forests]) for name in _BY_NODE},
+        **{name: renumbered(name) for name in ("tree_roots", "left_child", "right_child")},
         left_intervals=[
             cell for forest in forests for cell in forest.left_intervals or [None] * forest.row_count
         ],

@@ -104,8 +104,8 @@ def _takes_nan(estimator: Any) -> bool:
 def values_of(estimator: Any) -> list[Any]:
     """For each tree, an array by node, output and class."""
     members = members_of(estimator)
-    if (rows := sum(member.tree_.node_count for member in members)) > MAX_ROWS:
-        raise MalformedForest("limit", "left_child", f"{rows:,} rows are over the limit of {MAX_ROWS:,}")
+    if (nodes := sum(member.tree_.node_count for member in members)) > MAX_ROWS:
+        raise MalformedForest("limit", "left_child", f"{nodes:,} nodes are over the limit of {MAX_ROWS:,}")
     for position, member in enumerate(members):
         tree = member.tree_
         classes = [len(member.classes_)] if hasattr(member, "classes_") else [1] * member.n_outputs_
@@ -128,8 +128,8 @@ def _structure(trees: list[Any], features: Sequence[Any] | None) -> dict[str, An
     def links(side: str) -> Any:
         child = stacked(f"children_{side}")
         if (outside := is_split & ((child < 0) | (child >= ends))).any():
-            row = int(outside.argmax())
-            raise MalformedForest("child_range", f"{side}_child", f"{child[row]} is outside its tree", row)
+            node = int(outside.argmax())
+            raise MalformedForest("child_range", f"{side}_child", f"{child[node]} is outside its tree", node)
         return np.where(is_split, child + offsets, -1)
 
     feature, threshold = stacked("feature"), stacked("threshold")
@@ -154,12 +154,12 @@ def _category_splits(
     kinds = np.concatenate([tree.split_kind for tree in trees])
     words = np.concatenate([tree._left_cat_bitset for tree in trees])
     sets = {}
-    for row in forest.splits[kinds[forest.splits] != _NUMERIC].tolist():
-        count = len(columns[int(forest.feature_index[row])].labels)
-        if kinds[row] not in (_BIT_SET, _HASHED):
-            raise InputError(f"row {row} has split_kind {kinds[row]}, which rfverify does not know")
-        codes = bits_set(words[row]) if kinds[row] == _BIT_SET else _hashed_left(words[row][0], count)
-        sets[row] = SetSplit([(code, code) for code in codes], go_left=True)
+    for node in forest.splits[kinds[forest.splits] != _NUMERIC].tolist():
+        count = len(columns[int(forest.feature_index[node])].labels)
+        if kinds[node] not in (_BIT_SET, _HASHED):
+            raise InputError(f"node {node} has split_kind {kinds[node]}, which rfverify does not know")
+        codes = bits_set(words[node]) if kinds[node] == _BIT_SET else _hashed_left(words[node][0], count)
+        sets[node] = SetSplit([(code, code) for code in codes], go_left=True)
     return sets
 
 

@@ -40,9 +40,9 @@ def import_tuiml(model: Any) -> Imported:
 
     nodes = list(model.estimators_)
     left_child, seen = [], set()
-    for row, node in enumerate(nodes):  # The list grows as it is read, so children get higher rows.
+    for number, node in enumerate(nodes):  # The list grows as it is read, so children get higher numbers.
         if id(node) in seen:
-            raise MalformedForest("shared_row", "left_child", "a node is linked more than once", row)
+            raise MalformedForest("shared_row", "left_child", "a node is linked more than once", number)
         seen.add(id(node))
         left_child.append(-1 if node.is_leaf else len(nodes))
         if not node.is_leaf:
@@ -50,10 +50,10 @@ def import_tuiml(model: Any) -> Imported:
 
     classes = getattr(model, "classes_", None)
     values = np.zeros((len(nodes), 1 if classes is None else len(classes)))
-    for row, node in enumerate(nodes):
+    for number, node in enumerate(nodes):
         if node.is_leaf:
             value = np.ravel(node.value)[: values.shape[1]]
-            values[row, : len(value)] = value  # A tree that never saw the last classes leaves them out.
+            values[number, : len(value)] = value  # A tree that never saw the last classes leaves them out.
     fields: dict[str, Any] = {"aggregation": "average", "leaf_value": values[:, 0]}
     if classes is not None:
         fields = {

@@ -71,18 +71,18 @@ def fold_steps(forest: Forest, preprocessing: Preprocessing) -> Forest:
     splits = forest.splits[np.argsort(forest.feature_index[forest.splits], kind="stable")]
     features, starts = np.unique(forest.feature_index[splits], return_index=True)
     tested = [
-        (preprocessing.columns[at], rows)
-        for at, rows in zip(features, np.split(splits, starts[1:]), strict=False)
+        (preprocessing.columns[at], nodes)
+        for at, nodes in zip(features, np.split(splits, starts[1:]), strict=False)
     ]
     changed = [
-        (column, rows)
-        for column, rows in tested
+        (column, nodes)
+        for column, nodes in tested
         if not column.is_raw or preprocessing.raw[column.source].labels
     ]
     with running_steps():
         pieces = _cut_pieces(preprocessing, {column.source for column, _ in changed})
         crossings = _crossings(
-            preprocessing, pieces, [(column, _bounds(forest, rows)) for column, rows in changed]
+            preprocessing, pieces, [(column, _bounds(forest, nodes)) for column, nodes in changed]
         )
 
     fields = {
@@ -90,41 +90,41 @@ def fold_steps(forest: Forest, preprocessing: Preprocessing) -> Forest:
         for name in ("feature_index", "threshold", "missing_left", "left_child", "right_child")
     }
     sets = dict(forest.set_splits)
-    for column, rows in tested:
-        fields["feature_index"][rows] = column.source
-    for (column, rows), crossing in zip(changed, crossings, strict=True):
+    for column, nodes in tested:
+        fields["feature_index"][nodes] = column.source
+    for (column, nodes), crossing in zip(changed, crossings, strict=True):
         own = pieces[column.source]
         if not np.isnan(value := crossing.of_missing):
-            fields["missing_left"][rows] = value <= forest.threshold[rows]
+            fields["missing_left"][nodes] = value <= forest.threshold[nodes]
         if len(own.lows) == 1 and not crossing.is_missing.any():  # The common case: thresholds only move.
-            plain = rows[~np.isnan(forest.threshold[rows])]
+            plain = nodes[~np.isnan(forest.threshold[nodes])]
             fields["threshold"][plain] = own.ends(
                 crossing.last[0, crossing.bounds.searchsorted(forest.threshold[plain])]
             )
-            rows = np.setdiff1d(rows, plain)
+            nodes = np.setdiff1d(nodes, plain)
         known: dict[tuple[Intervals, bool], _Split] = {}
-        for row in rows.tolist():
-            left = forest.set_splits.get(row, ((-np.inf, forest.threshold[row]),))
-            if (key := (left, bool(forest.missing_left[row]))) not in known:
+        for node in nodes.tolist():
+            left = forest.set_splits.get(node, ((-np.inf, forest.threshold[node]),))
+            if (key := (left, bool(forest.missing_left[node]))) not in known:
                 known[key] = _simplest_split(own, *_left_runs(own, crossing, *key))
-            fields["threshold"][row], intervals, swapped = known[key]
+            fields["threshold"][node], intervals, swapped = known[key]
             if len(intervals or ()) > MAX_INTERVALS:
                 raise InputError(
                     f"a split on {preprocessing.feature_name(column.source)} needs over {MAX_INTERVALS:,} intervals; "
                     "fit it on that column as text, and group its rare categories, as the encoders' min_frequency does"
                 )
-            sets[row] = intervals or ()
+            sets[node] = intervals or ()
             if not np.isnan(value):
-                fields["missing_left"][row] = any(low <= value <= high for low, high in left)
+                fields["missing_left"][node] = any(low <= value <= high for low, high in left)
             if swapped:
-                fields["missing_left"][row] ^= True
-                fields["left_child"][row], fields["right_child"][row] = (
-                    forest.right_child[row],
-                    forest.left_child[row],
+                fields["missing_left"][node] ^= True
+                fields["left_child"][node], fields["right_child"][node] = (
+                    forest.right_child[node],
+                    forest.left_child[node],
                 )
     return forest.replace(
         **fields,
-        left_intervals=[sets.get(row) or None for row in range(forest.row_count)] if sets else None,
+        left_intervals=[sets.get(node) or None for node in range(forest.row_count)] if sets else None,
         feature_count=len(preprocessing.raw),
         feature_names=preprocessing.names,
         feature_categories=[list(raw.labels) or None for raw in preprocessing.raw],
@@ -133,15 +133,15 @@ def fold_steps(forest: Forest, preprocessing: Preprocessing) -> Forest:
     )
 
 
-def _bounds(forest: Forest, rows: Indices) -> Floats:
+def _bounds(forest: Forest, nodes: Indices) -> Floats:
     """The values after which one of these splits changes sides."""
     pairs = (
-        [pair for row in rows.tolist() for pair in forest.set_splits.get(row, ())]
+        [pair for node in nodes.tolist() for pair in forest.set_splits.get(node, ())]
         if forest.set_splits
         else []
     )
     lows, highs = np.reshape(pairs, (-1, 2)).T
-    return np.concatenate([forest.threshold[rows], np.nextafter(lows, -np.inf), highs])
+    return np.concatenate([forest.threshold[nodes], np.nextafter(lows, -np.inf), highs])
 
 
 def _cut_pieces(preprocessing: Preprocessing, sources: set[int]) -> dict[int, _Pieces]:
