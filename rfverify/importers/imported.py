@@ -39,7 +39,7 @@ class Imported:
     object_features: tuple[int, ...] = ()
     """Those whose categories are numbers from an array of objects. scikit-learn then fails on floats."""
     library: str = ""
-    """For a library's own file: the library, and its release if the file tells."""
+    """The library and its release, as far as that is known. A forest file has none."""
     numeric_categories: Mapping[int, Sequence[Any]] = field(default_factory=dict)
     """By feature, the numbers of a column that must have pandas' type `category`. Any other number is missing."""
     readings_go_right: bool = False
@@ -65,6 +65,8 @@ class Parts:
     feature_names: Any = None
     """Those that a wrapper knows and its parts do not."""
     notes: tuple[str, ...] = ()
+    whole: Any = None
+    """The model as the user gave it, if that is more than its final estimator."""
 
     def behind(self, steps: list[Any]) -> "Parts":
         return replace(self, steps=(*steps, *self.steps))

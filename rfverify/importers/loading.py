@@ -4,7 +4,7 @@ import copy
 import os
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,8 +26,6 @@ from rfverify.model.forest_file import read_fields
 if TYPE_CHECKING:
     from rfverify.importers.pipelines.preprocessing import Preprocessing
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
-
 
 @dataclass(frozen=True)
 class Model:
@@ -45,7 +43,7 @@ class Model:
     soft_forest: Forest | None = field(default=None, repr=False)
     """The forest that `--mode vote` made a hard vote of, if it did."""
     preprocessing: "Preprocessing | None" = field(default=None, repr=False)
-    """Runs those steps on the forest's rows."""
+    """Runs those steps on the code's inputs."""
     library: str = ""
     absent_is_missing: bool = False
     """Whether the library reads an entry that a sparse matrix leaves out as missing, not as 0."""
@@ -79,87 +77,75 @@ def load_model(
     A pipeline's steps, and any given apart as `scaler`, are folded in as they act on `input_type`. That is
     float64 unless the pipeline shows otherwise.
     """
-    if mode is not None and mode not in MODES:
+    if mode not in (None, *MODES):
         raise InputError(f"unknown mode {mode!r}: use {', '.join(MODES)}")
     if input_type not in (None, *INPUT_TYPES):
         raise InputError(f"unknown input type {input_type!r}: use {' or '.join(INPUT_TYPES)}")
-    stated, rounds_inputs = checked(rounds, missing_value, categories), input_type == "float32"
-    separate, scaler_versions = ([], {}) if scaler is None else _load_scalers(scaler, trust_pickle)
-    path = _path(source)
+    stated = checked(rounds, missing_value, categories)
+    separate = _load_separate_steps(scaler, trust_pickle)
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
     with reading(path) if path else nullcontext():
-        if path is None:
-            saved = Saved(source)
-        elif holds_object(path):
+        if path and holds_object(path):
             saved = load_object(path, trust_pickle=trust_pickle)
         else:
-            saved = Saved(_read_table(path, mode, class_count, encoding, stated))
-        content = without_envelope(saved.content)
-        parts = Parts(content)
-        if not isinstance(content, Imported | Forest | Mapping):
-            from rfverify.importers.libraries.sklearn_parts import take_apart
+            saved = Saved(_read_file(path, mode, class_count, encoding, stated) if path else source)
+        parts = _take_apart(without_envelope(saved.content), stated, as_base_class)
+        imported = _import(parts.last, saved.versions, mode, class_count, stated)
+        model = _assembled(imported, parts, separate.content, input_type)
+        model = _in_mode(model, mode, class_count)
 
-            content = copy.deepcopy(content) if stated.changes_predictions else content
-            parts = take_apart(content, as_base_class=as_base_class)
-        imported = _import(Saved(parts.last, saved.versions), mode, class_count, stated)
-        library = imported.library or library_and_release(parts.last, sorted(set(saved.versions.values())))
-        if stated.changes_predictions and not library.startswith("XGBoost"):
-            raise InputError(
-                f"{'--rounds' if stated.rounds else '--missing-value'} is only for XGBoost's models"
-            )
-        given, notes, preprocessing = imported.forest, [*imported.notes, *parts.notes], None
-        if parts.threshold_wrapper is not None:
-            from rfverify.importers.pipelines.thresholds import with_cutoff
-
-            given = with_cutoff(imported, parts)
-        if swapped := given.class_labels != imported.forest.class_labels:
-            notes.append(f"the threshold is on the first class, so the code has them as {given.class_labels}")
-        if scalers := [*separate, *parts.steps]:
-            given, preprocessing = _folded(given, scalers, imported, input_type, parts)
-            input_type = preprocessing.input_type
-            kinds = ", ".join(type(each).__name__ for each in scalers)
-            notes.append(
-                f"folded into the thresholds: {kinds}, as fed {input_type}; the forest takes raw inputs"
-            )
-            if separate and parts.steps:
-                notes.append("the model has a scaler of its own too; the separate scaler is applied first")
-        input_type = input_type or "float64"
-        if parts.feature_names is not None:
-            given = given.replace(feature_names=parts.feature_names)
-        if input_type == "float32":
-            given = fold_input_cast(given)
-        follow_data = imported.thresholds_follow_data and not (
-            preprocessing and preprocessing.moves_thresholds_off_data
-        )
-        if library or preprocessing:  # A forest file stays as it was stored.
-            given = with_readings(given, go_right=imported.readings_go_right, follow_data=follow_data)
-        forest = _in_mode(given, mode, class_count)
-
-    if versions := sorted({*saved.versions.values(), *scaler_versions.values()}):
-        notes.append(
+    if versions := sorted({*saved.versions.values(), *separate.versions.values()}):
+        notes = [
             f"saved by scikit-learn {' and '.join(versions)}, which is not the installed version, "
             "so its own predictions are not compared"
-        )
-        if scalers and input_type == "float32":
+        ]
+        if model.scalers and model.input_type == "float32":
             notes.append("releases differ in how they scale float32 inputs; the installed one was followed")
-    if soft := None if forest.aggregation == given.aggregation else given:
-        notes.append("the hard vote can differ from the model's own answer, which averages probabilities")
-    own_answers = None
-    if imported.predict and not versions:
-        whole = None if content is parts.last else content
-        own_answers = OwnAnswers(imported, input_type, separate, parts.steps, whole, swapped, rounds_inputs)
+        return replace(model, notes=(*model.notes, *notes), own_answers=None)
+    return model
+
+
+def _assembled(imported: Imported, parts: Parts, separate: list[Any], stated_type: str | None) -> Model:
+    """Put what surrounds the final estimator into its forest: a decision threshold, the steps and the input's cast."""
+    forest, notes = imported.forest, [*imported.notes, *parts.notes]
+    if parts.threshold_wrapper is not None:
+        from rfverify.importers.pipelines.thresholds import with_cutoff
+
+        forest = with_cutoff(imported, parts)
+    if swapped := forest.class_labels != imported.forest.class_labels:
+        notes.append(f"the threshold is on the first class, so the code has them as {forest.class_labels}")
+
+    preprocessing, input_type, follow_data = None, stated_type or "float64", imported.thresholds_follow_data
+    if steps := [*separate, *parts.steps]:
+        forest, preprocessing = _folded(forest, steps, imported, stated_type, parts)
+        input_type = preprocessing.input_type
+        follow_data &= not preprocessing.moves_thresholds_off_data
+        kinds = ", ".join(type(step).__name__ for step in steps)
+        notes.append(f"folded into the thresholds: {kinds}, as fed {input_type}; the forest takes raw inputs")
+    if separate and parts.steps:
+        notes.append("the model has a scaler of its own too; the separate scaler is applied first")
+
+    if parts.feature_names is not None:
+        forest = forest.replace(feature_names=parts.feature_names)
+    if input_type == "float32":
+        forest = fold_input_cast(forest)
+    if imported.library or steps:  # A forest file stays as it was stored.
+        forest = with_readings(forest, go_right=imported.readings_go_right, are_midpoints=follow_data)
+    own_answers = OwnAnswers(
+        imported, parts, separate, preprocessing, input_type, swapped, stated_type == "float32"
+    )
     return Model(
         forest,
         tuple(notes),
-        own_answers,
-        imported.estimator,
-        tuple(scalers),
-        input_type,
-        soft,
-        preprocessing,
-        library,
-        imported.absent_is_missing,
-        follow_data,
-        None if preprocessing else imported.gaps_in_training,
+        own_answers=own_answers if imported.predict else None,
+        estimator=imported.estimator,
+        scalers=tuple(steps),
+        input_type=input_type,
+        preprocessing=preprocessing,
+        library=imported.library,
+        absent_is_missing=imported.absent_is_missing,
+        thresholds_follow_data=follow_data,
+        gaps_in_training=None if steps else imported.gaps_in_training,
     )
 
 
@@ -190,25 +176,33 @@ def _folded(
     return folded, preprocessing
 
 
-def _path(source: object) -> Path | None:
-    return Path(source) if isinstance(source, str | os.PathLike) else None
-
-
-def _load_scalers(source: object, trust_pickle: bool) -> tuple[list[Any], dict[str, str]]:
+def _load_separate_steps(source: object, trust_pickle: bool) -> Saved:
+    if source is None:
+        return Saved([])
     from rfverify.importers.libraries.sklearn_parts import steps_of
 
-    if (path := _path(source)) is None:
-        return steps_of(source), {}
-    with reading(path):
+    if not isinstance(source, str | os.PathLike):
+        return Saved(steps_of(source))
+    with reading(path := Path(source)):
         if not holds_object(path):
             raise InputError("a scaler must be a .skops, .pkl or .joblib file")
         saved = load_object(path, trust_pickle=trust_pickle)
-        if not (scalers := steps_of(without_envelope(saved.content))):
+        if not (steps := steps_of(without_envelope(saved.content))):
             raise InputError("it holds no scaler")
-        return scalers, saved.versions
+        return Saved(steps, saved.versions)
 
 
-def _read_table(
+def _take_apart(model: Any, stated: Stated, as_base_class: bool) -> Parts:
+    if isinstance(model, Imported | Forest | Mapping):
+        return Parts(model)
+    from rfverify.importers.libraries.sklearn_parts import take_apart
+
+    model = copy.deepcopy(model) if stated.changes_predictions else model  # The importer changes it.
+    parts = take_apart(model, as_base_class=as_base_class)
+    return parts if parts.last is model else replace(parts, whole=model)
+
+
+def _read_file(
     path: Path, mode: str | None, class_count: int | None, encoding: str | None, stated: Stated
 ) -> Imported:
     if imported := read_library_file(path, encoding, stated):
@@ -217,7 +211,7 @@ def _read_table(
         fields, unknown = read_fields(path, encoding)
         notes = (f"ignored the fields {', '.join(map(repr, unknown))}",) if unknown else ()
         return Imported(_from_fields(fields, mode, class_count), notes=notes)
-    if path.suffix.lower() in _TABLE_SUFFIXES:
+    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
         from rfverify.importers.files.node_table import read_node_table
 
         return read_node_table(path, mode, class_count, encoding)
@@ -232,31 +226,40 @@ def _from_fields(fields: Mapping[str, Any], mode: str | None, class_count: int |
     return Forest(**{"aggregation": mode, "class_count": class_count} | given)
 
 
-def _import(saved: Saved, mode: str | None, class_count: int | None, stated: Stated) -> Imported:
-    content = saved.content
-    if isinstance(content, Imported):
-        return content
-    if isinstance(content, Forest):
-        return Imported(content)
-    if isinstance(content, Mapping):
-        if unknown := [name for name in content if name not in FIELDS]:
+def _import(
+    last: Any, versions: dict[str, str], mode: str | None, class_count: int | None, stated: Stated
+) -> Imported:
+    if isinstance(last, Imported):
+        imported = last
+    elif isinstance(last, Forest):
+        imported = Imported(last)
+    elif isinstance(last, Mapping):
+        if unknown := [name for name in last if name not in FIELDS]:
             raise InputError(
                 f"a forest has no field {unknown[0]!r}: give the fitted model itself, "
                 f"or a mapping with the fields {', '.join(FIELDS)}"
             )
-        return Imported(_from_fields(content, mode, class_count))
-    from rfverify.importers.libraries.registry import import_estimator
+        imported = Imported(_from_fields(last, mode, class_count))
+    else:
+        from rfverify.importers.libraries.registry import import_estimator
 
-    return import_estimator(content, saved.versions, stated)
+        imported = import_estimator(last, versions, stated)
+        imported = replace(imported, library=library_and_release(last, sorted(set(versions.values()))))
+    if stated.changes_predictions and not imported.library.startswith("XGBoost"):
+        raise InputError(f"{'--rounds' if stated.rounds else '--missing-value'} is only for XGBoost's models")
+    return imported
 
 
-def _in_mode(forest: Forest, mode: str | None, class_count: int | None) -> Forest:
+def _in_mode(model: Model, mode: str | None, class_count: int | None) -> Model:
+    forest = model.forest
     if forest.class_count and class_count not in (None, forest.class_count):
         raise InputError(f"the model has {forest.class_count} classes, not {class_count}")
     if mode in (None, forest.aggregation):
-        return forest
+        return model
     if (forest.aggregation, mode) != ("soft_vote", "vote"):
         raise InputError(f"the model's mode is {forest.aggregation}, and it cannot be read as {mode}")
     if forest.cutoff is not None:
         raise InputError("the model's threshold is on a probability, so it cannot be read as vote")
-    return forest.replace(aggregation=mode, leaf_value=forest.leaf_probabilities.argmax(axis=1))
+    hard = forest.replace(aggregation=mode, leaf_value=forest.leaf_probabilities.argmax(axis=1))
+    note = "the hard vote can differ from the model's own answer, which averages probabilities"
+    return replace(model, forest=hard, soft_forest=forest, notes=(*model.notes, note))

@@ -11,7 +11,7 @@ import numpy as np
 from rfverify.common.arrays import Flags, Floats
 from rfverify.common.errors import InputError
 from rfverify.common.reading import one_line
-from rfverify.importers.imported import Imported, class_index, copied, quietly, transformed
+from rfverify.importers.imported import Imported, Parts, class_index, copied, quietly, transformed
 
 if TYPE_CHECKING:
     from rfverify.importers.pipelines.preprocessing import Preprocessing
@@ -21,15 +21,14 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class OwnAnswers:
     imported: Imported
-    input_type: str
-    separate_steps: Sequence[Any] = ()
+    parts: Parts
+    separate_steps: Sequence[Any]
     """Those that were given apart from the model."""
-    own_steps: Sequence[Any] = ()
-    whole: Any = None
-    """The model as the user gave it, if that is more than its final estimator."""
-    swapped: bool = False
+    folded: "Preprocessing | None"
+    input_type: str
+    swapped: bool
     """Whether the forest has the library's two classes the other way round."""
-    rounds_inputs: bool = False
+    rounds_inputs: bool
     """Whether the user says that their code rounds its inputs to float32."""
 
     def __call__(self, samples: Floats) -> tuple[Flags, Floats]:
@@ -40,7 +39,7 @@ class OwnAnswers:
         inputs = self.preprocessing.as_input_type(samples)
         if not (accepted := self.preprocessing.accepts(inputs)).any():
             return accepted, np.zeros((0, self.imported.forest.meaning.outputs().total))
-        return accepted, self._predict(self.preprocessing.table_for_model(inputs[accepted]))
+        return accepted, self._predict(self.preprocessing.table(inputs[accepted], for_model=True))
 
     def on_samples(self, samples: "Samples", wanted: Flags) -> tuple[Flags, Floats]:
         """The same for some of the user's samples, from the table that they gave.
@@ -64,17 +63,18 @@ class OwnAnswers:
 
     @cached_property
     def preprocessing(self) -> "Preprocessing":
+        """A model without steps needs its tables built too."""
         from rfverify.importers.pipelines.preprocessing import Preprocessing
 
-        return Preprocessing([*self.separate_steps, *self.own_steps], self.imported, self.input_type)
+        return self.folded or Preprocessing([], self.imported, self.input_type)
 
     def _predict(self, table: Any) -> Floats:
         assert self.imported.predict
         try:
             with quietly():
                 table = transformed(table, self.separate_steps)
-                answers = self.imported.predict(transformed(table, self.own_steps))
-                return answers if self.whole is None else self._as_a_whole(table, answers)
+                answers = self.imported.predict(transformed(table, self.parts.steps))
+                return answers if self.parts.whole is None else self._as_a_whole(table, answers)
         except MemoryError:
             raise
         except Exception as error:  # The library's, so it can be anything.
@@ -83,12 +83,12 @@ class OwnAnswers:
     def _as_a_whole(self, table: Any, answers: Floats) -> Floats:
         """Take from the whole model what it can tell, which also checks how it was taken apart."""
         forest, order = self.imported.forest, slice(None, None, -1 if self.swapped else 1)
-        y = np.asarray(self.whole.predict(copied(table)))
+        y = np.asarray(self.parts.whole.predict(copied(table)))
         if not forest.class_count:
             answers[:, : forest.meaning.sum_count] = y.reshape(len(answers), -1) + 0.0
             return answers
-        classes: Any = getattr(self.whole, "classes_", forest.class_labels)
+        classes: Any = getattr(self.parts.whole, "classes_", forest.class_labels)
         answers[:, 0] = y if classes is None else class_index(y, classes[order])
         if forest.meaning.scores_are_probabilities or forest.link in ("sigmoid", "softmax"):
-            answers[:, -forest.class_count :] = self.whole.predict_proba(copied(table))[:, order]
+            answers[:, -forest.class_count :] = self.parts.whole.predict_proba(copied(table))[:, order]
         return answers

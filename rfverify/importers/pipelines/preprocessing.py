@@ -86,13 +86,9 @@ class Preprocessing:
                     found[column.source] = mark
         return [None if raw.labels else mark for raw, mark in zip(self.raw, found, strict=True)]
 
-    def table(self, rows: Floats) -> Any:
-        """The rows as the first step takes them."""
-        return raw_table(rows, self.raw, self.header)
-
-    def table_for_model(self, rows: Floats) -> Any:
-        """The rows as the whole model takes them."""
-        return raw_table(rows, self.raw, self.header, for_model=True)
+    def table(self, rows: Floats, *, for_model: bool = False) -> Any:
+        """The rows as the first step takes them, or the whole model."""
+        return raw_table(rows, self.raw, self.header, for_model=for_model)
 
     def as_input_type(self, rows: Floats) -> Floats:
         with np.errstate(over="ignore"):
