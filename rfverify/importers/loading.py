@@ -130,7 +130,7 @@ def _assembled(imported: Imported, parts: Parts, separate: list[Any], stated_typ
     if input_type == "float32":
         forest = fold_input_cast(forest)
     if imported.library or steps:  # A forest file stays as it was stored.
-        forest = with_readings(forest, go_right=imported.readings_go_right, are_midpoints=follow_data)
+        forest = with_readings(forest, go_right=imported.readings_go_right, follow_data=follow_data)
     own_answers = OwnAnswers(
         imported, parts, separate, preprocessing, input_type, swapped, stated_type == "float32"
     )

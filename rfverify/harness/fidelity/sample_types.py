@@ -89,8 +89,8 @@ def _causes(model: Model, samples: Samples) -> list[str]:
             at = min(marks)
             fitted = preprocessing.raw[at].missing_mark
             causes.append(
-                f"{preprocessing.feature_name(at)} holds {marks[at]!s}, and the pipeline's missing value there is {fitted}; "
-                f"use {fitted}"
+                f"{preprocessing.feature_name(at)} holds {marks[at]!s}, and the pipeline's missing value "
+                f"there is {fitted}; use {fitted}"
             )
         if on_types := _on_types(model, samples):
             causes.append(on_types)

@@ -68,7 +68,9 @@ class Saved:
 
 
 def holds_object(path: Path) -> bool:
-    return path.suffix.lower() in (".skops", *PICKLE_SUFFIXES) or _is_compressed_pickle(path)
+    if path.suffix.lower() in _COMPRESSED_SUFFIXES:
+        return Path(path.stem).suffix.lower() in PICKLE_SUFFIXES
+    return path.suffix.lower() in (".skops", *PICKLE_SUFFIXES)
 
 
 def load_object(path: Path, *, trust_pickle: bool) -> Saved:
@@ -78,31 +80,21 @@ def load_object(path: Path, *, trust_pickle: bool) -> Saved:
             "loading a pickle runs whatever code is in it; pass --trust-pickle if you trust this file, "
             "or save the model with skops"
         )
-    from rfverify.importers.files.saved_columns import allow_older_column_lists
-    from rfverify.importers.files.saved_losses import allow_older_losses
-    from rfverify.importers.files.saved_trees import with_trees_of_any_release
+    from rfverify.importers.files.other_releases import from_any_release
 
-    allow_older_column_lists()
-    allow_older_losses()
     # Unpickling imports libraries, and some of those tell numpy to raise. errstate undoes that.
     with warnings.catch_warnings(record=True) as caught, np.errstate():
         warnings.simplefilter("always")
         try:
-            content = with_trees_of_any_release(partial(_load_skops if is_skops else _unpickle, path))
+            content = from_any_release(partial(_load_skops if is_skops else _unpickle, path))
         except (InputError, MemoryError):
             raise
         except Exception as error:  # Unpickling can raise anything.
             raise InputError(_why_not_loaded(error)) from None
     stale: list[Any] = [w.message for w in caught if hasattr(w.message, "original_sklearn_version")]
     versions = {warning.estimator_name: warning.original_sklearn_version for warning in stale}
-    versions.pop(
-        "LabelEncoder", None
-    )  # LGBMClassifier keeps one, and its predictions do not depend on the release.
+    versions.pop("LabelEncoder", None)  # LGBMClassifier keeps one, which is the same in every release.
     return Saved(content, versions)
-
-
-def _is_compressed_pickle(path: Path) -> bool:
-    return path.suffix.lower() in _COMPRESSED_SUFFIXES and Path(path.stem).suffix.lower() in PICKLE_SUFFIXES
 
 
 def _unpickle(path: Path) -> Any:
@@ -121,7 +113,7 @@ def _load_skops(path: Path) -> Any:
 
 
 def _is_trusted(name: str) -> bool:
-    from rfverify.importers.files.saved_losses import LOSS_TYPES
+    from rfverify.importers.files.other_releases import LOSS_TYPES
 
     module, _, member = name.rpartition(".")
     if module in _TRUSTED_MODULES:  # Only what is defined there, not what it imports.

@@ -8,6 +8,7 @@ import numpy as np
 
 from rfverify.common.errors import InputError, MalformedForest
 from rfverify.common.options import MAX_ROWS
+from rfverify.importers.folding import largest_rank, value_of_rank
 from rfverify.importers.split_sets import SetSplit, with_sets
 from rfverify.model.forest import Forest
 
@@ -74,12 +75,9 @@ class Table:
 
 def find_cutoff(is_second_class: Callable[[Any], Any], dtype: type[np.floating] = np.float64) -> float:
     """The last margin, from 0 up, that a library gives the first class. Its rounding puts that a little past 0."""
-    word = np.dtype(f"i{np.dtype(dtype).itemsize}")
-
-    def margin(bits: int) -> Any:
-        return np.array(bits, word).view(dtype)[()]
-
-    infinity = int(np.array(np.inf, dtype).view(word))
+    ranks = range(largest_rank(dtype) + 1)
     with np.errstate(all="ignore"):
-        first = bisect_left(range(infinity), True, key=lambda bits: bool(is_second_class(margin(bits))))
-    return float(margin(first - 1)) if first else -5e-324
+        first = bisect_left(
+            ranks, True, key=lambda rank: bool(is_second_class(value_of_rank(rank, dtype)[()]))
+        )
+    return float(value_of_rank(first - 1, dtype)) if first else -5e-324

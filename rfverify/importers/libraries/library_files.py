@@ -35,9 +35,8 @@ def read_library_file(path: Path, encoding: str | None, stated: Stated) -> Impor
     """The model in XGBoost's or LightGBM's own file. None if the file is no library's."""
     head = next(blocks(path), b"")[:_HEAD_BYTES]
     text = head.decode(json.detect_encoding(head), "ignore").lstrip()
-    if re.search(
-        r'"(aggregation|left_child|tree_roots)"\s*:\s*["\[]', text
-    ):  # A forest file may hold any note.
+    # A forest file comes first, since its notes may hold any text.
+    if re.search(r'"(aggregation|left_child|tree_roots)"\s*:\s*["\[]', text):
         return None
     is_ubjson = re.match(rb"\{(L\0{7}|[iU]).(learner|Config|version)", head, re.DOTALL)
     if is_ubjson or re.match(r'(?s)\{(.*[,\s])?"learner"\s*:\s*\{', text) or re.match(r'\{\s*"Config"', text):

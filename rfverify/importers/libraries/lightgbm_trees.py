@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from textwrap import shorten
 from typing import Any
 
@@ -91,9 +91,8 @@ class ModelText:
         )
         if zero_missing:
             marked = set(forest.feature_index[zero_missing].tolist())
-            forest = forest.replace(
-                missing_marks=[0 if at in marked else None for at in range(self.features)]
-            )
+            marks = [0 if at in marked else None for at in range(self.features)]
+            forest = forest.replace(missing_marks=marks)
         return with_categories(as_missing(forest, zero_missing, -_ZERO, _ZERO), self.categories)
 
     def probability(self, margin: float) -> float:
@@ -108,12 +107,11 @@ class ModelText:
             raise InputError(f"its {len(self.trees)} trees are not whole rounds of {self.sums}")
         if self.sums != int(self.header["num_class"]):
             raise InputError(f"it has {self.sums} trees a round and num_class={self.header['num_class']}")
-        if "tree_sizes" in self.header and (stated := len(self.header["tree_sizes"].split())) != len(
-            self.trees
-        ):
-            raise InputError(f"it states {stated} trees and holds {len(self.trees)}")
+        sizes = self.header.get("tree_sizes", "").split()
+        if "tree_sizes" in self.header and len(sizes) != len(self.trees):
+            raise InputError(f"it states {len(sizes)} trees and holds {len(self.trees)}")
         # A lost digit leaves a sound tree, and only its size shows the loss.
-        for position, size in enumerate(self.header.get("tree_sizes", "").split()):
+        for position, size in enumerate(sizes):
             if int(size) != len(self.trees[position].rstrip("\n") + "\n\n\n"):
                 raise InputError(
                     f"tree {position} does not have the size that the line tree_sizes states; "
@@ -178,11 +176,15 @@ class ModelText:
         Which are split by category does not tell: ordered ones are not, and `categorical_feature` may name others.
         """
 
-        def fits(feature: int, position: int) -> bool:
-            return self._could_be_codes(feature, len(lists[position]))
+        def first_fits(way: int) -> list[int]:
+            """Each list in turn takes the next feature that could hold its codes, or -1."""
+            left = iter(features[::way])
+            return [
+                next((at for at in left if self._could_be_codes(at, len(each))), -1) for each in lists[::way]
+            ]
 
-        earliest, latest = (_first_fit(features[::way], range(len(lists))[::way], fits) for way in (1, -1))
-        return list(earliest.values()) if len(earliest) == len(lists) and earliest == latest else []
+        earliest, latest = first_fits(1), first_fits(-1)[::-1]
+        return earliest if earliest == latest and -1 not in earliest else []
 
     def _could_be_codes(self, feature: int, count: int) -> bool:
         if self.ranges[feature] == "none":  # The feature was constant.
@@ -196,15 +198,6 @@ def for_sparse_rows(forest: Forest) -> Forest:
     has_mark = np.array([mark is not None for mark in forest.missing_marks or [None] * forest.feature_count])
     is_at_zero = (forest.threshold == below(-_ZERO)) & ~has_mark[forest.feature_index.clip(0)]
     return forest.replace(threshold=np.where(is_at_zero, -_ZERO, forest.threshold))
-
-
-def _first_fit(features: Sequence[int], positions: range, fits: Callable[[int, int], bool]) -> dict[int, int]:
-    """For each list of categories in turn, by its position, the next feature that it fits."""
-    placed: dict[int, int] = {}
-    for feature in features:
-        if len(placed) < len(positions) and fits(feature, position := positions[len(placed)]):
-            placed[position] = feature
-    return placed
 
 
 def _entries(block: str) -> dict[str, str]:

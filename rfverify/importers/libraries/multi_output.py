@@ -1,6 +1,6 @@
 """Import a `MultiOutputRegressor`: one model for each output, laid end to end in one table."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -11,15 +11,8 @@ from rfverify.common.errors import InputError
 from rfverify.importers.imported import Imported, as_table
 from rfverify.model.forest import Forest
 
-_SHARED = (
-    "aggregation",
-    "feature_count",
-    "feature_names",
-    "feature_categories",
-    "sum_type",
-    "link",
-    "link_divisor",
-)
+_SHARED = ("aggregation", "feature_count", "feature_names", "feature_categories")
+_SHARED_SUMS = ("sum_type", "link", "link_divisor")
 _BY_NODE = ("feature_index", "threshold", "missing_left", "leaf_value")
 
 
@@ -28,13 +21,14 @@ def joined(parts: Sequence[Imported]) -> Imported:
     first = forests[0]
     if any(forest.meaning.gives_class or forest.meaning.sum_count > 1 for forest in forests):
         raise InputError("MultiOutputRegressor holds a model that does not give one number")
-    for name in (*_SHARED, *(["tree_count"] if first.meaning.divisor else [])):
+    for name in (*_SHARED, *_SHARED_SUMS, *(["tree_count"] if first.meaning.divisor else [])):
         if len({getattr(forest, name) for forest in forests}) > 1:
             raise InputError(
                 f"the models of this MultiOutputRegressor differ in {name}; "
                 "give each of its estimators_ alone, with any steps before it as --scaler"
             )
     starts = np.cumsum([0, *(forest.row_count for forest in forests[:-1])])
+    marks = zip(*(each.missing_marks or [None] * each.feature_count for each in forests), strict=True)
 
     def renumbered(name: str) -> Any:
         """A leaf's -1 stays."""
@@ -44,16 +38,13 @@ def joined(parts: Sequence[Imported]) -> Imported:
         )
 
     forest = Forest(
-        **{name: getattr(first, name) for name in _SHARED},
+        **{name: getattr(first, name) for name in (*_SHARED, *_SHARED_SUMS)},
         **{name: np.concatenate([getattr(forest, name) for forest in forests]) for name in _BY_NODE},
         **{name: renumbered(name) for name in ("tree_roots", "left_child", "right_child")},
         left_intervals=[
             cell for forest in forests for cell in forest.left_intervals or [None] * forest.row_count
         ],
-        missing_marks=[
-            next((mark for mark in marks if mark is not None), None)
-            for marks in _by_feature(forests, "missing_marks")
-        ],
+        missing_marks=[next((mark for mark in each if mark is not None), None) for each in marks],
         output_count=len(forests),
         score_index=np.repeat(range(len(forests)), [forest.tree_count for forest in forests]),
         base_scores=first.base_scores and [forest.meaning.starts[0] for forest in forests],
@@ -70,10 +61,6 @@ def joined(parts: Sequence[Imported]) -> Imported:
         readings_go_right=all(part.readings_go_right for part in parts),
         thresholds_follow_data=parts[0].thresholds_follow_data,
     )
-
-
-def _by_feature(forests: Sequence[Forest], name: str) -> Iterable[tuple[Any, ...]]:
-    return zip(*(getattr(each, name) or [None] * each.feature_count for each in forests), strict=True)
 
 
 def _accepts(parts: Sequence[Imported], samples: Any) -> Flags:

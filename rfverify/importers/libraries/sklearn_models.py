@@ -15,14 +15,7 @@ from rfverify.common.errors import InputError
 from rfverify.importers.imported import Imported, as_table, predictions, quietly
 from rfverify.importers.libraries.boosting import find_cutoff
 from rfverify.importers.libraries.sklearn_parts import name_of
-from rfverify.importers.libraries.sklearn_trees import (
-    accepts,
-    members_of,
-    splits_at_midpoints,
-    table_of,
-    trees_of,
-    values_of,
-)
+from rfverify.importers.libraries.sklearn_trees import accepts, members_of, table_of, values_of
 
 
 def import_forest(estimator: Any, saved_by: str | None) -> Imported:
@@ -33,15 +26,14 @@ def import_forest(estimator: Any, saved_by: str | None) -> Imported:
             "fit one classifier for each output"
         )
     by_tree, features = values_of(estimator), getattr(estimator, "estimators_features_", None)
-    is_leaf = np.concatenate([tree.children_left == -1 for tree in trees_of(estimator)])
+    members = members_of(estimator)
+    is_leaf = np.concatenate([member.tree_.children_left == -1 for member in members])
     alone, classes, notes = hasattr(estimator, "tree_"), None, []
     if is_classifier(estimator):
         classes, shares = estimator.classes_, [values[:, 0, :] for values in by_tree]
         if features is not None:  # A bagged tree knows only the classes that it drew.
             spread = np.eye(len(classes))
-            shares = [
-                own @ spread[tree.classes_] for own, tree in zip(shares, members_of(estimator), strict=True)
-            ]
+            shares = [own @ spread[tree.classes_] for own, tree in zip(shares, members, strict=True)]
         fields = {
             "aggregation": "soft_vote",
             "class_count": len(classes),
@@ -61,7 +53,7 @@ def import_forest(estimator: Any, saved_by: str | None) -> Imported:
         partial(accepts, estimator),
         partial(predictions, estimator, classes),
         estimator,
-        thresholds_follow_data=splits_at_midpoints(estimator),
+        thresholds_follow_data=all(member.splitter == "best" for member in members),
     )
 
 

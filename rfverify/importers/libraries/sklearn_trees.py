@@ -40,28 +40,17 @@ def members_of(estimator: Any) -> list[Any]:
     return members
 
 
-def splits_at_midpoints(estimator: Any) -> bool:
-    return all(member.splitter == "best" for member in members_of(estimator))
-
-
-def trees_of(estimator: Any) -> list[Any]:
-    return [member.tree_ for member in members_of(estimator)]
-
-
 def table_of(estimator: Any, features: Sequence[Any] | None = None, **fields: Any) -> Forest:
     """Its trees with these fields. `features` gives each tree's own columns, if it sees only some."""
-    trees, columns = trees_of(estimator), categories_of(estimator)
+    trees, columns = [member.tree_ for member in members_of(estimator)], categories_of(estimator)
     forest = Forest(
         **_structure(trees, features),
         **fields,
         feature_count=estimator.n_features_in_,
         feature_names=getattr(estimator, "feature_names_in_", None),
     )
-    return (
-        with_categories(with_sets(forest, _category_splits(forest, trees, columns)), columns)
-        if columns
-        else forest
-    )
+    sets = _category_splits(forest, trees, columns) if columns else {}
+    return with_categories(with_sets(forest, sets), columns)
 
 
 def categories_of(estimator: Any) -> dict[int, Categories]:

@@ -164,11 +164,8 @@ def _bare_prediction(document: Document, margins: Floats | None) -> Any:
     count = 1 if margins is None else len(margins)
     with _quietly():
         rows = xgboost.DMatrix(np.zeros((count, document.features)), base_margin=margins)
-        return (
-            _load(document.without_trees(), None)
-            .predict(rows, output_margin=margins is None)
-            .reshape(count, -1)
-        )
+        booster = _load(document.without_trees(), None)
+        return booster.predict(rows, output_margin=margins is None).reshape(count, -1)
 
 
 def _probabilities(document: Document, margins: Floats) -> Any:

@@ -178,12 +178,8 @@ class Document:
 
     def without_trees(self) -> bytes:
         """A model file that predicts the base margins. It keeps a leaf of -0, or XGBoost takes it as unfitted."""
-        size = {
-            "num_deleted": "0",
-            "num_feature": str(self.features),
-            "num_nodes": "1",
-            "size_leaf_vector": "1",
-        }
+        size = {"num_deleted": "0", "num_nodes": "1", "size_leaf_vector": "1"}
+        size["num_feature"] = str(self.features)
         tree = {"id": 0, "tree_param": size, "split_indices": [0], "split_type": [0], "default_left": [0]}
         tree |= dict.fromkeys(("categories", *_CATEGORY_COLUMNS), ())
         tree |= dict.fromkeys(("left_children", "right_children", "parents"), (-1,))
@@ -295,7 +291,7 @@ class Document:
         """XGBoost trusts these numbers, and reads outside its arrays where a file has them wrong."""
         count = int(tree["tree_param"]["num_nodes"])
         columns = [*_NODE_COLUMNS, *(["split_type"] if "split_type" in tree else [])]
-        if not _has_vectors(tree) or tuple(self.version) >= (3, 2):
+        if not _has_vectors(tree) or self.release >= (3, 2):
             columns += "loss_changes", "sum_hessian"
         if not tree["base_weights"]:
             raise InputError(f"tree {position} is damaged: it has no base_weights")
@@ -310,7 +306,7 @@ class Document:
         """By node, what it adds if it is a leaf."""
         if not _has_vectors(tree):
             return np.array(tree["split_conditions"], dtype=np.float32)
-        if tuple(self.version) < (3, 2):
+        if self.release < (3, 2):
             return np.array(tree["base_weights"], dtype=np.float32).reshape(len(tree["parents"]), self.sums)
         # Since 3.2, a leaf's right child is its place in a list of the leaves alone.
         places = np.where(np.array(tree["left_children"]) == -1, tree["right_children"], 0)

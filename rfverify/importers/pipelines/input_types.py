@@ -43,47 +43,37 @@ class _End(NamedTuple):
         return None
 
 
-def was_fed_float32(
-    forest: Forest, folded: Forest, preprocessing: Preprocessing, steps: Sequence[Any]
-) -> bool:
-    """`folded` is `forest` behind `preprocessing`, which is for float64. Raises where the user has to say."""
-    if preprocessing.trace.has_float32_mark:
+def was_fed_float32(forest: Forest, folded: Forest, wide: Preprocessing, steps: Sequence[Any]) -> bool:
+    """`folded` is `forest` behind `wide`, which is for float64. Raises where the user has to say."""
+    if wide.trace.has_float32_mark:
         raise InputError(_ASK)
-    is_scaled = np.array([column.is_scaled for column in preprocessing.columns])
+    is_scaled = np.array([column.is_scaled for column in wide.columns])
     if not len(nodes := _different_splits(forest, is_scaled)):
         return False
-    narrow = Preprocessing(steps, preprocessing.imported, "float32")
-    on_readings = preprocessing.imported.readings_go_right
+    narrow = Preprocessing(steps, wide.imported, "float32")
+    on_readings = wide.imported.readings_go_right
     # numpy stacks a float32 encoder's columns with flags and small integers as float32.
-    if preprocessing.trace.scales_after_float32:
-        right_if_narrow, right_if_wide = _disputes_on_small_integers(forest, nodes, preprocessing, narrow)
-        is_only_scaler = len(preprocessing.trace.scalers) == 1 and is_scaled.all()
+    if wide.trace.scales_after_float32:
+        right_if_narrow, right_if_wide = _disputes_on_small_integers(forest, nodes, wide, narrow)
+        is_only_scaler = len(wide.trace.scalers) == 1 and is_scaled.all()
         if on_readings and right_if_narrow and not right_if_wide and is_only_scaler:
             return True
         if right_if_narrow or (right_if_wide and not on_readings):
             raise InputError(_ASK)
-    if any(
-        _was_fitted_on_float32(scaler) for scaler, is_fixed in preprocessing.trace.scalers if not is_fixed
-    ):
+    if any(_was_fitted_on_float32(scaler) for scaler, is_fixed in wide.trace.scalers if not is_fixed):
         raise InputError(_ASK)
     by_scaler = defaultdict(list)
     for node in nodes.tolist():
-        if (column := preprocessing.columns[forest.feature_index[node]]).form == "number":
+        if (column := wide.columns[forest.feature_index[node]]).form == "number":
             by_scaler[column.feed].append(node)
     if on_readings:
         narrowly = fold_input_cast(fold_steps(forest, narrow))
-        groups = (list(_ends(some, folded, narrowly)) for some in by_scaler.values())
-        shown = (
-            _decimals_show_float32(ends) or _are_float32_results(forest, narrow, ends)
-            for ends in groups
-            if ends
-        )
-    else:
-        shown = (
-            _are_float32_midpoints(forest, np.array(some), folded, preprocessing, narrow)
-            for some in by_scaler.values()
-        )
-    if any(shown):
+        for ends in filter(None, (list(_ends(some, folded, narrowly)) for some in by_scaler.values())):
+            if _decimals_show_float32(ends) or _are_float32_results(forest, narrow, ends):
+                raise InputError(_ASK)
+    elif any(
+        _are_float32_midpoints(forest, np.array(some), folded, wide, narrow) for some in by_scaler.values()
+    ):
         raise InputError(_ASK)
     return False
 
@@ -122,9 +112,8 @@ def _disputes_on_small_integers(
     """Whether a flag, a label's index or a small count goes right only in float32, and only in float64."""
     rows: Any = np.arange(-128.0, 256)[:, None].repeat(len(wide.raw), axis=1)
     in_wide, in_narrow = (
-        preprocessing.prepared(preprocessing.as_input_type(rows))[:, forest.feature_index[nodes]]
-        > forest.threshold[nodes]
-        for preprocessing in (wide, narrow)
+        each.prepared(each.as_input_type(rows))[:, forest.feature_index[nodes]] > forest.threshold[nodes]
+        for each in (wide, narrow)
     )
     return bool((in_narrow > in_wide).any()), bool((in_wide > in_narrow).any())
 

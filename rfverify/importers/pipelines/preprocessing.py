@@ -9,23 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.sparse import csr_matrix, issparse
+from sklearn import config_context
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion
 
 from rfverify.common.arrays import Flags, Floats
 from rfverify.common.errors import InputError
 from rfverify.common.reading import one_line
-from rfverify.importers.imported import Imported, transformed
+from rfverify.importers.imported import Imported, quietly, transformed
 from rfverify.importers.libraries.sklearn_parts import name_of
 from rfverify.importers.pipelines import scalers
-from rfverify.importers.pipelines.tables import (
-    UNSEEN,
-    RawColumn,
-    dense,
-    label_indices,
-    raw_table,
-    unchecked,
-)
+from rfverify.importers.pipelines.tables import UNSEEN, RawColumn, dense, label_indices, raw_table
 from rfverify.importers.pipelines.tracing import Column, Trace
 from rfverify.model.forest import Forest
 
@@ -134,9 +128,8 @@ class Preprocessing:
         if not self.imported.takes_unseen_categories:
             for values, raw in zip(rows.T, self.raw, strict=True):
                 if raw.is_categorical:
-                    accepted &= np.isnan(values) | np.isin(
-                        values, raw.numeric_categories or range(len(raw.labels))
-                    )
+                    known = raw.numeric_categories or range(len(raw.labels))
+                    accepted &= np.isnan(values) | np.isin(values, known)
         with running_steps():
             for refuses in self.trace.refusals:
                 if accepted.any():
@@ -204,7 +197,7 @@ class Preprocessing:
 @contextmanager
 def running_steps() -> Iterator[None]:
     try:
-        with unchecked():
+        with config_context(assume_finite=True), quietly():  # NaN and overflow pass through.
             yield
     except (InputError, MemoryError):
         raise

@@ -5,7 +5,7 @@ sends left one run of values, whose ends are found by bisection through the real
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -61,7 +61,7 @@ class _Crossings(NamedTuple):
 
 class _Split(NamedTuple):
     threshold: float
-    intervals: Intervals | None
+    intervals: Intervals
     swapped: bool = False
     """Whether the children change places, because the other side is simpler to state."""
 
@@ -70,64 +70,51 @@ def fold_steps(forest: Forest, preprocessing: Preprocessing) -> Forest:
     """The forest that answers for raw rows as this one does behind the steps."""
     splits = forest.splits[np.argsort(forest.feature_index[forest.splits], kind="stable")]
     features, starts = np.unique(forest.feature_index[splits], return_index=True)
-    tested = [
-        (preprocessing.columns[at], nodes)
-        for at, nodes in zip(features, np.split(splits, starts[1:]), strict=False)
-    ]
-    changed = [
-        (column, nodes)
-        for column, nodes in tested
-        if not column.is_raw or preprocessing.raw[column.source].labels
-    ]
+    by_feature = zip(features, np.split(splits, starts[1:]), strict=False)
+    columns, raw = preprocessing.columns, preprocessing.raw
+    tested = [(columns[at], nodes) for at, nodes in by_feature]
+    changed = [(column, nodes) for column, nodes in tested if not column.is_raw or raw[column.source].labels]
     with running_steps():
         pieces = _cut_pieces(preprocessing, {column.source for column, _ in changed})
-        crossings = _crossings(
-            preprocessing, pieces, [(column, _bounds(forest, nodes)) for column, nodes in changed]
-        )
+        wanted = [(column, _bounds(forest, nodes)) for column, nodes in changed]
+        crossings = _crossings(preprocessing, pieces, wanted)
 
-    fields = {
-        name: getattr(forest, name).copy()
-        for name in ("feature_index", "threshold", "missing_left", "left_child", "right_child")
-    }
+    feature, threshold = forest.feature_index.copy(), forest.threshold.copy()
+    missing_left, swapped = forest.missing_left.copy(), np.zeros(forest.row_count, dtype=np.bool_)
     sets = dict(forest.set_splits)
     for column, nodes in tested:
-        fields["feature_index"][nodes] = column.source
+        feature[nodes] = column.source
     for (column, nodes), crossing in zip(changed, crossings, strict=True):
         own = pieces[column.source]
-        if not np.isnan(value := crossing.of_missing):
-            fields["missing_left"][nodes] = value <= forest.threshold[nodes]
+        if not np.isnan(filled := crossing.of_missing):
+            missing_left[nodes] = filled <= threshold[nodes]
         if len(own.lows) == 1 and not crossing.is_missing.any():  # The common case: thresholds only move.
-            plain = nodes[~np.isnan(forest.threshold[nodes])]
-            fields["threshold"][plain] = own.ends(
-                crossing.last[0, crossing.bounds.searchsorted(forest.threshold[plain])]
-            )
+            plain = nodes[~np.isnan(threshold[nodes])]
+            threshold[plain] = own.ends(crossing.last[0, crossing.bounds.searchsorted(threshold[plain])])
             nodes = np.setdiff1d(nodes, plain)
         known: dict[tuple[Intervals, bool], _Split] = {}
         for node in nodes.tolist():
             left = forest.set_splits.get(node, ((-np.inf, forest.threshold[node]),))
             if (key := (left, bool(forest.missing_left[node]))) not in known:
                 known[key] = _simplest_split(own, *_left_runs(own, crossing, *key))
-            fields["threshold"][node], intervals, swapped = known[key]
-            if len(intervals or ()) > MAX_INTERVALS:
+            threshold[node], sets[node], swapped[node] = known[key]
+            if len(sets[node]) > MAX_INTERVALS:
                 raise InputError(
                     f"a split on {preprocessing.feature_name(column.source)} needs over {MAX_INTERVALS:,} intervals; "
                     "fit it on that column as text, and group its rare categories, as the encoders' min_frequency does"
                 )
-            sets[node] = intervals or ()
-            if not np.isnan(value):
-                fields["missing_left"][node] = any(low <= value <= high for low, high in left)
-            if swapped:
-                fields["missing_left"][node] ^= True
-                fields["left_child"][node], fields["right_child"][node] = (
-                    forest.right_child[node],
-                    forest.left_child[node],
-                )
+            if not np.isnan(filled):
+                missing_left[node] = any(low <= filled <= high for low, high in left)
     return forest.replace(
-        **fields,
+        feature_index=feature,
+        threshold=threshold,
+        missing_left=missing_left ^ swapped,
+        left_child=np.where(swapped, forest.right_child, forest.left_child),
+        right_child=np.where(swapped, forest.left_child, forest.right_child),
         left_intervals=[sets.get(node) or None for node in range(forest.row_count)] if sets else None,
-        feature_count=len(preprocessing.raw),
+        feature_count=len(raw),
         feature_names=preprocessing.names,
-        feature_categories=[list(raw.labels) or None for raw in preprocessing.raw],
+        feature_categories=[list(each.labels) or None for each in raw],
         feature_readings=None,
         missing_marks=preprocessing.missing_numbers(),
     )
@@ -135,11 +122,7 @@ def fold_steps(forest: Forest, preprocessing: Preprocessing) -> Forest:
 
 def _bounds(forest: Forest, nodes: Indices) -> Floats:
     """The values after which one of these splits changes sides."""
-    pairs = (
-        [pair for node in nodes.tolist() for pair in forest.set_splits.get(node, ())]
-        if forest.set_splits
-        else []
-    )
+    pairs = [pair for node in forest.set_splits.keys() & nodes.tolist() for pair in forest.set_splits[node]]
     lows, highs = np.reshape(pairs, (-1, 2)).T
     return np.concatenate([forest.threshold[nodes], np.nextafter(lows, -np.inf), highs])
 
@@ -171,21 +154,15 @@ def _crossings(
     preprocessing: Preprocessing, pieces: dict[int, _Pieces], wanted: Sequence[tuple[Column, Floats]]
 ) -> list[_Crossings]:
     by_feed = defaultdict(list)
-    for position, (column, _) in enumerate(wanted):
-        by_feed[column.feed].append(position)
-    found: dict[int, _Crossings] = {}
-    for feed, positions in by_feed.items():
-        each = _crossings_of_feed(preprocessing, pieces, feed, [wanted[position] for position in positions])
-        found |= zip(positions, each, strict=True)
-    return [found[position] for position in range(len(wanted))]
+    for column, bounds in wanted:
+        by_feed[column.feed].append((column, bounds))
+    found = {feed: iter(_bisect(preprocessing, pieces, feed, some)) for feed, some in by_feed.items()}
+    return [next(found[column.feed]) for column, _ in wanted]
 
 
-def _crossings_of_feed(
-    preprocessing: Preprocessing,
-    pieces: dict[int, _Pieces],
-    feed: Feed,
-    wanted: Sequence[tuple[Column, Floats]],
-) -> Iterator[_Crossings]:
+def _bisect(
+    preprocessing: Preprocessing, pieces: dict[int, _Pieces], feed: Feed, wanted: list[tuple[Column, Floats]]
+) -> list[_Crossings]:
     """Columns do not depend on each other, so one row of a table probes every raw column at once."""
     read = partial(_read, preprocessing, feed)
     ends = {
@@ -195,26 +172,23 @@ def _crossings_of_feed(
     places = [_places(column, 0, len(ends[column.source])) for column, _ in wanted]
     at_ends = read(np.hstack(places), np.concatenate([ends[column.source] for column, _ in wanted]))
 
-    found, searches, rows_taken = [], [], defaultdict[int, int](int)
-    for (column, values), made in zip(wanted, _parted(at_ends, places), strict=True):
+    found, searches, places_searched, rows_taken = [], [], [], defaultdict[int, int](int)
+    for (column, values), made in zip(wanted, _per_column(at_ends, places), strict=True):
         own, bounds = pieces[column.source], np.unique(values[~np.isnan(values)])
         first, final = made[:-1].reshape(2, -1, 1)
         last = np.where(final <= bounds, own.highs[:, None], own.lows[:, None] - 1)
-        found.append(_Crossings(bounds, last, np.isnan(first[:, 0]), made[-1]))
-        piece, bound = np.nonzero((first <= bounds) & (bounds < final))
-        where = _places(column, rows_taken[column.source], len(piece))
+        piece, bound = np.nonzero((first <= bounds) & (bounds < final))  # The ends settle all others.
+        found.append((_Crossings(bounds, last, np.isnan(first[:, 0]), made[-1]), piece, bound))
+        searches.append((own.lows[piece], own.highs[piece], bounds[bound]))
+        places_searched.append(_places(column, rows_taken[column.source], len(piece)))
         rows_taken[column.source] += len(piece)
-        searches.append((where, own.lows[piece], own.highs[piece], bounds[bound], piece, bound))
 
-    where, lows, highs, limits = (
-        np.concatenate(part, axis=-1) for part in list(zip(*searches, strict=True))[:4]
-    )
+    lows, highs, limits = map(np.concatenate, zip(*searches, strict=True))
+    where = np.hstack(places_searched)
     ranks = bisect_ranks(lambda values: read(where, values) <= limits, lows, highs, preprocessing.input_type)
-    for crossing, search, own_ranks in zip(
-        found, searches, _parted(ranks, [each[0] for each in searches]), strict=True
-    ):
-        crossing.last[search[4:]] = own_ranks
-        yield crossing
+    for (crossing, piece, bound), own_ranks in zip(found, _per_column(ranks, places_searched), strict=True):
+        crossing.last[piece, bound] = own_ranks
+    return [crossing for crossing, _, _ in found]
 
 
 def _places(column: Column, first_row: int, count: int) -> Indices:
@@ -224,16 +198,14 @@ def _places(column: Column, first_row: int, count: int) -> Indices:
     )
 
 
-def _parted(values: Any, places: Sequence[Indices]) -> list[Any]:
+def _per_column(values: Any, places: Sequence[Indices]) -> list[Any]:
     return np.split(values, np.cumsum([each.shape[1] for each in places])[:-1])
 
 
 def _read(preprocessing: Preprocessing, feed: Feed, places: Indices, values: Floats) -> Floats:
     """What the steps make of each raw value."""
-    made, step = (
-        np.empty(len(values)),
-        max(1, _CELLS_AT_ONCE // max(len(preprocessing.raw), len(preprocessing.columns))),
-    )
+    width = max(len(preprocessing.raw), len(preprocessing.columns))
+    made, step = np.empty(len(values)), max(1, _CELLS_AT_ONCE // width)
     for start in range(0, places[0].max() + 1, step):
         chosen = (places[0] >= start) & (places[0] < start + step)
         row, source, index = places[:, chosen]
@@ -260,13 +232,13 @@ def _left_runs(
 def _simplest_split(pieces: _Pieces, firsts: Indices, lasts: Indices) -> _Split:
     bottom, top = pieces.lows[0], pieces.highs[-1]
     if not len(firsts):
-        return _Split(-np.inf, None)
+        return _Split(-np.inf, ())
     swapped = bool(lasts[-1] == top and not (len(firsts) == 1 and firsts[0] == bottom))
     if swapped:
         firsts, lasts = np.append(bottom, lasts[:-1] + 1), firsts - 1
         firsts, lasts = firsts[firsts <= lasts], lasts[firsts <= lasts]
     highs = pieces.ends(lasts).tolist()
     if len(firsts) == 1 and firsts[0] == bottom:
-        return _Split(highs[0], None, swapped)
+        return _Split(highs[0], (), swapped)
     lows = np.where(firsts == bottom, -np.inf, pieces.value(firsts)).tolist()
     return _Split(np.nan, tuple(zip(lows, highs, strict=True)), swapped)

@@ -1,18 +1,15 @@
 """Between a forest's rows of numbers and the tables that a pipeline takes and makes."""
 
 import numbers
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import sklearn
 from scipy.sparse import issparse
 
 from rfverify.common.arrays import Floats
 from rfverify.common.errors import InputError
-from rfverify.importers.imported import quietly
 
 UNSEEN = -1
 
@@ -117,10 +114,3 @@ def label_indices(cells: Any, labels: Sequence[Any]) -> Floats:
 
 def is_missing(cell: Any) -> bool:
     return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)
-
-
-@contextmanager
-def unchecked() -> Iterator[None]:
-    """Let NaN and overflow pass through a transform."""
-    with sklearn.config_context(assume_finite=True), quietly():
-        yield

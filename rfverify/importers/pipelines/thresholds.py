@@ -21,11 +21,9 @@ class _FromScore(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __init__(self, real: Any, probabilities: Callable[[Floats], Any] | None) -> None:
         self.real, self.probabilities, self.classes_ = real, probabilities, real.classes_
-        for method, answer in (
-            ("predict_proba", self.predict_proba),
-            ("decision_function", self.decision_function),
-        ):
-            setattr(self, method, answer if hasattr(real, method) else None)
+        for method in ("predict_proba", "decision_function"):
+            if not hasattr(real, method):
+                setattr(self, method, None)
 
     def fit(self) -> None:
         """scikit-learn takes nothing for an estimator that lacks this."""

@@ -160,10 +160,9 @@ class Trace:
     def _scaler(self, step: Any, before: Feed, after: Feed, columns: list[Column]) -> list[Column]:
         for position, problem in scalers.unsound_columns(step):
             self.unsound.setdefault(columns[position].source, problem)
-        self.scalers.append((step, all(column.form != "number" for column in columns)))
-        self.scales_after_float32 |= self._has_made_float32 and any(
-            column.form != "number" for column in columns
-        )
+        are_encoded = [column.form != "number" for column in columns]
+        self.scalers.append((step, all(are_encoded)))
+        self.scales_after_float32 |= self._has_made_float32 and any(are_encoded)
         return [replace(column, is_scaled=True) for column in _made(after, columns)]
 
     def _selector(self, step: Any, before: Feed, after: Feed, columns: list[Column]) -> list[Column]:
@@ -267,10 +266,8 @@ def _through(step: Any, feed: Feed) -> Feed:
     def after(rows: Floats) -> Any:
         table = feed(rows)
         # It would pick its columns by name, and they are traced by position.
-        is_by_name = isinstance(step, ColumnTransformer) and hasattr(step, "feature_names_in_")
-        if is_by_name and list(getattr(table, "columns", step.feature_names_in_)) != [
-            *step.feature_names_in_
-        ]:
+        names = list(getattr(step, "feature_names_in_", ()))
+        if isinstance(step, ColumnTransformer) and names and list(getattr(table, "columns", names)) != names:
             raise InputError(
                 f"{name_of(step)} is not given the columns that it was fitted on, in their order"
             )
@@ -324,9 +321,8 @@ def _refuses_unknown(encoder: Any, feed: Feed) -> Callable[[Floats], Flags]:
 def _refuses_new_gaps(indicator: Any, feed: Feed) -> Callable[[Floats], Flags]:
     of_all = copy.copy(indicator).set_params(features="all")
     of_all.features_ = np.arange(indicator.n_features_in_)
-    return lambda rows: np.delete(dense(of_all.transform(feed(rows))), indicator.features_, axis=1).any(
-        axis=1
-    )
+    others = np.setdiff1d(of_all.features_, indicator.features_)
+    return lambda rows: dense(of_all.transform(feed(rows)))[:, others].any(axis=1)
 
 
 def _why_not(step: Any) -> str:

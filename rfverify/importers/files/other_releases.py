@@ -1,11 +1,14 @@
-"""Load the trees of a scikit-learn release whose `Tree` the installed one cannot construct."""
+"""Load what another scikit-learn release saved, where the installed one lacks a class or has changed it."""
 
 import re
+import sys
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import sklearn.ensemble  # noqa: F401  Its compiled modules must bind the real `Tree`, before any swap.
+from sklearn._loss import _loss
+from sklearn.compose import _column_transformer
 from sklearn.tree import _tree
 
 from rfverify.common.errors import InputError
@@ -27,6 +30,18 @@ _OTHER_LAYOUT = (
     "its trees were saved by scikit-learn 1.2 or older, or by a release newer than rfverify knows; "
     "fit the model again with the installed version"
 )
+# Boosting's compiled losses hold at most one number, and only fitting calls them.
+_LOSSES = [f"Cy{name}Loss" for name in ("Exponential", "Huber", "Pinball")]
+_LOSSES += [f"CyHalf{name}Loss" for name in ("Binomial", "Gamma", "Multinomial", "Poisson")]
+_LOSSES += ["CyAbsoluteError", "CyHalfSquaredError"]
+LOSS_TYPES = tuple(f"{module}.{name}" for module in ("_loss", "sklearn._loss._loss") for name in _LOSSES)
+
+
+class _SavedColumns(list[Any]):
+    """1.5 and 1.6 kept a `ColumnTransformer`'s remainder in a list of their own, only to warn when it was read."""
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        self.extend(state["data"])
 
 
 class SavedTree:
@@ -40,20 +55,20 @@ class SavedTree:
         if set(nodes.dtype.names) - _SINCE_1_10.keys() != _COLUMNS.keys():
             raise InputError(_OTHER_LAYOUT)
         count = len(nodes)
-        if (state["node_count"], *state["values"].shape) != (
-            count,
-            count,
-            self.n_outputs,
-            max(self.n_classes),
-        ):
+        shape = (count, self.n_outputs, max(self.n_classes))
+        if state["node_count"] != count or state["values"].shape != shape:
             raise InputError("a tree does not have the size it states")
         vars(self).update({(_COLUMNS | _SINCE_1_10)[name]: nodes[name] for name in nodes.dtype.names})
         self.value, self.max_depth = state["values"], state["max_depth"]
         self.node_count = self.capacity = count
 
 
-def with_trees_of_any_release(load: Callable[[], Any]) -> Any:
+def from_any_release(load: Callable[[], Any]) -> Any:
     """What `load` returns. If the installed `Tree` does not fit the file, it has `SavedTree`s instead."""
+    vars(_column_transformer).setdefault("_RemainderColsList", _SavedColumns)
+    sys.modules.setdefault("_loss", _loss)  # Its name in 1.5 to 1.8, which also put it there.
+    for name in _LOSSES:  # 1.4 pickled them through functions that Cython wrote.
+        vars(_loss).setdefault(f"__pyx_unpickle_{name}", lambda kind, _checksum, state: kind(*state or ()))
     with _SWAPPING:
         try:
             return load()
