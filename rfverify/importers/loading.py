@@ -19,7 +19,7 @@ from rfverify.importers.libraries.tuiml_models import without_envelope
 from rfverify.importers.library_names import library_and_release
 from rfverify.importers.own_answers import OwnAnswers
 from rfverify.importers.readings import with_readings
-from rfverify.importers.stated import Stated, checked
+from rfverify.importers.stated import Stated, read_stated
 from rfverify.model.forest import FIELDS, Forest
 from rfverify.model.forest_file import read_fields
 
@@ -81,7 +81,7 @@ def load_model(
         raise InputError(f"unknown mode {mode!r}: use {', '.join(MODES)}")
     if input_type not in (None, *INPUT_TYPES):
         raise InputError(f"unknown input type {input_type!r}: use {' or '.join(INPUT_TYPES)}")
-    stated = checked(rounds, missing_value, categories)
+    stated = read_stated(rounds, missing_value, categories)
     separate = _load_separate_steps(scaler, trust_pickle)
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     with reading(path) if path else nullcontext():

@@ -34,7 +34,7 @@ class Stated:
         return {at: given[name] for at, some in enumerate(spellings) for name in some[::-1] if name in given}
 
 
-def checked(rounds: object, missing_value: object, categories: Any) -> Stated:
+def read_stated(rounds: object, missing_value: object, categories: Any) -> Stated:
     """`categories` is a mapping, a JSON file that holds one, a data frame, or only the columns' names."""
     text = str(rounds).lower()
     count = int(text) if text.isdecimal() and len(text) < 20 else 0

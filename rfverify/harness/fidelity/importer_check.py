@@ -1,4 +1,4 @@
-"""Hold the reference against the library's own predictions, which checks how a model was imported."""
+"""Compare the reference with the library's own predictions, which checks how a model was imported."""
 
 from importlib.util import find_spec
 from textwrap import shorten

@@ -92,8 +92,8 @@ def _causes(model: Model, samples: Samples) -> list[str]:
                 f"{preprocessing.feature_name(at)} holds {marks[at]!s}, and the pipeline's missing value "
                 f"there is {fitted}; use {fitted}"
             )
-        if on_types := _on_types(model, samples):
-            causes.append(on_types)
+        if cause := _cause_in_types(model, samples):
+            causes.append(cause)
         if preprocessing.trace.scalers and samples.sparse:
             zeros = " and XGBoost's missing=0" if model.absent_is_missing else ""
             causes.append(f"a scaler rounds a sparse matrix in its own way; use toarray(){zeros}")
@@ -107,7 +107,7 @@ def _causes(model: Model, samples: Samples) -> list[str]:
     return causes
 
 
-def _on_types(model: Model, samples: Samples) -> str | None:
+def _cause_in_types(model: Model, samples: Samples) -> str | None:
     narrow, input_type = samples.narrow_types, model.input_type
     if set(samples.dtypes) == {np.dtype(input_type)}:
         return None

@@ -1,4 +1,4 @@
-"""Import a LightGBM model, live or from its own file. Where LightGBM is installed, it is the judge."""
+"""Import a LightGBM model, live or from its own file. Where LightGBM is installed, its predictions check the import."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -178,9 +178,9 @@ class ModelText:
 
         def first_fits(way: int) -> list[int]:
             """Each list in turn takes the next feature that could hold its codes, or -1."""
-            left = iter(features[::way])
+            rest = iter(features[::way])
             return [
-                next((at for at in left if self._could_be_codes(at, len(each))), -1) for each in lists[::way]
+                next((at for at in rest if self._could_be_codes(at, len(each))), -1) for each in lists[::way]
             ]
 
         earliest, latest = first_fits(1), first_fits(-1)[::-1]

@@ -72,7 +72,7 @@ def _unwrapped(estimator: Any, as_base_class: bool) -> Parts:
     if not (is_harmless or as_base_class):
         raise InputError(
             f"{overrides}, so it may answer otherwise; if it only wraps prediction, pass --as-base-class, "
-            "and the result is held against the subclass's own answers"
+            "and the result is compared with the subclass's own answers"
         )
     plain: Any = object.__new__(base)
     vars(plain).update({name: value for name, value in vars(estimator).items() if name not in methods})

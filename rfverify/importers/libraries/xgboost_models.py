@@ -1,4 +1,4 @@
-"""Import an XGBoost model, live or from its own file. Where XGBoost is installed, it is the judge."""
+"""Import an XGBoost model, live or from its own file. Where XGBoost is installed, its predictions check the import."""
 
 import json
 import math
@@ -54,7 +54,7 @@ def read_xgboost(content: bytes | str, stated: Stated) -> Imported:
         data = content.strip().encode() if isinstance(content, str) else content
         load = cache(lambda: _as_stated(_load(data, wrapper), stated, rounds))
         imported = _import(
-            document, wrapper, rounds, load if _can_judge(document) else None, knows_missing=False
+            document, wrapper, rounds, load if _can_compare(document) else None, knows_missing=False
         )
         return replace(imported, library=f"XGBoost {'.'.join(map(str, document.version))}")
 
@@ -69,7 +69,7 @@ def _as_stated(model: Any, stated: Stated, rounds: int) -> Any:
     return model
 
 
-def _can_judge(document: Document) -> bool:
+def _can_compare(document: Document) -> bool:
     """Whether XGBoost is installed, and takes the file as the release that saved it did."""
     installed, saved_by = tuple[int, ...](), document.release
     if find_spec("xgboost"):

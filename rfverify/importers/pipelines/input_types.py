@@ -1,9 +1,18 @@
-"""Find out whether a pipeline's scalers were fed float32, which it does not record.
+"""Find out whether a pipeline was fed float32. A scaler rounds in the type that it is given, and does not record it.
 
-A scaler rounds in the type that it is given. XGBoost's thresholds are scaled training values, so in another type
-many readings land just left of the threshold that they made. Say that 0.7 gave the threshold t in float32, and
-gives one last place less in float64. Folded for float32, the split then ends just below 0.7, and folded for float64
-just above. A short decimal between the two ends is no chance, and it was fed in the type that sends it right.
+XGBoost's thresholds are scaled training values, tested with `<`, so one last place decides. Say that a scaler divides
+by 3 and was fed float32. The reading 2.7 became the threshold 0.90000004, and goes right. Fed float64, it becomes
+0.89999998 once XGBoost has cast it, and goes left.
+
+So the forest is folded for both types, here called *wide* and *narrow*. These count as evidence of float32:
+
+- A step's fitted values are float32, or sums of float32.
+- Short decimals such as 2.7 lie between a split's two folded thresholds, and go right only in float32.
+- The thresholds are values that the scaler can give in float32, more often than chance explains.
+- Other libraries' thresholds are midpoints of whole numbers as those are scaled in float32, and not in float64.
+
+Evidence only makes rfverify ask, and a stated type is never questioned. One case is proof and is followed: behind a
+float32 encoder and a single scaler, XGBoost's splits send flags or small counts right only in float32.
 """
 
 from collections import defaultdict
@@ -48,25 +57,25 @@ def was_fed_float32(forest: Forest, folded: Forest, wide: Preprocessing, steps: 
     if wide.trace.has_float32_mark:
         raise InputError(_ASK)
     is_scaled = np.array([column.is_scaled for column in wide.columns])
-    if not len(nodes := _different_splits(forest, is_scaled)):
+    if not len(nodes := _distinct_splits(forest, is_scaled)):
         return False
     narrow = Preprocessing(steps, wide.imported, "float32")
-    on_readings = wide.imported.readings_go_right
+    is_xgboost = wide.imported.readings_go_right
     # numpy stacks a float32 encoder's columns with flags and small integers as float32.
     if wide.trace.scales_after_float32:
         right_if_narrow, right_if_wide = _disputes_on_small_integers(forest, nodes, wide, narrow)
         is_only_scaler = len(wide.trace.scalers) == 1 and is_scaled.all()
-        if on_readings and right_if_narrow and not right_if_wide and is_only_scaler:
+        if is_xgboost and right_if_narrow and not right_if_wide and is_only_scaler:
             return True
-        if right_if_narrow or (right_if_wide and not on_readings):
+        if right_if_narrow or (right_if_wide and not is_xgboost):
             raise InputError(_ASK)
-    if any(_was_fitted_on_float32(scaler) for scaler, is_fixed in wide.trace.scalers if not is_fixed):
+    if any(_was_fitted_on_float32(scaler) for scaler, is_encoded in wide.trace.scalers if not is_encoded):
         raise InputError(_ASK)
     by_scaler = defaultdict(list)
     for node in nodes.tolist():
         if (column := wide.columns[forest.feature_index[node]]).form == "number":
             by_scaler[column.feed].append(node)
-    if on_readings:
+    if is_xgboost:
         narrowly = fold_input_cast(fold_steps(forest, narrow))
         for ends in filter(None, (list(_ends(some, folded, narrowly)) for some in by_scaler.values())):
             if _decimals_show_float32(ends) or _are_float32_results(forest, narrow, ends):
@@ -87,11 +96,11 @@ def _was_fitted_on_float32(scaler: Any) -> bool:
     sums = scaler.mean_ * scaler.n_samples_seen_
     digits = np.frexp(sums)[0] * 2.0**42
     # Whole numbers and binary fractions add up to fewer digits still, in either type.
-    is_plain = np.isclose(sums, np.round(sums * 2**10) / 2**10, rtol=2.0**-42, atol=2.0**-36)
-    return bool((np.abs(digits - np.round(digits)) <= 2.0**-11).all() and not is_plain.all())
+    is_short = np.isclose(sums, np.round(sums * 2**10) / 2**10, rtol=2.0**-42, atol=2.0**-36)
+    return bool((np.abs(digits - np.round(digits)) <= 2.0**-11).all() and not is_short.all())
 
 
-def _different_splits(forest: Forest, is_wanted: Flags) -> Indices:
+def _distinct_splits(forest: Forest, is_wanted: Flags) -> Indices:
     nodes = forest.splits[is_wanted[forest.feature_index[forest.splits]]]
     tests = np.column_stack([forest.feature_index, forest.threshold])[nodes]
     nodes = nodes[np.unique(tests, axis=0, return_index=True)[1]]
@@ -130,7 +139,7 @@ def _ends(nodes: list[int], wide: Forest, narrow: Forest) -> Iterator[_End]:
 
 
 def _decimals_show_float32(ends: Sequence[_End]) -> bool:
-    """Each digit that a disputed decimal has less than a float32 makes chance ten times less likely."""
+    """The shorter a disputed decimal, the less likely it is chance: ten times for each digit that it saves."""
     weights = [
         np.sign(end.wide - end.narrow) * (_FLOAT32_DIGITS - digits)
         for end in ends
@@ -140,7 +149,7 @@ def _decimals_show_float32(ends: Sequence[_End]) -> bool:
 
 
 def _are_float32_results(forest: Forest, preprocessing: Preprocessing, ends: Sequence[_End]) -> bool:
-    """In float32 a scaler skips values. Thresholds that it made avoid those, but for the few past the data's ends."""
+    """In float32 a scaler cannot give every value. Thresholds from its output are nearly all values that it can."""
     nodes = [end.node for end in ends]
     with np.errstate(all="ignore"):
         last = np.array([end.narrow for end in ends], np.float32)
@@ -157,7 +166,7 @@ def _are_float32_results(forest: Forest, preprocessing: Preprocessing, ends: Seq
 def _are_float32_midpoints(
     forest: Forest, nodes: Indices, folded: Forest, wide: Preprocessing, narrow: Preprocessing
 ) -> bool:
-    """Between whole numbers, which leave no trace in a scaler, a midpoint can be worked out again in each type."""
+    """Work out each midpoint between two whole numbers in both types, and see which gives the threshold."""
     with np.errstate(invalid="ignore"):
         middles = np.round(folded.threshold[nodes] * 2) / 2
         is_usable = (np.abs(folded.threshold[nodes] - middles) < 1e-3) & (np.abs(middles) < 2**22)

@@ -1,4 +1,4 @@
-"""All that stands before a final estimator, seen as a function of a forest's rows."""
+"""The steps before a final estimator, as a function of the emitted code's inputs."""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 class Preprocessing:
-    """Rows are arrays of the input type, with an index for each label."""
+    """Its `rows` are samples as the code takes them: in the input type, with each label's index for the label."""
 
     def __init__(self, steps: Sequence[Any], imported: Imported, input_type: str) -> None:
         self.imported, self.input_type = imported, input_type
@@ -89,11 +89,11 @@ class Preprocessing:
             return rows.astype(self.input_type)
 
     def prepared(self, rows: Floats) -> Floats:
-        """The rows as the final estimator's own forest takes them."""
+        """The rows after the steps, as the final estimator's trees take them."""
         with running_steps():
-            return self._as_forest_rows(self._feed(rows))
+            return self._as_tree_inputs(self._feed(rows))
 
-    def _as_forest_rows(self, last: Any) -> Floats:
+    def _as_tree_inputs(self, last: Any) -> Floats:
         table = dense(last, absent=np.nan if self.absent_is_missing else 0.0)
         if not any(self._final_labels):
             return np.asarray(table, dtype=np.float64)
@@ -119,7 +119,7 @@ class Preprocessing:
             last = transformed(table, self._steps)
             if rounds_integers and isinstance(last, np.ndarray) and last.dtype.kind in "iu":
                 last = last.astype(np.float32)
-            return self._as_forest_rows(last)
+            return self._as_tree_inputs(last)
 
     def accepts(self, rows: Floats) -> Flags:
         """The rows for which the real steps and the estimator give an answer."""

@@ -1,7 +1,18 @@
 """Turn each split on a column that the steps make into a split on the raw column behind it.
 
-The cuts part a raw column's values into pieces, on which no made column decreases. Within a piece, a split
-sends left one run of values, whose ends are found by bisection through the real steps.
+The cuts from tracing.py divide a raw column's values into *pieces*, on which no made column decreases. So within a
+piece, `made <= threshold` holds up to some last raw value, the *crossing*. It is found by bisection through the real
+steps, over the floats in order, since inverting a formula would round differently. The pieces' parts that go left
+are then joined into a threshold or a set. Every raw value, and NaN, reaches the leaf that it reached before.
+
+Say that an imputer replaces -999 by 20, a scaler makes (x - 10) / 4, and a tree tests `made <= 0.5`:
+
+    piece         made          goes left
+    below -999    below -252    all of it
+    -999          2.5           none
+    above -999    rising        up to the crossing, 12
+
+The folded split sends left the set of all values up to 12 but -999.
 """
 
 from collections import defaultdict
@@ -48,7 +59,7 @@ class _Pieces:
 
 
 class _Crossings(NamedTuple):
-    """How one made column passes some bounds."""
+    """Where one made column crosses each bound, which is a threshold or an end of a set."""
 
     bounds: Floats
     last: Indices
@@ -67,7 +78,7 @@ class _Split(NamedTuple):
 
 
 def fold_steps(forest: Forest, preprocessing: Preprocessing) -> Forest:
-    """The forest that answers for raw rows as this one does behind the steps."""
+    """The forest that answers for raw inputs as this one does behind the steps."""
     splits = forest.splits[np.argsort(forest.feature_index[forest.splits], kind="stable")]
     features, starts = np.unique(forest.feature_index[splits], return_index=True)
     by_feature = zip(features, np.split(splits, starts[1:]), strict=False)
@@ -130,7 +141,7 @@ def _bounds(forest: Forest, nodes: Indices) -> Floats:
 def _cut_pieces(preprocessing: Preprocessing, sources: set[int]) -> dict[int, _Pieces]:
     pieces, top = {}, largest_rank(preprocessing.input_type)
     for source in sorted(sources):
-        if problem := preprocessing.trace.unsound.get(source):
+        if problem := preprocessing.trace.unfoldable.get(source):
             raise InputError(f"{problem} for {preprocessing.feature_name(source)}, which is tested")
         if labels := preprocessing.raw[source].labels:  # An index past the last label is unseen too.
             each = np.arange(UNSEEN, len(labels) + 1)
@@ -192,7 +203,7 @@ def _bisect(
 
 
 def _places(column: Column, first_row: int, count: int) -> Indices:
-    """For each of some probes of a column: its row, its raw column and its made column."""
+    """For each probe of a column: its row in the table, its raw column and its made column."""
     return np.array(
         [first_row + np.arange(count), np.full(count, column.source), np.full(count, column.index)]
     )

@@ -1,4 +1,4 @@
-"""Between a forest's rows of numbers and the tables that a pipeline takes and makes."""
+"""Convert between the code's inputs, which are all numbers, and the tables that a pipeline takes and makes."""
 
 import numbers
 from collections.abc import Sequence

@@ -1,7 +1,17 @@
-"""Follow each raw column through a pipeline's steps.
+"""Trace which raw column is behind each column that a pipeline's steps make, and where the made column can jump.
 
-A step is admitted if each column that it makes depends on one column that it takes, and never decreases
-between cuts that are known. Only that is read from a step: every value comes from its own `transform`.
+A split on a made column can become a split on a raw one if two things hold. A step is admitted only if it keeps both:
+
+1. Each column that it makes depends on one column that it takes.
+2. Between the recorded *cuts*, a made column never decreases as its raw column grows.
+
+A step's attributes are read only for that structure. Every value comes from its own `transform`, so the rounding
+is the library's. A *feed* is a function that runs the code's inputs through the steps up to some point.
+
+Take `ColumnTransformer([(StandardScaler(), ["age"]), (OneHotEncoder(), ["floor"])])`, with the floors 1 and 2.
+It makes three columns. The first has the source `age`, and the scaler adds no cut. The others have the source `floor`,
+and the encoder cuts it just before and after 1 and 2, since "floor is 1" rises at 1 and falls again after it.
+splits.py goes on from there.
 """
 
 import copy
@@ -35,7 +45,7 @@ from rfverify.importers.pipelines.tables import UNSEEN, RawColumn, dense, is_mis
 from rfverify.importers.split_sets import require_plain_category
 
 Feed = Callable[[Floats], Any]
-"""From a forest's rows to the table at some point of the pipeline."""
+"""From the code's inputs to the table at some point of the pipeline."""
 
 _MIXING_MODULES = ("decomposition", "random_projection", "kernel_approximation", "discriminant_analysis")
 _MIXING = ("Normalizer", "PolynomialFeatures", "KNNImputer", "IterativeImputer", "KMeans")
@@ -54,10 +64,10 @@ class Column:
     is_raw: bool = False
     """Whether no step has changed it."""
     keeps_labels: bool = False
-    """Whether no step has done more than fill it."""
+    """Whether no step has done more than fill its missing values."""
     is_scaled: bool = False
     form: Form = "number"
-    """What the first step that did more than scale or fill it has made of it."""
+    """The kind of the first step that did more than scale or impute it."""
 
 
 class CannotFold(InputError):
@@ -65,24 +75,24 @@ class CannotFold(InputError):
 
 
 class Cuts(NamedTuple):
-    """What comes after these columns may jump where they pass from one of these values to a higher one."""
+    """Later columns may jump just after one of these columns passes one of its values."""
 
     columns: list[tuple[Column, Floats]]
     only_if_absent_is_missing: bool = False
 
 
 class Trace:
-    """It changes the steps so that they raise no error for a value, so give it copies."""
+    """What following the steps has found. It switches off their errors for unknown values, so give it copies."""
 
     def __init__(self, raw: Sequence[RawColumn]) -> None:
         self.raw = raw
         self.cuts: list[Cuts] = []
-        self.unsound: dict[int, str] = {}
+        self.unfoldable: dict[int, str] = {}
         """By raw column, why no split on it can be folded."""
         self.refusals: list[Callable[[Floats], Flags]] = []
         """Each tells on which rows one of the real steps raises an error."""
         self.scalers: list[tuple[Any, bool]] = []
-        """Each with whether it takes nothing but what encoders made, whose type the input does not choose."""
+        """Each scaler, and whether it takes only encoded columns, whose type does not depend on the input's."""
         self.scales_after_float32 = False
         """Whether a scaler comes after an encoder that makes float32."""
         self.has_float32_mark = False
@@ -149,7 +159,7 @@ class Trace:
             self.raw[source].holds_objects = True
 
     def cut_around(self, points: Sequence[tuple[Column, Sequence[Any]]], *, if_absent: bool = False) -> None:
-        """Set each of these numbers apart, and its float32, which is what a float32 table is compared with."""
+        """Cut before and after each number, and its float32 too, which is what a float32 table is compared with."""
         batch = []
         for column, given in points:
             values = np.array([each for each in given if isinstance(each, numbers.Real)], dtype=np.float64)
@@ -159,7 +169,7 @@ class Trace:
 
     def _scaler(self, step: Any, before: Feed, after: Feed, columns: list[Column]) -> list[Column]:
         for position, problem in scalers.unsound_columns(step):
-            self.unsound.setdefault(columns[position].source, problem)
+            self.unfoldable.setdefault(columns[position].source, problem)
         are_encoded = [column.form != "number" for column in columns]
         self.scalers.append((step, all(are_encoded)))
         self.scales_after_float32 |= self._has_made_float32 and any(are_encoded)
@@ -252,7 +262,7 @@ class Trace:
 
 
 def _made(feed: Feed, columns: list[Column], form: Form = "number", counts: Any = 1) -> list[Column]:
-    """The columns of a step that makes `counts` of each of these."""
+    """A step's output, if it makes `counts` columns from each of these."""
     origins = [columns[at] for at in np.repeat(np.arange(len(columns)), counts)]
     return [
         Column(
