@@ -250,5 +250,5 @@ def test_a_mark_that_every_tree_sends_right():
     with pytest.raises(InputError, match="add --missing-value -999 if"):
         rfverify.predict("m.json", rows)
     assert rfverify.predict("m.json", rows, missing_value=-999).y.tolist() == model.predict(rows).tolist()
-    model = XGBRegressor(**SMALL).fit(rows := rows[:, 1:] + [[0], [2]] * 18, [1, 0] * 18)
+    model = XGBRegressor(**SMALL).fit(rows := np.array([[-999, 999], [-998, 1]] * 18), [1, 0] * 18)
     assert rfverify.predict(saved(model), rows).y.tolist() == model.predict(rows).tolist()

@@ -68,15 +68,15 @@ def _require_known_missing_value(model: Model, samples: Samples) -> None:
 
 
 def _likely_marks(values: Floats, gaps_in_training: tuple[int, ...]) -> Iterator[int]:
-    """Numbers that stand where training had gaps and the samples have no NaN, or far from a column's other values.
+    """Numbers that stand where training had gaps and the samples have no NaN, or far below a column's other values.
 
-    The trees show gaps only where they send them left, so -999 can be a mark without any.
+    The trees show gaps only where they send them left, which is right for -999 anyway, and wrong for 999.
     """
     lacks_nan = bool(gaps_in_training) and not np.isnan(values[:, gaps_in_training]).any()
     for mark in _USUAL_MARKS:
         has_mark = (values == mark).any(axis=0)
         marked = values[:, has_mark]
-        is_far = abs(mark) > 1 and not ((marked / mark > 0.5) & (marked != mark)).any(axis=0).all()
+        is_far = mark < -1 and not ((marked / mark > 0.5) & (marked != mark)).any(axis=0).all()
         if is_far or (lacks_nan and has_mark[list(gaps_in_training)].mean() > 0.5):
             yield mark
 
