@@ -24,6 +24,7 @@ class Fault:
     """As in the JSON report."""
     text: str
     setting: Any = None
+    """What varies among faults of one name, such as the number of digits."""
     is_rounding: bool = False
     advice: str = ""
 
@@ -72,19 +73,13 @@ def _library_link(link: Link, sums: Reals, divisor: float, *, careful: bool) -> 
             return np.where(careful & (z < 0), exp(z) / (1 + exp(z)), 1 / (1 + exp(-z)))
         case "softmax":
             shares = exp(z - z.max(axis=1, keepdims=True))
-            return np.asarray(
-                shares / shares.cumsum(axis=1, dtype=float if careful else None)[:, -1:].astype(z.dtype)
-            )
+            total = shares.cumsum(axis=1, dtype=float if careful else None)[:, -1:]
+            return np.asarray(shares / total.astype(z.dtype))
 
 
 OWN_LINKS = [
-    Fault(
-        "library_exp",
-        "the link uses a maths library's exp",
-        partial(_library_link, careful=way),
-        is_rounding=True,
-    )
-    for way in (False, True)
+    Fault("library_exp", "the link uses a maths library's exp", link, is_rounding=True)
+    for link in (partial(_library_link, careful=False), partial(_library_link, careful=True))
 ]
 OUTPUT_DIGITS = digits("rounded_output", "the printed results", is_rounding=True)
 
@@ -93,6 +88,19 @@ def any_of(*choices: list[Fault]) -> list[FaultSet]:
     """Every way to take at most one fault from each list, the simplest first."""
     picks = product(*([None, *faults] for faults in choices))
     return sorted((frozenset(filter(None, pick)) for pick in picks), key=len)
+
+
+def improved(
+    faults: FaultSet, families: list[list[FaultSet]], points: Callable[[FaultSet], Indices]
+) -> FaultSet:
+    """Take from each family in turn the member that earns the most points. At a tie the earlier stays."""
+    best = points(faults)
+    for family in families:
+        others = faults.difference(*family)
+        for member in family if best.min() < 3 else ():
+            if (earned := points(others | member)).sum() > best.sum():
+                faults, best = others | member, earned
+    return faults
 
 
 def setting(faults: FaultSet, name: str) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rfverify.common.arrays import Flags, Floats
+from rfverify.common.arrays import Flags, Floats, Indices
 from rfverify.harness.audit.edited import GENERATOR
 from rfverify.harness.audit.inputs import INTERIOR
 from rfverify.harness.audit.subjects import COMMAND
@@ -73,6 +73,10 @@ class Evidence(AuditJob):
     def shows_only_class(self) -> bool:
         return self.forest.meaning.gives_class and not self.shows_scores
 
+    def values(self, table: Floats) -> Floats:
+        """Every column but the class."""
+        return table[:, int(self.forest.meaning.gives_class) :]
+
     @cached_property
     def is_linked(self) -> Flags:
         """For each column but the class, whether it went through the link."""
@@ -90,9 +94,8 @@ class Evidence(AuditJob):
         """What the sums over the trees are divided by, in the units of the reference."""
         if self.gives_shares:
             return self.forest.tree_count
-        return (self.forest.meaning.divisor or 1) * float(
-            as_model_values(np.ones(1), self.forest, self.numbers)[0]
-        )
+        step = float(as_model_values(np.ones(1), self.forest, self.numbers)[0])
+        return (self.forest.meaning.divisor or 1) * step
 
     def divisor_of(self, trees: int) -> float:
         """The same for code with so many trees. A mean is over those that it has."""
@@ -127,8 +130,7 @@ class Evidence(AuditJob):
 
         Scores that show are taken as they are, unless the link is `of_scores`.
         """
-        meaning = self.forest.meaning
-        values = table[:, int(meaning.gives_class) :]
+        meaning, values = self.forest.meaning, self.values(table)
         if not (self.is_linked.all() or of_scores):
             return values[:, : meaning.sum_count]
         values = values[:, -meaning.sum_count :]
@@ -144,18 +146,15 @@ class Evidence(AuditJob):
         """How a change in the sums of `contributions` moves each column but the class."""
         meaning = self.forest.meaning
 
-        def values(sums: Floats) -> Floats:
+        def shown(sums: Floats) -> Floats:
             if meaning.decision == "cutoff":  # The first column is the cut-off itself.
-                sums = np.column_stack([self.forest.tree_count - sums[:, 1], sums[:, 1]])[
-                    :, -meaning.sum_count :
-                ]
-            return self.table(sums / self.divisor)[:, int(meaning.gives_class) :]
+                sums = np.column_stack([self.forest.tree_count - sums[:, 1], sums[:, 1]])
+            return self.values(self.table(sums[:, -meaning.sum_count :] / self.divisor))
 
+        # Without a link the sums do not matter, and large ones would round the change away.
+        before = sums if meaning.link else 0 * change
         with np.errstate(over="ignore", invalid="ignore"):
-            # Without a link the sums do not matter, and large ones would round the change away.
-            return (
-                values(sums + change) - values(sums) if meaning.link else values(change) - values(0 * change)
-            )
+            return shown(before + change) - shown(before)
 
     @cached_property
     def contributions(self) -> Contributions:
@@ -192,9 +191,8 @@ class Evidence(AuditJob):
 
     def error(self, first: Floats, second: Floats) -> Floats:
         """For each sample, the largest difference in the prediction or in a score. NaN is infinitely far."""
-        start = int(self.forest.meaning.gives_class)
         with np.errstate(invalid="ignore", over="ignore"):
-            apart = np.where(first == second, 0.0, np.abs(first - second))[:, start:]
+            apart = self.values(np.where(first == second, 0.0, np.abs(first - second)))
         return np.asarray(np.where(np.isnan(apart), np.inf, apart).max(axis=1, initial=0.0))
 
     def distance(self, first: Floats, second: Floats) -> Floats:
@@ -215,13 +213,12 @@ class Evidence(AuditJob):
             )
             if self.is_linked.any():
                 # The link rounds its own result, and passes on the sums' errors by its slope.
-                values = self.expected[:, int(meaning.gives_class) :][:, self.is_linked]
+                values = self.values(self.expected)[:, self.is_linked]
                 own, slope = (values, values) if meaning.link == "exp" else (values**0, values * (1 - values))
                 passed = own.max(axis=1) + size * slope.max(axis=1) / abs(meaning.link_divisor)
                 # Where margins show too, a steep link must not excuse an error in them.
                 size = passed if self.is_linked.all() else np.maximum(size, 1.0)
-        size = np.nan_to_num(size)
-        return np.maximum(size, np.finfo(np.float64).tiny)
+        return np.maximum(np.nan_to_num(size), np.finfo(np.float64).tiny)
 
     @cached_property
     def least_noise(self) -> Floats:
@@ -229,6 +226,15 @@ class Evidence(AuditJob):
         with np.errstate(over="ignore"):
             narrow = self.numbers == FLOAT64 and (self.got.astype(np.float32) == self.got).all()
         return max((self.forest.tree_count + 2) * _DOUBLE, 2 * _SINGLE * float(narrow)) * self._magnitude
+
+    @cached_property
+    def model_noise(self) -> Floats:
+        return self.noise(self.expected)
+
+    def points(self, predicted: Floats, index: Indices | slice = slice(None)) -> Indices:
+        """For each of these samples, 0 if the prediction is off, 2 if it is within rounding, and 3 if it is exact."""
+        distance = self.distance(self.got[index], predicted)
+        return np.asarray(2 * (distance <= self.model_noise[index]) + (distance == 0))
 
     def noise(self, predicted: Floats, tolerance: float = 0.0) -> Floats:
         """For each sample, how far from `predicted` rounding may put the code.

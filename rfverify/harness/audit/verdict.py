@@ -1,11 +1,19 @@
-"""Which samples fail. The answers are compared with the model's own leaves, and no fault is guessed at."""
+"""Which samples fail. The answers are compared with the model's own leaves, and no fault is guessed at.
+
+Without a tolerance every wrong bit fails. With one, only rounding is accepted, and that is measured: the leaves are
+added up in the usual way that is nearest to the code's, and what is left on samples far from every threshold is the
+code's noise. Another class is never rounding, and neither is an error above the noise, whatever the tolerance.
+
+Say the code adds in float32, errs by up to 1e-7, and has one leaf that is 1e-4 too high. Sums in float32 give its other
+answers exactly, so next to no noise is left, and the samples that reach that leaf fail even with a tolerance of 1.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from rfverify.common.arrays import Flags, Floats
-from rfverify.harness.audit.arithmetic import Arithmetic, FaultSet, any_of, roundings
+from rfverify.common.arrays import Flags, Floats, Indices
+from rfverify.harness.audit.arithmetic import Arithmetic, FaultSet, any_of, improved, roundings
 from rfverify.harness.audit.evidence import Evidence
 from rfverify.harness.audit.inputs import INTERIOR
 from rfverify.model.numbers import FLOAT64
@@ -33,26 +41,23 @@ def verdict(evidence: Evidence) -> Verdict:
 def _is_rounding(evidence: Evidence) -> Flags:
     """Whether each answer is what the model's own leaves add up to, give or take the code's measured noise."""
     starts, sums = np.array(evidence.forest.meaning.starts), evidence.expected
-    agreement, arithmetic = _nearest_arithmetic(evidence, starts)
-    # A lost base score can be smaller than a float32's last place, and still change its bits.
-    if (
-        evidence.numbers == FLOAT64
-        and starts.any()
-        and _nearest_arithmetic(evidence, 0 * starts)[0] > agreement
-    ):
-        return np.zeros_like(evidence.wrong)
-    if arithmetic.ways:
-        leaves = evidence.contributions.walker.leaves_by_tree(evidence.samples)
-        sums = arithmetic.answers(leaves, np.tile(starts, (len(sums), 1)))
+    if evidence.numbers == FLOAT64:  # Any other reference has its format's arithmetic already.
+        points, arithmetic = _nearest_arithmetic(evidence, starts)
+        # A lost base score can be smaller than a float32's last place, and still change its bits.
+        if starts.any() and _nearest_arithmetic(evidence, 0 * starts)[0] > points:
+            return np.zeros_like(evidence.wrong)
+        if arithmetic.ways:
+            leaves = evidence.contributions.walker.leaves_by_tree(evidence.samples)
+            sums = arithmetic.answers(leaves, np.tile(starts, (len(sums), 1)))
     noise = evidence.noise(sums, evidence.tolerance or 0.0)
     if _leans_from_base_score(evidence, sums) or _gives_whole_votes(evidence):
         sums, noise = evidence.expected, evidence.least_noise
     within = (apart := evidence.distance(evidence.got, sums)) <= noise
     if not apart[:INTERIOR].any():
         # The same leaves give the same bits, so where they give the exact sum once, they must every time.
-        marks = np.random.default_rng(0).integers(2**63, size=evidence.forest.row_count)
-        cells = sum(map(marks.take, evidence.contributions.walker.leaves_by_tree(evidence.samples)))
-        within &= (apart == 0) | ~np.isin(cells, np.extract(apart == 0, cells))
+        keys = np.random.default_rng(0).integers(2**63, size=evidence.forest.row_count)
+        leaves_key = sum(map(keys.take, evidence.contributions.walker.leaves_by_tree(evidence.samples)))
+        within &= (apart == 0) | ~np.isin(leaves_key, np.extract(apart == 0, leaves_key))
     return np.asarray(within)
 
 
@@ -61,7 +66,7 @@ def _leans_from_base_score(evidence: Evidence, sums: Floats) -> bool:
     if not any(evidence.forest.meaning.starts):
         return False
     with np.errstate(over="ignore", invalid="ignore"):
-        errors = (evidence.got - sums)[:INTERIOR, int(evidence.forest.meaning.gives_class) :]
+        errors = evidence.values(evidence.got - sums)[:INTERIOR]
     above, below = (sign * errors > evidence.least_noise[:INTERIOR, None] for sign in (1, -1))
     return bool(((above.any(axis=0) != below.any(axis=0)) & ((above | below).mean(axis=0) > 0.5)).any())
 
@@ -77,27 +82,15 @@ def _gives_whole_votes(evidence: Evidence) -> bool:
 
 
 def _nearest_arithmetic(evidence: Evidence, starts: Floats) -> tuple[int, Arithmetic]:
-    """The usual way to add up and print the model's leaves that is nearest to the code's answers, and its marks.
-
-    Beside it the code has little noise or none, so a wrong leaf cannot hide in the rounding of float32.
-    """
+    """The usual way to add up and print the model's leaves that is nearest to the code's answers, and its points."""
     some = np.random.default_rng(0).permutation(np.flatnonzero(evidence.wrong))[:_COMPARED]
     index = np.union1d(np.arange(INTERIOR), some)
-    got, noise = evidence.got[index], evidence.noise(evidence.expected)[index]
     leaves = list(evidence.contributions.walker.leaves_by_tree(evidence.samples[index]))
 
-    def marks(ways: FaultSet) -> int:
-        answers = evidence.expected[index]
-        if evidence.numbers == FLOAT64:
-            answers = Arithmetic(evidence, ways).answers(leaves, np.tile(starts, (len(index), 1)))
-        apart = evidence.distance(got, answers)
-        return int(2 * (apart <= noise).sum() + (apart == 0).sum())
+    def points(ways: FaultSet) -> Indices:
+        answers = Arithmetic(evidence, ways).answers(leaves, np.tile(starts, (len(index), 1)))
+        return evidence.points(answers, index)
 
-    best = marks(ways := FaultSet())
-    families = [any_of(*lists) for lists in roundings(evidence)]
-    for family in 2 * families:  # Twice, since the printing can hide how the sums were made.
-        others = ways.difference(*family)
-        for member in family if best < 3 * len(index) else ():
-            if (score := marks(others | member)) > best:
-                ways, best = others | member, score
-    return best, Arithmetic(evidence, ways)
+    # Twice, since the printing can hide how the sums were made.
+    ways = improved(FaultSet(), 2 * [any_of(*lists) for lists in roundings(evidence)], points)
+    return int(points(ways).sum()), Arithmetic(evidence, ways)

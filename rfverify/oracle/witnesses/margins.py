@@ -3,6 +3,12 @@
 These depend on all the trees at once, so they are found by climbing. Each *climber* is a sample with an aim and two
 classes: the `winner`, and the `rival` that is to lose narrowly. A step borrows features from another sample, a *donor*:
 a few at random, or just those that bring one tree to the donor's leaf. The best of many tries is kept.
+
+Climbers take only their donors' values, so they stay in the domain. Rough totals guide them, and the reference's own
+sums choose what is kept. The search is not exhaustive, and the report says how close it came.
+
+Say class 0 is to win narrowly, and leads by 5 votes to 0. Borrowing the features that take one tree to a leaf of
+class 1 gives 4 to 1. Another tree gives 3 to 2, which is as close as five votes can be.
 """
 
 from typing import NamedTuple
@@ -102,11 +108,8 @@ class _Climb:
         totals[samples, winner] = -np.inf
         best_other = totals.max(axis=1)
         # A tie goes to the earlier class, so a later one must win by a step.
-        step = (
-            1.0
-            if self._is_vote or isinstance(race.effects.numbers, FixedFormat)
-            else np.abs(won) * 1e-15 + 1e-300
-        )
+        is_whole = self._is_vote or isinstance(race.effects.numbers, FixedFormat)
+        step = 1.0 if is_whole else np.abs(won) * 1e-15 + 1e-300
         shortfall = np.maximum(best_other - won + step * (winner > totals.argmax(axis=1)), 0)
         leads = (race.gains(leaves, rival) - race.gains(leaves, winner)).cumsum(axis=0)
         lead = np.maximum(leads.max(axis=0), 0)
@@ -202,12 +205,8 @@ class _Climb:
     def _to_better_leaves(self, who: Indices) -> Floats:
         """The climbers' samples, each changed so that one tree ends in a leaf that should bring it nearer."""
         race, random, walker = self.race, self.random, self.race.effects.walker
-        aim, winner, rival, shape = (
-            self.aim[who],
-            self.winner[who],
-            self.rival[who],
-            (_DONORS_COMPARED, len(who)),
-        )
+        aim, winner, rival = self.aim[who], self.winner[who], self.rival[who]
+        shape = _DONORS_COMPARED, len(who)
         trees = random.integers(self.forest.tree_count, size=shape)
         donors = random.integers(len(self.donors), size=shape)
         # The rival is to have the early trees, and the winner the late ones.
@@ -220,19 +219,15 @@ class _Climb:
         gains = race.gains(self.donor_leaves[trees, donors], helped, trees)
         gains -= race.gains(self.leaves[trees, who], helped, trees)
         best = (np.where(lowers, -gains, gains).argmax(axis=0), np.arange(len(who)))
-        samples, lent, rows = (
-            self.samples[who],
-            self.donors[donors[best]],
-            self.forest.tree_roots[trees[best]],
-        )
-        which = best[1]
-        while len(which := which[(inside := walker.is_split[rows])]):
-            rows = rows[inside]
-            features = walker.feature[rows]
-            left = walker.goes_left(rows, lent[which, features])
-            strays = left != walker.goes_left(rows, samples[which, features])
+        samples, lent = self.samples[who], self.donors[donors[best]]
+        which, nodes = best[1], self.forest.tree_roots[trees[best]]
+        while len(which := which[(inside := walker.is_split[nodes])]):
+            nodes = nodes[inside]
+            features = walker.feature[nodes]
+            left = walker.goes_left(nodes, lent[which, features])
+            strays = left != walker.goes_left(nodes, samples[which, features])
             samples[which[strays], features[strays]] = lent[which[strays], features[strays]]
-            rows = walker.child(rows, left)
+            nodes = walker.child(nodes, left)
         return np.asarray(samples)
 
     def harvest(self) -> Floats:

@@ -88,9 +88,8 @@ class Race:
             if forest.meaning.decision == "cutoff":
                 return np.abs(scores[:, -1] - forest.meaning.cutoff), 1 - winners
             others = np.where(np.arange(scores.shape[1]) == winners[:, None], -np.inf, scores)
-            return np.nan_to_num(
-                scores.max(axis=1) - others.max(axis=1), nan=np.inf, posinf=np.inf
-            ), others.argmax(axis=1)
+            gaps = np.nan_to_num(scores.max(axis=1) - others.max(axis=1), nan=np.inf, posinf=np.inf)
+            return gaps, others.argmax(axis=1)
 
     def upsets(self, leaves: Indices, winners: Indices, first_tree: int = 0) -> Flags:
         """By sample and k: whether the first class to get its k-th vote, from this tree on, is not the winner.

@@ -11,28 +11,7 @@ from rfverify.common.arrays import Flags, Floats, Indices
 from rfverify.common.errors import MalformedForest
 from rfverify.harness.audit.arithmetic import Arithmetic, Fault, FaultSet, any_of, rounded, roundings, setting
 from rfverify.harness.audit.calling import Caller
-from rfverify.harness.audit.causes.faults import (
-    AT_MOST,
-    CAST,
-    CATEGORY_READINGS,
-    COUNTERS,
-    HARD_VOTE,
-    LABEL,
-    LAST_WINS,
-    LESS_THAN,
-    NAN_WAYS,
-    NO_BASE,
-    NO_CAST,
-    READ_AS_MISSING,
-    SENTINELS,
-    SHARES,
-    SINGLE_THRESHOLDS,
-    STATED,
-    THRESHOLD_DIGITS,
-    UNDIVIDED,
-    marks_as_numbers,
-    other_links,
-)
+from rfverify.harness.audit.causes import faults as known
 from rfverify.harness.audit.evidence import Evidence, is_xgboost
 from rfverify.importers.folding import fold_float32_cast
 from rfverify.model.forest import Forest
@@ -65,10 +44,8 @@ class _FaultyWalker(Walker):
         if self.forest.set_splits:
             read = values
             if self.category_reading:
-                is_category = (values >= 0) & (
-                    (values == np.trunc(values)) | (self.category_reading == "cut")
-                )
-                read = np.where(is_category, np.trunc(values), -1.0)
+                is_whole = (values == np.trunc(values)) | (self.category_reading == "cut")
+                read = np.where(is_whole & (values >= 0), np.trunc(values), -1.0)
             in_set = super().goes_left(nodes, read)
             left = np.where(np.isnan(self.forest.threshold.take(nodes)), in_set & ~np.isnan(values), left)
         return left | (np.isnan(values) & self.nan_left.take(nodes))
@@ -81,7 +58,7 @@ class FaultModels:
         self.evidence, self.forest, self.proposed = evidence, evidence.forest, proposed
         self._decide = call.decide
         self._is_xgboost = is_xgboost(self.forest)
-        self._operators = AT_MOST if self._is_xgboost else [LESS_THAN]
+        self._operators = known.AT_MOST if self._is_xgboost else [known.LESS_THAN]
         self._walker = _FaultyWalker(self.forest)
         self._digits: dict[tuple[bool, str | None], Floats] = {}
 
@@ -91,7 +68,7 @@ class FaultModels:
         evidence, meaning = self.evidence, self.forest.meaning
         shows = evidence.is_linked.any() if meaning.link else not evidence.shows_only_class
         has_margins = self.forest.aggregation == "sum" or not meaning.gives_class
-        return other_links(meaning) if shows and has_margins and evidence.numbers == FLOAT64 else []
+        return known.other_links(meaning) if shows and has_margins and evidence.numbers == FLOAT64 else []
 
     @cached_property
     def _choices(self) -> list[list[list[Fault]]]:
@@ -99,20 +76,20 @@ class FaultModels:
         evidence, meaning, labels = self.evidence, self.forest.meaning, self.forest.class_labels
         numeric_labels = labels and not any(isinstance(label, str) for label in labels)
         choices = [
-            [NAN_WAYS],
-            [marks_as_numbers({mark for mark in self.forest.missing_marks or () if mark is not None})],
-            [READ_AS_MISSING],
-            [SENTINELS if evidence.code.numbers == FLOAT64 else []],
-            [[LAST_WINS] if meaning.decision == "argmax" else []],
-            [CATEGORY_READINGS if self.forest.set_splits else []],
-            [[LABEL] if numeric_labels else []],
+            [known.NAN_WAYS],
+            [known.marks_as_numbers({mark for mark in self.forest.missing_marks or () if mark is not None})],
+            [known.READ_AS_MISSING],
+            [known.SENTINELS if evidence.code.numbers == FLOAT64 else []],
+            [[known.LAST_WINS] if meaning.decision == "argmax" else []],
+            [known.CATEGORY_READINGS if self.forest.set_splits else []],
+            [[known.LABEL] if numeric_labels else []],
         ]
         if evidence.numbers == FLOAT64:
             soft, counts = meaning.scores_are_probabilities, meaning.leaf == "class"
             choices += [
-                [[HARD_VOTE] if soft else [], COUNTERS if soft or counts else []],
-                [[UNDIVIDED] if evidence.divisor != 1 else [SHARES] if counts else []],
-                [[NO_BASE] if any(meaning.starts) else [], self.links],
+                [[known.HARD_VOTE] if soft else [], known.COUNTERS if soft or counts else []],
+                [[known.UNDIVIDED] if evidence.divisor != 1 else [known.SHARES] if counts else []],
+                [[known.NO_BASE] if any(meaning.starts) else [], self.links],
             ]
         return choices + roundings(evidence)
 
@@ -120,15 +97,17 @@ class FaultModels:
     def families(self) -> list[list[FaultSet]]:
         """An explanation takes one member of each. Faults that only show together are in one family."""
         # A proposal often makes sense only beside a fault that shows on every sample as well.
-        beside = any_of([fault for fault in (NO_BASE, HARD_VOTE) if fault in self.known])
+        beside = any_of([fault for fault in (known.NO_BASE, known.HARD_VOTE) if fault in self.possible])
         whole = [one | other for other in beside for one in (frozenset[Fault](), *self.proposed)]
         listed = [list(self._threshold_faults()), *(any_of(*lists) for lists in self._choices)]
         # Faults that show on most samples go first, or lesser ones would be bent to explain a part of them.
-        listed.sort(key=lambda family: {HARD_VOTE, NO_BASE, *self.links}.isdisjoint(chain(*family)))
+        listed.sort(
+            key=lambda family: {known.HARD_VOTE, known.NO_BASE, *self.links}.isdisjoint(chain(*family))
+        )
         return [whole, *listed] if self.proposed else listed
 
     @cached_property
-    def known(self) -> FaultSet:
+    def possible(self) -> FaultSet:
         return frozenset(chain.from_iterable(chain.from_iterable(self._choices)))
 
     def substitutes(self, faults: FaultSet, fault: Fault) -> Iterator[tuple[Fault, FaultSet]]:
@@ -140,75 +119,69 @@ class FaultModels:
             if other.name not in taken:
                 yield other, rest | {other}
         # An exporter starts from the library's thresholds. Other code may start from a forest file's.
-        frames = [rest | {STATED}] if evidence.model_casts else []
-        if not frames or evidence.code.generator not in ADAPTERS:
-            frames.append(rest - {STATED})
-        for other in (
-            *self._operators,
-            NO_CAST if evidence.model_casts else CAST,
-            SINGLE_THRESHOLDS,
-            *THRESHOLD_DIGITS,
-        ):
-            if other.name not in taken and (other != NO_CAST or evidence.code.numbers == FLOAT64):
-                yield from ((other, frame | {other}) for frame in frames)
+        origins = [rest | {known.STATED}] if evidence.model_casts else []
+        if not origins or evidence.code.generator not in ADAPTERS:
+            origins.append(rest - {known.STATED})
+        cast = known.NO_CAST if evidence.model_casts else known.CAST
+        for other in (*self._operators, cast, known.SINGLE_THRESHOLDS, *known.THRESHOLD_DIGITS):
+            if other.name not in taken and (other != known.NO_CAST or evidence.code.numbers == FLOAT64):
+                yield from ((other, origin | {other}) for origin in origins)
 
     def _threshold_faults(self) -> Iterator[FaultSet]:
         """One for each distinct behaviour on the code's feature type."""
         evidence, seen = self.evidence, set()
-        frames = [frozenset[Fault](), frozenset([CAST])]
+        origins = [frozenset[Fault](), frozenset([known.CAST])]
         if evidence.model_casts:
-            frames = [frozenset([STATED]), frames[0], frozenset([STATED, NO_CAST])]
-            frames = frames if evidence.code.numbers == FLOAT64 else frames[:2]
+            origins = [frozenset([known.STATED]), origins[0], frozenset([known.STATED, known.NO_CAST])]
+            origins = origins if evidence.code.numbers == FLOAT64 else origins[:2]
             if self._is_xgboost and evidence.code.generator in ADAPTERS:
                 # The forest's thresholds lie just below XGBoost's, so rounding them would mimic `<=`.
-                frames.remove(frozenset())
+                origins.remove(frozenset())
         sets = [
-            frame | rest
-            for rest in any_of(THRESHOLD_DIGITS, [SINGLE_THRESHOLDS], self._operators)
-            for frame in frames
+            origin | rest
+            for rest in any_of(known.THRESHOLD_DIGITS, [known.SINGLE_THRESHOLDS], self._operators)
+            for origin in origins
         ]
-        for faults in sorted([frozenset[Fault](), *sets], key=lambda faults: len(faults - {STATED})):
+        for faults in sorted([frozenset[Fault](), *sets], key=lambda faults: len(faults - {known.STATED})):
             last_left = Domain(evidence.code.numbers).around(self.thresholds(faults))[0]
             if (key := hash(last_left[self.forest.splits].tobytes())) not in seen:
                 seen.add(key)
                 yield faults
 
     def thresholds(self, faults: FaultSet) -> Floats:
-        key = STATED in faults, setting(faults, "rounded_thresholds")
+        key = known.STATED in faults, setting(faults, "rounded_thresholds")
         if key not in self._digits:
             self._digits[key] = rounded(self.evidence.stated if key[0] else self.forest.threshold, key[1])
-        spec = "float32" if SINGLE_THRESHOLDS in faults else setting(faults, "less_or_equal")
+        spec = "float32" if known.SINGLE_THRESHOLDS in faults else setting(faults, "less_or_equal")
         thresholds = rounded(self._digits[key], spec)
-        if LESS_THAN in faults:
+        if known.LESS_THAN in faults:
             if (numbers := self.evidence.numbers) != FLOAT64:  # Our own code has them rounded down.
                 thresholds = np.nan_to_num(Domain(numbers).around(thresholds)[0], nan=-np.inf)
             with np.errstate(over="ignore"):
                 thresholds = np.nextafter(thresholds, -np.inf)
-        casts = CAST in faults or (STATED in faults and NO_CAST not in faults)
-        if STATED in faults and self._is_xgboost and faults.isdisjoint(AT_MOST):
+        casts = known.CAST in faults or (known.STATED in faults and known.NO_CAST not in faults)
+        if known.STATED in faults and self._is_xgboost and faults.isdisjoint(known.AT_MOST):
             thresholds = np.nextafter(nearest(thresholds, FLOAT32) if casts else thresholds, -np.inf)
         return fold_float32_cast(thresholds) if casts else thresholds
 
     def _nan_left(self, faults: FaultSet) -> Flags:
         own = self.forest.missing_left
-        ways = {
-            "right": own & False,
-            "left": own | True,
-            "opposite": ~own,
-        }
+        ways = {"right": np.zeros_like(own), "left": np.ones_like(own), "opposite": ~own}
         return ways.get(setting(faults, "nan_direction"), own)
 
     def _amounts(self, faults: FaultSet) -> Floats:
         amounts = self.evidence.amounts
-        return np.eye(amounts.shape[1])[amounts.argmax(axis=1)] if HARD_VOTE in faults else amounts
+        return np.eye(amounts.shape[1])[amounts.argmax(axis=1)] if known.HARD_VOTE in faults else amounts
 
     def _starts(self, faults: FaultSet) -> Floats:
-        starts = np.array(self.forest.meaning.starts) * (NO_BASE not in faults)
+        starts = np.array(self.forest.meaning.starts) * (known.NO_BASE not in faults)
         return np.asarray(starts + (setting(faults, "other_base_score") or 0.0))
 
     def faulty_forest(self, faults: FaultSet) -> Forest:
         """The forest with those of the faults that its table can express."""
-        changes: dict[str, Any] = {"leaf_probabilities": self._amounts(faults)} if HARD_VOTE in faults else {}
+        changes: dict[str, Any] = (
+            {"leaf_probabilities": self._amounts(faults)} if known.HARD_VOTE in faults else {}
+        )
         if self.forest.base_scores is not None:
             changes["base_scores"] = self._starts(faults).tolist()
         if self.forest.aggregation == "sum" and (count := setting(faults, "fewer_trees")):
@@ -253,16 +226,17 @@ class FaultModels:
                 forest = _first_trees(forest, trees)
             answers = combine(forest, leaves, len(samples), evidence.numbers)
             scores, table = answers.scores, answers.table()[:, evidence.columns]
-        if LAST_WINS in faults:
+        if known.LAST_WINS in faults:
             table[:, 0] = scores.shape[1] - 1 - scores[:, ::-1].argmax(axis=1)
-        if LABEL in faults:
+        if known.LABEL in faults:
             table[:, 0] = np.array(forest.class_labels, dtype=np.float64)[table[:, 0].astype(np.intp)]
         return table
 
     def _scores(self, arithmetic: Arithmetic, leaves_by_tree: Iterator[Indices], count: int) -> Floats:
         faults = arithmetic.ways
         trees = setting(faults, "fewer_trees") or self.forest.tree_count
-        divisor = 1 if UNDIVIDED in faults else trees if SHARES in faults else self.evidence.divisor_of(trees)
+        divisor = trees if known.SHARES in faults else self.evidence.divisor_of(trees)
+        divisor = 1 if known.UNDIVIDED in faults else divisor
         starts = np.tile(self._starts(faults), (count, 1))
         scores = arithmetic.scores(leaves_by_tree, self._amounts(faults), starts, divisor)
         if top := setting(faults, "wrapped_counter"):

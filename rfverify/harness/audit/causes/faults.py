@@ -9,13 +9,9 @@ from rfverify.model.meaning import Link, Meaning
 
 LESS_THAN = Fault("less_than", "the code tests `<` where the model tests `<=`")
 # XGBoost's thresholds are float32. Code compares with them as such, or with their digits read as float64.
+_AT_MOST = "the code tests `<=` where XGBoost tests `<`"
 AT_MOST = [
-    Fault(
-        "less_or_equal",
-        "the code tests `<=` where XGBoost tests `<`",
-        spec,
-        advice="Make each test `<`, against a float32 constant",
-    )
+    Fault("less_or_equal", _AT_MOST, spec, advice="Make each test `<`, against a float32 constant")
     for spec in (None, "float32")
 ]
 NO_CAST = Fault("float32_cast_ignored", "the code ignores the library's cast of the inputs to float32")
@@ -24,12 +20,8 @@ SINGLE_THRESHOLDS = Fault("float32_thresholds", "the thresholds are rounded to t
 # Not a fault: the code starts from the library's thresholds, as an exporter does.
 STATED = Fault("stated_thresholds", "")
 # The setting is what the code then goes by: Treelite sends some of LightGBM's missing values as it sends 0.
-SENTINELS = [
-    Fault(
-        "input_read_as_missing", "a finite input is read as missing when its low 32 bits are all ones", value
-    )
-    for value in (math.nan, 0.0)
-]
+_SENTINEL = "a finite input is read as missing when its low 32 bits are all ones"
+SENTINELS = [Fault("input_read_as_missing", _SENTINEL, value) for value in (math.nan, 0.0)]
 HARD_VOTE = Fault(
     "hard_vote", "each tree casts a hard vote, where the model averages probabilities (soft vote)"
 )
@@ -120,14 +112,10 @@ class OtherLink(NamedTuple):
     """Whether the class is chosen from the values that show, and not from the sums."""
 
 
-_LINK_WORDS: dict[Link, str] = {"exp": "exp", "sigmoid": "a sigmoid", "softmax": "a softmax"}
-
-
 def other_links(meaning: Meaning) -> list[Fault]:
     """Each link, or none, in place of the model's."""
-    own, words = meaning.link, dict(_LINK_WORDS)
-    if meaning.sum_count > 1:
-        words["sigmoid"] = "a sigmoid for each sum"
+    own, sigmoid = meaning.link, "a sigmoid for each sum" if meaning.sum_count > 1 else "a sigmoid"
+    words: dict[Link, str] = {"exp": "exp", "sigmoid": sigmoid, "softmax": "a softmax"}
     links = [link for link in words if link != "softmax" or meaning.sum_count > 1]
     ways: list[tuple[str, str, Link | None, str]]
     if own is None:
@@ -137,16 +125,12 @@ def other_links(meaning: Meaning) -> list[Fault]:
         step = words[own] + f" (after dividing by {meaning.link_divisor:g})" * (meaning.link_divisor != 1)
         text = f"the code gives the raw sums, where the model applies {step}"
         ways = [("link_left_out", text, None, "Apply that to the sums")]
-        ways += [
-            (
-                "other_link",
-                f"the code applies {words[link]}, where the model applies {step}",
-                link,
-                "Apply the model's in its place",
-            )
-            for link in links
-            if link != own or meaning.link_divisor != 1
-        ]
+        text, advice = (
+            f"the code applies {{}}, where the model applies {step}",
+            "Apply the model's in its place",
+        )
+        others = [link for link in links if link != own or meaning.link_divisor != 1]
+        ways += [("other_link", text.format(words[link]), link, advice) for link in others]
     return [
         Fault(name, text, OtherLink(link, decides), advice=advice)
         for name, text, link, advice in ways

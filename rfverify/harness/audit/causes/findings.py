@@ -1,4 +1,8 @@
-"""Sort the mismatches into the three kinds, and give each its cause."""
+"""Sort the mismatches into the three kinds, and give each its cause.
+
+`fitting` finds known faults that reproduce the answers, and `rivals` rules out other explanations. What is left over
+goes to `decisions`, to `other_trees`, and last to `locating`, which looks for one wrong node.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +25,7 @@ from rfverify.harness.audit.verdict import Verdict
 from rfverify.harness.report import Divergence
 
 KINDS = {"branch": "another branch or class", "rounding": "rounding", "missing": "only on NaN"}
+_KIND_OF = {"nan_direction": "missing"}
 _RETRIED = 200
 
 
@@ -48,8 +53,6 @@ def _either(faults: Sequence[Fault]) -> str:
 
 
 class Diagnosis:
-    """Explains the mismatches. The verdict has been given before, and nothing here changes it."""
-
     def __init__(self, evidence: Evidence, verdict: Verdict, call: Caller) -> None:
         self.evidence, self.call, wrong = evidence, call, evidence.wrong
         self.failing = verdict.failing
@@ -80,11 +83,8 @@ class Diagnosis:
     def _few_nodes_explain(self, samples: Flags) -> bool:
         """A few leaves seem to explain too much if only the class shows, or if most samples differ."""
         nodes = self.rivals.node_faults(self.fit.faults, self.noise)
-        return (
-            not self.evidence.shows_only_class
-            and samples.mean() < 0.5
-            and nodes.could_explain(samples, FEW_NODES)
-        )
+        is_telling = not self.evidence.shows_only_class and samples.mean() < 0.5
+        return bool(is_telling) and nodes.could_explain(samples, FEW_NODES)
 
     def findings(self) -> list[Finding]:
         """The mismatches, grouped by kind and cause, the commonest of each kind first. Each is in some finding."""
@@ -101,9 +101,7 @@ class Diagnosis:
                 mask = samples & self.explained & affected
                 if fault.is_rounding and kind != "rounding":
                     mask &= class_changed & ~self.fit.other_leaves  # Rounding can break a tie.
-                elif not fault.is_rounding and kind != (
-                    "missing" if fault.name == "nan_direction" else "branch"
-                ):
+                elif not fault.is_rounding and kind != _KIND_OF.get(fault.name, "branch"):
                     continue
                 if mask.any() and fault in doubted:
                     candidates += fitting[fault]
@@ -141,9 +139,8 @@ class Diagnosis:
         to_tie = np.where(chosen, sums.max(axis=1, keepdims=True) - sums, 0.0)
         if evidence.forest.meaning.decision == "cutoff":
             to_tie = sums[:, :1] - sums
-        return np.asarray(
-            chosen.any(axis=1) & (np.abs(evidence.effect(sums, to_tie)).max(axis=1) <= 2 * self.noise)
-        )
+        shift = np.abs(evidence.effect(sums, to_tie)).max(axis=1)
+        return np.asarray(chosen.any(axis=1) & (shift <= 2 * self.noise))
 
     def _example(self, samples: Flags) -> int:
         """The sample to show. Best is one that fails, is the user's own, changes class, has no NaN and is far off."""
@@ -165,18 +162,11 @@ class Diagnosis:
         # Every split on a feature that is out of place goes wrong, so none of them is worth a look.
         shown = fault.name != "feature_order"
         divergence = first_divergence(self.evidence.forest, sample, walker, seen) if shown else None
+        found = Finding(kind, None, _either(fitting), samples, example, divergence)
         if len({other.name for other in fitting}) == 1:
-            return Finding(
-                kind,
-                fitting[0].name,
-                _either(fitting),
-                samples,
-                example,
-                divergence,
-                advice=fitting[0].advice,
-            )
-        text = f"no cause is established, since these fit alike: {_either(fitting)}"
-        return Finding(kind, None, text, samples, example, divergence, fitting)
+            return replace(found, cause=fitting[0].name, advice=fitting[0].advice)
+        text = f"no cause is established, since these fit alike: {found.text}"
+        return replace(found, text=text, candidates=fitting)
 
     def _unknown(self, kind: str, samples: Flags, established: FaultSet, candidates: list[Fault]) -> Finding:
         evidence = self.evidence
@@ -201,11 +191,8 @@ class Diagnosis:
             return replace(found, cause=fault.name, text=fault.text, advice=fault.advice, candidates=())
         if kind == "branch" and not few and (hint := seen_in_source(self.models, established)):
             candidates = [*candidates, hint[1]]
-            return replace(
-                found,
-                text=f"no cause is established, but {hint[0]}{_also(candidates)}",
-                candidates=candidates,
-            )
+            text = f"no cause is established, but {hint[0]}{_also(candidates)}"
+            return replace(found, text=text, candidates=candidates)
         # Beside an unexplained fault on numbers, the samples with NaN are too few to point anywhere.
         is_aside = kind == "missing" and (self.kinds["branch"] & ~self.explained).any()
         return self._without_cause(found, None if is_aside else nodes.likeliest(samples), few=few)
@@ -213,9 +200,7 @@ class Diagnosis:
     def _without_cause(self, found: Finding, suspect: Suspect | None, *, few: bool) -> Finding:
         """A node is pointed to only if it or `few` nodes explain it all, or it clearly explains a part."""
         candidates, most = found.candidates, found.samples.mean() > 0.5
-        text = "no cause is established"
-        if most:
-            text = "most samples differ, and no cause is established"
+        text = "most samples differ, and no cause is established" if most else "no cause is established"
         # Where only the class shows, a few leaves of boosted trees can be made to explain nearly anything.
         is_loose = self.evidence.shows_only_class and self.evidence.forest.meaning.leaf == "number"
         explains_part = not is_loose and bool(suspect and (few or suspect.is_clear))

@@ -1,11 +1,19 @@
-"""Find the set of known faults that explains what the code answered."""
+"""Find the set of known faults that explains what the code answered.
+
+A greedy search on a few samples takes from each family of faults the member that predicts the answers best. Then all
+samples prune the set: a fault stays only if it explains some answers and contradicts at most 2 for every 100 of those.
+
+Say the code tests `<` and adds in float32. `less_than` brings the samples on thresholds within rounding, and
+`float32_sums` then makes every sample exact. Without either, some are explained worse, so both stay.
+"""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from rfverify.common.arrays import Flags, Floats, Indices
-from rfverify.harness.audit.arithmetic import Fault, FaultSet
+from rfverify.harness.audit.arithmetic import Fault, FaultSet, improved
 from rfverify.harness.audit.causes.fault_models import FaultModels
 from rfverify.harness.audit.causes.faults import STATED
 
@@ -28,50 +36,36 @@ class Fit:
 
 def fit(models: FaultModels) -> Fit:
     evidence, random = models.evidence, np.random.default_rng(0)
-    noise = evidence.noise(evidence.expected)
-
-    def marks(predicted: Floats, index: Indices | slice = slice(None)) -> Indices:
-        """For each sample 0 if the prediction is off, 2 if it is within rounding, and 3 if it is exact."""
-        distance = evidence.distance(evidence.got[index], predicted)
-        return np.asarray(2 * (distance <= noise[index]) + (distance == 0))
 
     def some(mask: Flags) -> Indices:
         return random.permutation(np.flatnonzero(mask))[:_SAMPLES_A_ROUND]
 
+    def points(index: Indices, faults: FaultSet) -> Indices:
+        return evidence.points(models.predict(faults, evidence.samples[index]), index)
+
     # The search runs on a few samples, and each round adds some that the faults so far get wrong.
     faults, predicted, index = frozenset[Fault](), evidence.expected, some(~evidence.wrong)
     for _ in range(_ROUNDS):
-        if (found := marks(predicted)).min() == 3:
+        if (found := evidence.points(predicted)).min() == 3:
             break
         index = np.union1d(index, np.concatenate([some(found == 0), some(found == 2)[::2]]))
-        samples, before = evidence.samples[index], faults
-        best = marks(predicted[index], index).sum()
-        for family in models.families:
-            others = faults.difference(*family)
-            for member in family if best < 3 * len(index) else ():
-                if (score := marks(models.predict(others | member, samples), index).sum()) > best:
-                    faults, best = others | member, score
+        before, faults = faults, improved(faults, models.families, partial(points, index))
         if faults == before:
             break
         predicted = models.predict(faults, evidence.samples)
 
-    # On all samples, a fault is kept only if it explains some and contradicts next to none.
     while True:
-        found, affected, support, unfit = marks(predicted), {}, {}, {}
+        found, affected, support, unfit = evidence.points(predicted), {}, {}, {}
         for fault in sorted(faults - {STATED}, key=lambda fault: fault.name):
-            without = marks(rest := models.predict(faults - {fault}, evidence.samples))
-            gained, lost = (
-                found > without,
-                (found < without) & (without == 3 if fault.is_rounding else found == 0),
-            )
+            without = evidence.points(rest := models.predict(faults - {fault}, evidence.samples))
+            gained = found > without
+            lost = (found < without) & (without == 3 if fault.is_rounding else found == 0)
             if not gained.any() or lost.sum() > EXCEPTIONS * gained.sum():
                 unfit[fault] = int(gained.sum()) - int(lost.sum())
             affected[fault], support[fault] = (rest != predicted).any(axis=1), gained
         if not unfit:
             break
-        faults -= {
-            min(unfit, key=unfit.__getitem__)
-        }  # The worst first, since it may be what spoils the others.
+        faults -= {min(unfit, key=unfit.__getitem__)}  # The worst first: it may be what spoils the others.
         predicted = models.predict(faults, evidence.samples)
     beyond_rounding = frozenset(fault for fault in faults if not fault.is_rounding)
     other_leaves = (models.predict(beyond_rounding, evidence.samples) != evidence.expected).any(axis=1)

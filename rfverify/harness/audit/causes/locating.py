@@ -1,4 +1,11 @@
-"""Which single nodes of the forest could, if they were wrong, give the code's answers."""
+"""Which single nodes of the forest could, if they were wrong, give the code's answers.
+
+Each node on a mismatch's paths is a suspect. A split explains the sample if its other branch gives the code's answer,
+and a leaf if all its mismatches are off by one amount. A right answer that the fault would have spoilt clears it.
+
+Say `u[0] <= 2.5` has leaves 1 and 4, and the code's sum is 3 too high at u[0] = 2.5 and right at 2.4. The other branch
+explains that. So would a left leaf of 4, but the right answer at 2.4 clears the leaf, and the split is named.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -80,10 +87,8 @@ class NodeFaults:
         divergence = _divergence(forest, self.evidence.samples[sample], tree, node)
         # A wrong turn predicts the very values. A leaf or a class can fit by chance, so right answers must test it.
         predicts = way != _LEAF and not self.evidence.shows_only_class and 5 * most >= 2 * len(examined)
-        is_clear = predicts or bool(
-            5 * most >= len(examined) and not against[best] and mismatches.mean() < 0.5
-        )
-        return Suspect(sample, divergence, text, most == len(examined), is_clear)
+        is_tested = 5 * most >= len(examined) and not against[best] and mismatches.mean() < 0.5
+        return Suspect(sample, divergence, text, most == len(examined), bool(predicts or is_tested))
 
     def _off_alike(self, index: Indices) -> Indices:
         """The most of these samples whose sums are off by one amount, as a wrong leaf makes them."""
@@ -106,9 +111,8 @@ class NodeFaults:
             errors = evidence.sums(got) - evidence.sums(expected)
             if evidence.is_linked.all():  # Through the link, the slack grows as the error does.
                 moved = np.abs(evidence.sums(got) - evidence.sums(got - slack[:, None])).max(axis=1)
-                slack = np.nan_to_num(
-                    moved + np.abs(errors).max(axis=1) * slack / evidence.error(got, expected), nan=np.inf
-                )
+                grown = np.abs(errors).max(axis=1) * slack / evidence.error(got, expected)
+                slack = np.nan_to_num(moved + grown, nan=np.inf)
         return errors, slack
 
     def could_explain(self, mismatches: Flags, most_nodes: int) -> bool:
@@ -146,9 +150,7 @@ class NodeFaults:
     def _errors(self, index: Indices) -> Floats:
         """Of the prediction or of each score. There are no columns if only the class shows."""
         with np.errstate(invalid="ignore", over="ignore"):
-            return (self.evidence.got[index] - self.expected[index])[
-                :, int(self.forest.meaning.gives_class) :
-            ]
+            return self.evidence.values(self.evidence.got[index] - self.expected[index])
 
     def _uncontradicted(self, nodes: Indices, values: Floats, checked: Indices) -> Flags:
         """For each fault, whether no right answer rules it out. Only the `checked` nodes can be ruled out.
@@ -206,7 +208,7 @@ class NodeFaults:
             return np.ones(len(index), dtype=np.bool_)
         with np.errstate(invalid="ignore", over="ignore"):
             again = evidence.table(np.clip(evidence.sums(got), -1e4, 1e4))
-            is_flat = np.isin(got[:, int(self.forest.meaning.gives_class) :], (0, 1)).any(axis=1)
+            is_flat = np.isin(evidence.values(got), (0, 1)).any(axis=1)
             return np.asarray(is_flat | (evidence.error(got, again) <= 1e-2 * np.abs(got).max(axis=1)))
 
     def _amounts_for_class(self, which: Indices, leaves: Indices, sums: Floats) -> tuple[Floats, Floats]:
@@ -250,10 +252,9 @@ class NodeFaults:
         contributions, samples = self.evidence.contributions, self.evidence.samples[index]
         is_wanted = np.isin(np.arange(self.forest.row_count), wanted)
         leaves, sums = contributions.count(samples)
-        visits = [(np.nonzero(is_wanted[leaves])[1], leaves[is_wanted[leaves]])]
-        for which, nodes, _ in contributions.walker.visits(samples):
-            visits.append((which[is_wanted[nodes]], nodes[is_wanted[nodes]]))
-        which, nodes = map(np.concatenate, zip(*visits, strict=True))
+        which, nodes = split_visits(contributions.walker, samples)
+        which = np.concatenate([np.nonzero(is_wanted[leaves])[1], which[is_wanted[nodes]]])
+        nodes = np.concatenate([leaves[is_wanted[leaves]], nodes[is_wanted[nodes]]])
         values = samples[which, contributions.walker.feature[nodes]]
         return index[which], nodes, values, sums[which], contributions.change(samples, which, nodes)
 
@@ -268,6 +269,12 @@ class NodeFaults:
             yield sample, (way, node)
             if way < _LEAF:
                 yield sample, (_ANY, node)
+
+
+def split_visits(walker: Walker, samples: Floats) -> tuple[Indices, Indices]:
+    """(samples, splits), with an entry for each time that a sample passes a split."""
+    visits = [(np.zeros(0, dtype=np.intp),) * 2, *(visit[:2] for visit in walker.visits(samples))]
+    return np.concatenate([which for which, _ in visits]), np.concatenate([splits for _, splits in visits])
 
 
 def _some(mask: Flags) -> Indices:

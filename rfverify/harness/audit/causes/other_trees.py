@@ -8,6 +8,8 @@ No fault model can give such code's answers, so the code is questioned. Each que
   the model's trees and more. If it mostly does not, it lacks them, or reads its inputs otherwise.
 - Does it differ even where every input is beyond all thresholds, and where all inputs are equal? Then neither
   scaled inputs or moved thresholds, nor another order of the features, can be the cause.
+
+Say the model's sum rises by 3 at u[0] = 2.5. Code whose sum does so too, and also rises at 7, has more trees.
 """
 
 from typing import NamedTuple
@@ -20,6 +22,7 @@ from rfverify.harness.audit.arithmetic import Fault, FaultSet
 from rfverify.harness.audit.calling import Caller
 from rfverify.harness.audit.causes.fault_models import FaultModels
 from rfverify.harness.audit.causes.faults import ANOTHER_FIT, MORE_TREES
+from rfverify.harness.audit.causes.locating import split_visits
 from rfverify.harness.audit.inputs import INTERIOR
 from rfverify.oracle.ports import nearest
 from rfverify.oracle.witnesses.regions import Domain
@@ -57,14 +60,11 @@ class _Questions:
         self.evidence, self.forest, self.call = models.evidence, models.forest, call
         self.models, self.faults, self.random = models, faults, np.random.default_rng(0)
         self.pool = self.evidence.samples[:INTERIOR]
-        self.noise = self.evidence.noise(self.evidence.expected)[:INTERIOR].max()
+        self.noise = self.evidence.model_noise[:INTERIOR].max()
         self.domain = Domain(self.evidence.code.numbers)
-        visits = [(which, nodes) for which, nodes, _ in self.evidence.contributions.walker.visits(self.pool)]
-        none = np.zeros(0, dtype=np.intp)
-        self.which, self.splits = map(np.concatenate, zip((none, none), *visits, strict=True))
-        self.features, self.thresholds = (
-            column[self.splits] for column in (self.forest.feature_index, self.forest.threshold)
-        )
+        self.which, self.splits = split_visits(self.evidence.contributions.walker, self.pool)
+        self.features = self.forest.feature_index[self.splits]
+        self.thresholds = self.forest.threshold[self.splits]
 
     def _model(self, samples: Floats) -> Floats:
         return self.models.predict(self.faults, samples)
@@ -81,18 +81,12 @@ class _Questions:
         own = np.where(np.isfinite(own), own, self.pool[0])
         low, high = (np.tile(end, (INTERIOR, 1)) for end in (own.min(axis=0), own.max(axis=0)))
         place = self.which, self.features
-        values = self.pool[place]
-        on_set = np.isnan(self.thresholds)
-        np.maximum.at(
-            low, place, np.select([on_set, values > self.thresholds], [values, self.thresholds], -np.inf)
-        )
-        np.minimum.at(
-            high, place, np.select([on_set, values <= self.thresholds], [values, self.thresholds], np.inf)
-        )
+        values, cuts = self.pool[place], self.thresholds
+        np.maximum.at(low, place, np.select([np.isnan(cuts), values > cuts], [values, cuts], -np.inf))
+        np.minimum.at(high, place, np.select([np.isnan(cuts), values <= cuts], [values, cuts], np.inf))
         ends = self._inputs(np.concatenate([0.1 * self.pool + 0.9 * end for end in (low, high)]))
-        in_code, in_model = (
-            self.evidence.error(*np.split(answers, 2)) for answers in (self.call(ends), self._model(ends))
-        )
+        in_code = self.evidence.error(*np.split(self.call(ends), 2))
+        in_model = self.evidence.error(*np.split(self._model(ends), 2))
         return bool(((in_code > self.noise) & (in_model == 0)).sum() >= 3)
 
     def jumps(self) -> _Jumps:
@@ -111,17 +105,12 @@ class _Questions:
         pairs = np.concatenate([below, above])
         got, expected = np.split(self.call(pairs), 2), np.split(self._model(pairs), 2)
         with np.errstate(invalid="ignore", over="ignore"):
-            in_code, in_model = (
-                self.evidence.sums(high) - self.evidence.sums(low) for low, high in (got, expected)
-            )
-            telling = (evidence.error(*expected) > 20 * self.noise) & np.isfinite(in_code + in_model).all(
-                axis=1
-            )
+            in_code, in_model = (evidence.sums(high) - evidence.sums(low) for low, high in (got, expected))
+            telling = np.isfinite(in_code + in_model).all(axis=1)
+            telling &= evidence.error(*expected) > 20 * self.noise
             in_code, in_model = in_code[telling], in_model[telling]
-            size = np.abs(in_model).max(axis=1, initial=0)
-            same = (
-                np.abs(in_code - self._weight(in_code, in_model) * in_model).max(axis=1) <= _SAME_JUMP * size
-            )
+            apart = np.abs(in_code - self._weight(in_code, in_model) * in_model).max(axis=1)
+            same = apart <= _SAME_JUMP * np.abs(in_model).max(axis=1, initial=0)
         trees = self.forest.tree_of_rows()[self.splits[visits[telling]]]
         lacking = np.setdiff1d(np.flatnonzero(np.bincount(trees) >= _FEWEST_IN_A_TREE), trees[same])
         absent = (evidence.error(*got) == 0)[telling]
@@ -139,10 +128,8 @@ class _Questions:
 
     def is_alike(self) -> bool:
         """Another fit to the same task still rises and falls with the model."""
-        count = INTERIOR + self.evidence.own_count
-        got, expected = (
-            self.evidence.sums(table[:count]) for table in (self.evidence.got, self.evidence.expected)
-        )
+        evidence, count = self.evidence, INTERIOR + self.evidence.own_count
+        got, expected = evidence.sums(evidence.got[:count]), evidence.sums(evidence.expected[:count])
         if (finite := np.isfinite(got + expected).all(axis=1)).sum() < _FEWEST_PAIRS:
             return False
         got, expected = (each[finite] - each[finite].mean(axis=0) for each in (got, expected))
@@ -173,7 +160,7 @@ def seen_in_source(models: FaultModels, faults: FaultSet) -> tuple[str, Fault] |
 
 
 def _count_among(tests: Floats, others: Floats) -> int:
-    """How many rows of (feature, threshold) are among the others, give or take six decimals."""
+    """How many pairs (feature, threshold) are among the others, give or take six decimals."""
     count = 0
     for feature in np.unique(tests[:, 0]):
         wanted, there = tests[tests[:, 0] == feature, 1], np.sort(others[others[:, 0] == feature, 1])

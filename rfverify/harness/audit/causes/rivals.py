@@ -1,4 +1,11 @@
-"""A known fault that fits is only named as the cause once the other explanations are ruled out."""
+"""A known fault that fits is only named as the cause once the other explanations are ruled out.
+
+Its rivals are the known faults that predict as well, and a few wrong nodes. The code is run again, on both sides of
+where each rival puts the thresholds, and those that mispredict least remain.
+
+Say the model tests `u <= 0.12344`, and the code sends 0.12344 right. `<` explains that, and so do 4 decimals. If the
+code sends 0.12342 right as well, only the decimals remain.
+"""
 
 from dataclasses import replace
 
@@ -10,7 +17,7 @@ from rfverify.harness.audit.calling import Caller
 from rfverify.harness.audit.causes.fault_models import FaultModels
 from rfverify.harness.audit.causes.faults import NO_CAST
 from rfverify.harness.audit.causes.fitting import Fit
-from rfverify.harness.audit.causes.locating import NodeFaults
+from rfverify.harness.audit.causes.locating import NodeFaults, split_visits
 from rfverify.importers.folding import fold_float32_cast
 from rfverify.model.numbers import FLOAT32, FLOAT64
 from rfverify.oracle.ports import nearest
@@ -33,7 +40,7 @@ class Rivals:
         seen = self.models.walk(faults, self.evidence.samples)[1]
         evidence = replace(self.evidence, forest=self.models.faulty_forest(faults), samples=seen)
         # A wrong node changes what is rounded, so even rounding of a known kind then leaves an error.
-        slack = 4 * np.where(noise > 0, np.maximum(noise, self.evidence.noise(self.evidence.expected)), 0.0)
+        slack = 4 * np.where(noise > 0, np.maximum(noise, self.evidence.model_noise), 0.0)
         return NodeFaults(evidence, self.models.predict(faults, self.evidence.samples), noise, slack)
 
     def few_nodes_explain(self, fault: Fault) -> bool:
@@ -57,8 +64,7 @@ class Rivals:
         random = np.random.default_rng(0)
         index = random.permutation(np.flatnonzero(self.fit.support[fault]))[:_PROBED]
         walker, seen = self.models.walk(faults, samples := self.evidence.samples[index])
-        visits = [(index[:0], index[:0]), *((which, splits) for which, splits, _ in walker.visits(seen))]
-        which, splits = map(np.concatenate, zip(*visits, strict=True))
+        which, splits = split_visits(walker, seen)
         features = walker.feature[splits]
         left = walker.goes_left(splits, seen[which, features])
         walker, seen = self.models.walk(self.fit.faults - {fault}, samples)
@@ -89,23 +95,18 @@ class Rivals:
         return list({other.text: other for other in found}.values())
 
     def _equally_good(self, fault: Fault) -> list[tuple[Fault, FaultSet]]:
+        evidence, fit = self.evidence, self.fit
+
         def fits(faults: FaultSet, index: Indices) -> bool:
-            got, predicted = (
-                self.evidence.got[index],
-                self.models.predict(faults, self.evidence.samples[index]),
-            )
+            got, predicted = evidence.got[index], self.models.predict(faults, evidence.samples[index])
             # For a wrong branch, an answer within rounding is as good as an exact one.
             noise = 0.0 if fault.is_rounding else self.noise[index]
-            theirs, ours = (
-                self.evidence.distance(got, each) > noise for each in (predicted, self.fit.predicted[index])
-            )
+            theirs, ours = (evidence.distance(got, one) > noise for one in (predicted, fit.predicted[index]))
             return bool(theirs.sum() <= ours.sum())
 
         first, every = np.flatnonzero(self.fit.support[fault])[:_FIRST_TRIED], np.arange(len(self.noise))
         substitutes = self.models.substitutes(self.fit.faults, fault)
-        return [
-            (other, faults) for other, faults in substitutes if fits(faults, first) and fits(faults, every)
-        ]
+        return [pair for pair in substitutes if fits(pair[1], first) and fits(pair[1], every)]
 
     def _probes(self, fault: Fault, faults: FaultSet) -> Floats:
         """Samples on both sides of where `faults` put the thresholds, wherever the answer depends on the side.
@@ -126,9 +127,8 @@ class Rivals:
         """Whether the fault gives thresholds that a library may have stated, where those are not known."""
         evidence, thresholds = self.evidence, self.models.thresholds(faults)
         own = evidence.forest.threshold
-        moved = thresholds[
-            differs := (thresholds != self.models.thresholds(self.fit.faults - {fault})) & ~np.isnan(own)
-        ]
+        differs = (thresholds != self.models.thresholds(self.fit.faults - {fault})) & ~np.isnan(own)
+        moved = thresholds[differs]
         return bool(
             evidence.code.numbers == FLOAT64
             and differs.any()
@@ -150,9 +150,7 @@ class Rivals:
             return False
 
         def wrong(probes: Floats) -> Flags:
-            return (
-                evidence.distance(self.call(probes), self.models.predict(established, probes))
-                > self.noise[index]
-            )
+            predicted = self.models.predict(established, probes)
+            return evidence.distance(self.call(probes), predicted) > self.noise[index]
 
         return not wrong(cast).any() and bool(wrong(np.nextafter(cast, samples)).mean() > _FAILED_PROBES)

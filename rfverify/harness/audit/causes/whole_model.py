@@ -97,7 +97,7 @@ def _asked_order(models: FaultModels, call: Caller, used: Indices) -> Indices:
     """
     evidence, random = models.evidence, np.random.default_rng(0)
     pool, count = evidence.samples[:INTERIOR], models.forest.feature_count
-    order, noise = np.full(count, -1), evidence.noise(evidence.expected)[:INTERIOR].max()
+    order, noise = np.full(count, -1), evidence.model_noise[:INTERIOR].max()
 
     def differ(first: Floats, second: Floats) -> Indices:
         return np.asarray(evidence.distance(first, second) > noise, dtype=np.intp)
@@ -129,7 +129,7 @@ def _asked_order(models: FaultModels, call: Caller, used: Indices) -> Indices:
         inputs[:, order[placed]], inputs[:, free] = bases[:, placed], bases[:, unplaced[:1]]
         got = call(np.concatenate([inputs, each_changed(inputs, values, free)]))
         at_bases, *by_input = np.split(got, 1 + len(free))
-        sums = [frozenset(), *({fault} & models.known for fault in (HARD_VOTE, NO_BASE))]
+        sums = [frozenset(), *({fault} & models.possible for fault in (HARD_VOTE, NO_BASE))]
         faults = min(map(frozenset, sums), key=lambda one: differ(at_bases, models.predict(one, bases)).sum())
         if differ(at_bases, before := models.predict(faults, bases)).mean() > _SPOILT:
             break
