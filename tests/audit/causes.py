@@ -8,7 +8,7 @@ from tests.audit.planting import KINDS, planted
 from tests.audit.programs import audited, causes
 from tests.support import fitted_forest, grown
 
-GROUPS = ("a known fault", "one to three wrong rows", "a known fault and a wrong row", "an unlisted fault")
+GROUPS = ("a known fault", "one to three wrong nodes", "a known fault and a wrong node", "an unlisted fault")
 
 
 def _forest(random):
