@@ -89,10 +89,8 @@ def sum_bounds(forest: Forest, quantum: float) -> tuple[Floats, Floats]:
         voters = np.unique(np.stack([forest.leaf_value[leaves].astype(np.intp), trees]), axis=1)
         return least, most + np.bincount(voters[0], minlength=meaning.sum_count)
     order = np.argsort(trees, kind="stable")
-    cells, firsts = (
-        rounded(forest.leaf_cells[leaves[order]]),
-        trees[order].searchsorted(range(forest.tree_count)),
-    )
+    cells = rounded(forest.leaf_cells[leaves[order]])
+    firsts = trees[order].searchsorted(range(forest.tree_count))
     for bound, extreme in ((least, np.minimum), (most, np.maximum)):
         per_tree = extreme.reduceat(cells, firsts)
         if meaning.leaf == "vector":

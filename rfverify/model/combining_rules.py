@@ -103,9 +103,8 @@ def _score_index(fields: Mapping[str, Any], preset: Preset, trees: int, sums: in
     index = numbers(fields["score_index"])
     if not (valid := np.isin(index, np.arange(sums))).all():
         tree = int(valid.argmin())
-        raise MalformedForest(
-            "scores", "score_index", f"{shown(index[tree])} is not in 0 to {sums - 1}", tree
-        )
+        problem = f"{shown(index[tree])} is not in 0 to {sums - 1}"
+        raise MalformedForest("scores", "score_index", problem, tree)
     if preset.divided and np.ptp(np.bincount(index.astype(np.intp), minlength=sums)):
         _refuse("scores", "score_index", fields, "does not give every output the same number of trees")
     return tuple(map(int, index)) if sums > 1 else None

@@ -86,11 +86,8 @@ class IntegerFormat(FixedFormat):
 
     @property
     def name(self) -> str:
-        return (
-            self.type_name
-            if self.leaf_bits == _DEFAULT_LEAF_BITS
-            else f"{self.type_name}-leaf{self.leaf_bits}"
-        )
+        is_default = self.leaf_bits == _DEFAULT_LEAF_BITS
+        return self.type_name if is_default else f"{self.type_name}-leaf{self.leaf_bits}"
 
     @property
     def lowest(self) -> float:

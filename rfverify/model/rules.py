@@ -136,9 +136,8 @@ class _Table:
     def _check_limits(self) -> None:
         for name in [*self.node_fields, "tree_roots"]:
             if is_column(column := self.fields.get(name, ())) and len(column) > MAX_ROWS:
-                raise MalformedForest(
-                    "limit", name, f"{len(column):,} nodes are over the limit of {MAX_ROWS:,}"
-                )
+                problem = f"{len(column):,} nodes are over the limit of {MAX_ROWS:,}"
+                raise MalformedForest("limit", name, problem)
         if number(self.fields.get("feature_count")) > MAX_FEATURES:
             self._refuse("limit", "feature_count", f"is over the limit of {MAX_FEATURES:,}")
         if self.has_classes and number(self.fields.get("class_count")) > MAX_CLASSES:
@@ -227,18 +226,14 @@ class _Table:
         roots = self.columns["tree_roots"]
         self._forbid("root_range", "tree_roots", (roots < 0) | (roots > last), f"is not a node (0 to {last})")
 
-        split_nodes = np.flatnonzero(self.splits)
+        naming = {"tree_roots": np.arange(len(roots))} | dict.fromkeys(children, np.flatnonzero(self.splits))
         mentions = np.zeros(self.node_count, dtype=np.intp)
-        for name, nodes in [
-            ("tree_roots", np.arange(len(roots))),
-            *((name, split_nodes) for name in children),
-        ]:
+        for name, nodes in naming.items():
             named = self.columns[name][nodes].astype(np.intp)
             mentions += np.bincount(named, minlength=self.node_count)
             if (again := np.flatnonzero(mentions[named] > 1)).size:
-                self._refuse(
-                    "shared_row", name, "is a node that is named more than once", int(nodes[again[-1]])
-                )
+                entry = int(nodes[again[-1]])
+                self._refuse("shared_row", name, "is a node that is named more than once", entry)
 
     def _check_splits(self) -> None:
         feature = self.columns["feature_index"]
@@ -281,26 +276,20 @@ class _Table:
         return tuple(kept) if any(kept) else None
 
     def _missing_marks(self) -> tuple[float | None, ...] | None:
-        marks = [
-            None if mark is None else number(mark) + 0.0 for mark in self.fields.get("missing_marks", ())
-        ]
+        given = self.fields.get("missing_marks", ())
+        marks = [None if mark is None else number(mark) + 0.0 for mark in given]
         unfit = np.array([mark is not None and not math.isfinite(mark) for mark in marks])
         self._forbid("shape", "missing_marks", unfit, "is not a finite number, or null")
         return tuple(marks) if any(mark is not None for mark in marks) else None
 
     def _leaf_values(self) -> Floats:
         values = np.where(self.leaves, self.columns.get("leaf_value", 0.0), 0.0)
-        self._forbid(
-            "leaf_value",
-            "leaf_value",
-            ~combining_rules.fits_sum_type(values, self.fields),
-            "is not a finite number",
-        )
+        unfit = ~combining_rules.fits_sum_type(values, self.fields)
+        self._forbid("leaf_value", "leaf_value", unfit, "is not a finite number")
         if self.preset.leaf == "class":
             no_class = ~_is_whole(values) | (values < 0) | (values >= self.classes)
-            self._forbid(
-                "leaf_value", "leaf_value", no_class, f"is not a class (0 to {self.classes - 1:.0f})"
-            )
+            problem = f"is not a class (0 to {self.classes - 1:.0f})"
+            self._forbid("leaf_value", "leaf_value", no_class, problem)
         return values
 
     def _probabilities(self) -> Floats:
@@ -326,10 +315,8 @@ class _Table:
 
     def _vectors(self, rule: str, problem: str) -> Floats:
         given, width = self.fields[self.leaf_field], self.sum_count
-        if (
-            getattr(given, "shape", None) == (self.node_count, width)
-            and np.asarray(given).dtype.kind in "fiu"
-        ):
+        is_table = getattr(given, "shape", None) == (self.node_count, width)
+        if is_table and np.asarray(given).dtype.kind in "fiu":
             return np.where(self.leaves[:, None], np.asarray(given, dtype=np.float64), 0.0)
         vectors = list(given)
         leaf_nodes = np.flatnonzero(self.leaves).tolist()

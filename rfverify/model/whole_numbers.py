@@ -55,11 +55,8 @@ def lost_branches(forest: Forest, step: float, *, trees: int | None = None) -> I
 
     One that NaN takes too is left out, as it may be for a missing value.
     """
-    left, right, features = (
-        forest.left_child.tolist(),
-        forest.right_child.tolist(),
-        forest.feature_index.tolist(),
-    )
+    left, right = forest.left_child.tolist(), forest.right_child.tolist()
+    features = forest.feature_index.tolist()
     thresholds, missing_left = forest.threshold.tolist(), forest.missing_left.tolist()
     todo: list[tuple[int, dict[int, _Range]]] = [(root, {}) for root in forest.tree_roots[:trees].tolist()]
     while todo:
@@ -78,8 +75,7 @@ def lost_branches(forest: Forest, step: float, *, trees: int | None = None) -> I
             if above >= up_to:
                 continue
             if up_to - above >= step or up_to // step * step > above:
-                todo.append(
-                    (child, ranges | {feature: (above, up_to, takes_nan)} if left[child] >= 0 else ranges)
-                )
+                narrowed = ranges | {feature: (above, up_to, takes_nan)} if left[child] >= 0 else ranges
+                todo.append((child, narrowed))
             elif not takes_nan:
                 yield Branch(child, f"{above!r} < u[{feature}] <= {up_to!r} at node {node}")

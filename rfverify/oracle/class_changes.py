@@ -60,9 +60,8 @@ def _close_scores(
         lead = scores[-1] - meaning.cutoff if before else meaning.cutoff - scores[-1]
     else:
         what, lead = f"the sums of classes {before} and {after}", scores[before] - scores[after]
-    close = meaning.leaf != "class" and lead <= np.ldexp(
-        quanta / (meaning.divisor or 1), -leaf_shift(forest, numbers)
-    )
+    slack = np.ldexp(quanta / (meaning.divisor or 1), -leaf_shift(forest, numbers))
+    close = meaning.leaf != "class" and lead <= slack
     return f"{what} are within {quanta} quanta" if close else None
 
 
@@ -80,15 +79,11 @@ def _close_split(
     forest: Forest, tree: int, original: Floats, delivered: Floats, numbers: FixedFormat
 ) -> str | None:
     root = int(forest.tree_roots[tree])
-    steps = zip(
-        path(forest, original, root), path(as_compared(forest, numbers), delivered, root), strict=False
-    )
-    node = [before for before, after in steps if before == after][-1]
+    exact, rounded = path(forest, original, root), path(as_compared(forest, numbers), delivered, root)
+    node = [before for before, after in zip(exact, rounded, strict=False) if before == after][-1]
     feature = int(forest.feature_index[node])
     value = float(original[feature])
-    ends = [end for pair in forest.set_splits.get(node, ()) for end in pair] or [
-        float(forest.threshold[node])
-    ]
+    ends = np.ravel(forest.set_splits.get(node, forest.threshold[node])).tolist()
     threshold = min(ends, key=lambda end: abs(value - end))
     own = types_of(forest, numbers).features[feature]
     if own.is_float or abs(value - threshold) > own.quantum:

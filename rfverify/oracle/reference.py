@@ -117,10 +117,8 @@ def leaf_shift(forest: Forest, numbers: NumberFormat) -> int:
     cells, starts = forest.leaf_cells, np.array(forest.meaning.starts)
     shifts = []
     # A leaf needs a sign bit only if one is negative. A base score leaves room in the sum for the trees.
-    for values, bits in (
-        (cells, types.leaf_bits - bool(cells.min() < 0)),
-        (starts, min(types.sums.bits - 3, 50)),
-    ):
+    leaf_bits, start_bits = types.leaf_bits - bool(cells.min() < 0), min(types.sums.bits - 3, 50)
+    for values, bits in ((cells, leaf_bits), (starts, start_bits)):
         if (ends := np.array([values.min(), values.max()])).any():
             shift = bits + 1 - int(np.frexp(np.abs(ends).max())[1])
             while (scaled := nearest(np.ldexp(ends, shift), _WHOLE))[0] < -(2**bits) or scaled[1] >= 2**bits:
@@ -196,9 +194,8 @@ class Walker:
         self.is_split = forest.left_child >= 0
         self.feature = np.maximum(forest.feature_index, 0)
         children = np.column_stack([forest.right_child, forest.left_child])
-        self.next_node: Indices = np.where(
-            self.is_split[:, None], children, np.arange(forest.row_count)[:, None]
-        ).ravel()
+        itself = np.arange(forest.row_count)[:, None]
+        self.next_node: Indices = np.where(self.is_split[:, None], children, itself).ravel()
         self._sets = _Intervals(forest) if forest.set_splits else None
 
     def goes_left(self, nodes: Indices, values: Floats, *, may_be_nan: bool = True) -> Flags:

@@ -86,9 +86,8 @@ def _combining(meaning: Meaning) -> list[str]:
                 answer = "(winner scores, scores)"
                 break
             case Cutoff(limit):
-                answer = (
-                    f"(if List.nth (scores, {meaning.sum_count - 1}) > {real(limit)} then 1 else 0, scores)"
-                )
+                last = f"List.nth (scores, {meaning.sum_count - 1})"
+                answer = f"(if {last} > {real(limit)} then 1 else 0, scores)"
                 break
     scores = f"List.tabulate ({meaning.sum_count}, fn c => {score})"
     return [*links, _WINNER, f"fun combine ps =\n  let val scores = {scores}\n  in {answer} end;"]

@@ -56,9 +56,7 @@ class _Candidate:
     @property
     def size(self) -> tuple[int, ...]:
         forest = self.forest
-        extras = sum(
-            map(bool, (*(getattr(forest, name) for name in _NAMES), forest.link, forest.output_count))
-        )
+        extras = sum(bool(getattr(forest, name)) for name in (*_NAMES, "link", "output_count"))
         return len(self.samples), forest.row_count, forest.feature_count, extras
 
 
@@ -155,9 +153,8 @@ def _smaller(candidate: _Candidate, trial: Trial) -> Iterator[_Candidate]:
     yield replace(candidate, forest=forest.replace(link=None, link_divisor=None))
     if forest.output_count and forest.leaf_vector is None:
         starts = forest.base_scores and forest.base_scores[:1]
-        yield replace(
-            candidate, forest=forest.replace(output_count=None, score_index=None, base_scores=starts)
-        )
+        single = forest.replace(output_count=None, score_index=None, base_scores=starts)
+        yield replace(candidate, forest=single)
     for parts in (2, 8):
         for part in np.array_split(trees, min(parts, len(trees))):
             first, end = int(part[0]), int(part[-1]) + 1
@@ -168,9 +165,8 @@ def _smaller(candidate: _Candidate, trial: Trial) -> Iterator[_Candidate]:
     for nodes in islice((nodes for nodes in paths if len(nodes) > 1), 3):
         for stride in sorted({len(nodes) // 2, max(1, len(nodes) // 8), 1}, reverse=True):
             for start in range(0, len(nodes) - 1, stride):  # Skip a part of the path.
-                yield from _rebuilt(
-                    candidate, trees, {nodes[start]: nodes[min(start + stride, len(nodes) - 1)]}
-                )
+                end = min(start + stride, len(nodes) - 1)
+                yield from _rebuilt(candidate, trees, {nodes[start]: nodes[end]})
 
 
 def _rebuilt(candidate: _Candidate, trees: list[int], stand_ins: Mapping[int, int]) -> Iterator[_Candidate]:

@@ -51,9 +51,8 @@ def _after_steps(meaning: Meaning, total: Any) -> Floats:
             case Link(function, divisor):
                 total = _linked(function, total, divisor)
                 if decided:
-                    decided += (
-                        [1 - total, total] if function == "sigmoid" and meaning.sum_count == 1 else [total]
-                    )
+                    is_binary = function == "sigmoid" and meaning.sum_count == 1
+                    decided += [1 - total, total] if is_binary else [total]
             case _:
                 assert_never(step)
     return np.hstack(decided or [total], dtype=np.float64)

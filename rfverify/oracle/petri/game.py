@@ -67,13 +67,11 @@ class Game:
         """A row for each transition and a column for each of at most 64 samples."""
         values = samples.T[self._features]
         met = np.zeros((len(values), _TOGETHER), dtype=np.bool_)
-        met[:, : len(samples)] = (self._low <= values) & (values <= self._high) | (
-            np.isnan(values) & self._missing
-        )
+        within = (self._low <= values) & (values <= self._high)
+        met[:, : len(samples)] = within | (np.isnan(values) & self._missing)
         for index, gaps in self._gaps:
-            met[index, : len(samples)] &= ~(
-                (gaps[:, :1] <= values[index]) & (values[index] <= gaps[:, 1:])
-            ).any(axis=0)
+            in_gap = (gaps[:, :1] <= values[index]) & (values[index] <= gaps[:, 1:])
+            met[index, : len(samples)] &= ~in_gap.any(axis=0)
         words = np.bitwise_and.reduceat(np.packbits(met).view(np.uint64)[self._members], self._starts)
         return np.unpackbits(words.view(np.uint8)).view(np.bool_).reshape(-1, _TOGETHER)[:, : len(samples)]
 
@@ -104,7 +102,6 @@ class Marking:
         if [tree for tree, _ in tokens] != list(range(self.net.tree_count)):
             raise ValueError("the combining transition is not enabled")
         self.collector = []
-        output: list[float] = combined(self.net.meaning, (np.array([colour]) for _, colour in tokens), 1)[
-            0
-        ].tolist()
+        colours = (np.array([colour]) for _, colour in tokens)
+        output: list[float] = combined(self.net.meaning, colours, 1)[0].tolist()
         return output

@@ -38,9 +38,8 @@ class Span(NamedTuple):
 
     def meet(self, other: "Span") -> "Span":
         if self.gaps or other.gaps:
-            return span_of(
-                [*self.outside().intervals, *other.outside().intervals], not (self.missing and other.missing)
-            ).outside()
+            excluded = self.outside().intervals + other.outside().intervals
+            return span_of(excluded, not (self.missing and other.missing)).outside()
         low = self.low if self.low > other.low else other.low
         high = self.high if self.high < other.high else other.high
         missing = self.missing and other.missing

@@ -52,9 +52,7 @@ def output_text(forest: Forest, output: Sequence[float]) -> str:
 def _span_text(name: str, span: Span) -> str:
     if not span.has_numbers:
         return f"{name} is NaN" if span.missing else f"{name} has no possible value"
-    parts = [_interval_text(name, *interval) for interval in span.intervals] + (
-        ["NaN"] if span.missing else []
-    )
+    parts = [_interval_text(name, *interval) for interval in span.intervals] + ["NaN"] * span.missing
     return f"({' or '.join(parts)})" if parts[1:] else parts[0]
 
 

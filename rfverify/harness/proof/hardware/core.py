@@ -132,9 +132,8 @@ def _is_as_emitted(build: Build, trial: Trial) -> bool:
     if trial.sources is None:
         return True
     file = build.sources[0]
-    return (
-        trial.sources[file].replace("\r\n", "\n") == replace(trial, sources=None).files(build.language)[file]
-    )
+    emitted = replace(trial, sources=None).files(build.language)[file]
+    return trial.sources[file].replace("\r\n", "\n") == emitted
 
 
 def _multipliers(netlist: Netlist) -> str:

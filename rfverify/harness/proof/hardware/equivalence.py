@@ -138,18 +138,14 @@ class Equivalence:
     def probes(self, obstacle: NotProved, pool: Floats) -> Floats:
         """Samples in each suspect box. The other features vary, since rounding can hide one tree's fault."""
         boxes, features = [*obstacle.suspects[:_MOST_SUSPECTS], {}], self.model.features
-        shape, quanta = (
-            (len(boxes), _TRIES // len(boxes), len(features)),
-            np.array([own.quantum for own in features]),
-        )
+        shape = len(boxes), _TRIES // len(boxes), len(features)
+        quanta = np.array([own.quantum for own in features])
         donors = np.random.default_rng(0).integers(len(pool), size=shape)
         words = (as_inputs(pool, self.model.types) / quanta).astype(np.int64)[donors, range(len(features))]
         for box, samples in zip(boxes, words, strict=True):
             for feature, values in box.items():
-                likes = samples[:, feature].tolist()
-                samples[:, feature] = [
-                    self.model.sets.member(values, like, features[feature]) for like in likes
-                ]
+                likes, own = samples[:, feature].tolist(), features[feature]
+                samples[:, feature] = [self.model.sets.member(values, like, own) for like in likes]
         return np.asarray(words.reshape(-1, len(features)) * quanta)
 
     def _foreign_conditions(self, circuit: Circuit) -> list[InputSet]:

@@ -57,19 +57,15 @@ class Machine:
         """The registers' next values again, bit by bit."""
 
     def _add(self, cell: Mapping[str, Any], memories: Mapping[str, Any]) -> None:
-        pins, parameters = (
-            {pin: read_word(bits) for pin, bits in cell["connections"].items()},
-            cell["parameters"],
-        )
+        pins = {pin: read_word(bits) for pin, bits in cell["connections"].items()}
+        parameters = cell["parameters"]
         match cell["type"]:
             case "$dff":
                 now, following = read_register(cell, self.ports["aclk"])
                 self.registers[now] = following
             case "$meminit_v2":
-                rows, memory = (
-                    self._roms.setdefault(parameters["MEMID"], {}),
-                    memories[parameters["MEMID"][1:]],
-                )
+                rows = self._roms.setdefault(parameters["MEMID"], {})
+                memory = memories[parameters["MEMID"][1:]]
                 is_plain = {*pins["ADDR"], *pins["DATA"]} <= {0, 1} and set(pins["EN"]) == {1}
                 address = constant(pins["ADDR"]) or 0
                 is_inside = 0 <= address - memory["start_offset"] < memory["size"]

@@ -57,16 +57,13 @@ class _Difference(NamedTuple):
 
 def addends(circuit: Circuit, word: Word) -> tuple[int, list[Word]]:
     """A constant and the other terms that add up to the word, modulo 2 to its width."""
-    total, terms, todo = 0, [], [word]
+    total, terms, todo, drivers = 0, [], [word], circuit.netlist.drivers
     while todo:
         circuit.deadline.check()
         part = todo.pop()
         if (value := constant(part)) is not None:
             total += value
-        elif (gate := circuit.netlist.drivers.get(part[0])) and (gate.kind, gate.y[: len(part)]) == (
-            "$add",
-            part,
-        ):
+        elif (gate := drivers.get(part[0])) and gate.kind == "$add" and gate.y[: len(part)] == part:
             todo += gate.b[: len(part)], gate.a[: len(part)]
         else:
             terms.append(part)
