@@ -30,7 +30,7 @@ class Block(NamedTuple):
     cleared: bool
     """Whether its signals start at zero, because a leaf need not set them all."""
     lines: list[tuple[str, int, Any]]
-    """As a routine's. The operand of "if" is its node; of "set", (signal, number); of "copy", (signal, source)."""
+    """(kind, depth, operand): "if" and its node, "else", "end", "set" (signal, number) or "copy" (signal, source)."""
 
 
 class Operand(NamedTuple):
@@ -180,12 +180,12 @@ def datapath(program: Program, cascades: Cascades) -> Datapath:
                 ports = {"y": [Word(f"{cutoff.sum}_above", 1, result.fraction_bits)], "scores": scores}
             case Link():
                 raise AssertionError("only floating point has a link")
-    blocks = _blocks(cascades)
-    used = {block.name for block in blocks}
+    blocks = _blocks(program, cascades)
+    tested = (node for block in blocks for kind, _, node in block.lines if kind == "if")
     return Datapath(
         result=result,
         exports=_exports(program),
-        features=sorted({feature for one in cascades.routines if one.name in used for feature in one.tested}),
+        features=sorted({program.feature[node] for node in tested}),
         blocks=blocks,
         choices=choices,
         choice_bits=width([max(0, len(choices) - 1)], signed=False),
@@ -216,7 +216,7 @@ def width(values: list[int], *, signed: bool) -> int:
 
 def _leaves(group: list[Routine]) -> list[Any]:
     """A cascade's different leaves."""
-    return list(dict.fromkeys(leaf for routine in group for kind, _, leaf in routine.lines if kind == "leaf"))
+    return list(dict.fromkeys(one.leaf(node) for one in group for node in one.nodes() if one.left[node] < 0))
 
 
 def _choices(cascades: Cascades, count: int) -> tuple[list[Terms], Cascades]:
@@ -233,38 +233,47 @@ def _choices(cascades: Cascades, count: int) -> tuple[list[Terms], Cascades]:
     index_of = {terms: index for index, terms in enumerate(choices)}
 
     def choosing(routine: Routine) -> Routine:
-        lines = [(kind, at, index_of[one] if kind == "leaf" else one) for kind, at, one in routine.lines]
-        return replace(routine, lines=lines)
+        return replace(routine, leaf=lambda node: index_of[routine.leaf(node)])
 
     adding = (group for group, own in zip(cascades.groups, kinds, strict=True) if any(own))
     return choices, Cascades("class", [list(map(choosing, group)) for group in adding])
 
 
-def _blocks(cascades: Cascades) -> list[Block]:
+def _blocks(program: Program, cascades: Cascades) -> list[Block]:
     signals_of: dict[str, dict[int | None, str]] = {}
-    blocks = [_block(one, signals_of, by_sum=cascades.result == "vector") for one in cascades.routines]
+    by_sum = cascades.result == "vector"
+    blocks = [_block(program, routine, signals_of, by_sum=by_sum) for routine in cascades.routines]
     return [block for block in blocks if block.signals]
 
 
-def _block(routine: Routine, signals_of: dict[str, dict[int | None, str]], *, by_sum: bool) -> Block:
+def _block(
+    program: Program, routine: Routine, signals_of: dict[str, dict[int | None, str]], *, by_sum: bool
+) -> Block:
     """A routine has one signal or, `by_sum`, one for each sum that it feeds. They are noted in `signals_of`."""
     signals = signals_of[routine.name] = {}
     lines: list[tuple[str, int, Any]] = []
-    inputs = [f"u_{feature}" for feature in sorted(routine.tested)]
 
     def signal(index: int | None) -> str:
         return signals.setdefault(index, routine.name if index is None else f"{routine.name}_class_{index}")
 
-    for kind, depth, operand in routine.lines:
-        if kind == "leaf":
-            terms = operand if by_sum else [(None, operand)]
-            lines += [("set", depth, (signal(index), value)) for index, value in terms]
-        elif kind == "call":
-            sources = signals_of[operand.name]
-            lines += [("copy", depth, (signal(index), source)) for index, source in sources.items()]
-            inputs += sources.values()
+    def visit(node: int, depth: int) -> None:
+        if node in routine.callees:
+            sources = signals_of[routine.callees[node].name]
+            lines.extend(("copy", depth, (signal(index), source)) for index, source in sources.items())
+        elif routine.left[node] < 0:
+            terms = routine.leaf(node) if by_sum else [(None, routine.leaf(node))]
+            lines.extend(("set", depth, (signal(index), value)) for index, value in terms)
         else:
-            lines.append((kind, depth, operand))
+            lines.append(("if", depth, node))
+            visit(routine.left[node], depth + 1)
+            lines.append(("else", depth, None))
+            visit(routine.right[node], depth + 1)
+            lines.append(("end", depth, None))
+
+    visit(routine.node, 0)
+    tested = {program.feature[node] for kind, _, node in lines if kind == "if"}
+    inputs = [f"u_{feature}" for feature in sorted(tested)]
+    inputs += (operand[1] for kind, _, operand in lines if kind == "copy")
     ordered = [signals[index] for index in sorted(signals, key=lambda index: index or 0)]
     return Block(routine.name, ordered, inputs, by_sum, lines)
 

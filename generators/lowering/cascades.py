@@ -1,19 +1,19 @@
-"""Cut a program's trees into routines that stay inside a compiler's limits, as flat lists of lines.
+"""Cut a program's trees into routines that stay inside a compiler's limits.
 
 A pass from the leaves up gives each node the height and the weight of the code below it. Where a split would pass a
 limit, each child that is as high as the limit, or half as heavy, is cut off. It becomes a routine of its own, and
 counts as one statement, the call. A tree's routines together are a cascade.
 
 So no routine nests deeper than the limit, and only a single leaf or test can make one too heavy. Every node is in
-one routine. Nothing here recurses, so a tree may have any depth.
+one routine. Recursion stays inside a routine, so a tree may have any depth.
 
 With a depth of 2, the chain `a ? 1 : (b ? 2 : (c ? 3 : 4))` has height 2 at b. At a it would have 3, so b is cut:
 the entry is `a ? 1 : call`, and the routine that it calls is `b ? 2 : (c ? 3 : 4)`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from rfverify.common.errors import CannotHold
 from rfverify.common.options import MAX_ROWS
@@ -21,12 +21,6 @@ from rfverify.generators.lowering.program import Constant, Program
 from rfverify.generators.lowering.pruning import extremes, sides
 from rfverify.model.meaning import Leaf
 from rfverify.model.numbers import FixedFormat
-
-Line = tuple[Literal["if", "else", "end", "leaf", "call"], int, Any]
-"""(kind, depth, operand). A plain tuple, because there can be millions.
-
-The operand of "if" is its node; of "leaf", the routine's result; of "call", the `Routine` that carries on from there.
-"""
 
 
 @dataclass(frozen=True)
@@ -43,11 +37,16 @@ class Limits:
 
 @dataclass
 class Routine:
+    """The nested ifs from one node down, as far as the leaves and the nodes that are cut off."""
+
     name: str
     node: int
-    lines: list[Line] = field(default_factory=list)
-    tested: set[int] = field(default_factory=set)
-    """The features that its own lines read."""
+    left: list[int]
+    right: list[int]
+    leaf: Callable[[int], Any]
+    """What it gives at a leaf."""
+    callees: dict[int, "Routine"] = field(default_factory=dict)
+    """By node, the routines that carry on from there."""
     weight: int = 0
     calls: int = 1
     sum: int | None = None
@@ -57,7 +56,15 @@ class Routine:
 
     @property
     def is_constant(self) -> bool:
-        return len(self.lines) == 1
+        return self.left[self.node] < 0
+
+    def nodes(self) -> Iterator[int]:
+        """Each split before its children, the left one first. Those where a callee carries on are among them."""
+        todo = [self.node]
+        while todo:
+            yield (node := todo.pop())
+            if self.left[node] >= 0 and node not in self.callees:
+                todo += self.right[node], self.left[node]
 
 
 @dataclass(frozen=True)
@@ -123,7 +130,7 @@ class _Cutter:
         self.stand_in = stand_in = list(range(nodes))
         self.cut: set[int] = set()
         weight = [len(terms) or 1 for terms in program.leaf] if leaves_have_terms else [1] * nodes
-        self.feature, self.weight, heaviest = program.feature, weight, limits.weight
+        self.weight, heaviest = weight, limits.weight
         if limits.routines:
             heaviest = min(heaviest, max(60, nodes // limits.routines) * sum(weight) // nodes)
         height = [0] * nodes
@@ -134,7 +141,7 @@ class _Cutter:
             if left[node] < 0:
                 continue
             low, high = left[node], right[node] = stand_in[left[node]], stand_in[right[node]]
-            span = ends[self.feature[node]]
+            span = ends[program.feature[node]]
             if span and program.intervals[node] is None and not (split := sides(program, node, *span)).cuts:
                 stand_in[node] = low if split.first_left else high  # Every whole number goes that way.
                 continue
@@ -150,36 +157,15 @@ class _Cutter:
                         depth, size = max(depth, 1 + height[child]), size + weight[child]
             height[node], weight[node] = depth, size
 
-    def group(self, name: str, root: int, result_of: Callable[[int], Any]) -> list[Routine]:
+    def group(self, name: str, root: int, leaf: Callable[[int], Any]) -> list[Routine]:
         """One cascade's routines, callees first."""
-        routines = [Routine(name, self.stand_in[root])]
-        callers: list[Routine | None] = [None]
-        for routine in routines:  # The list grows as calls are found.
-            for callee in self._fill(routine, name, result_of):
-                routines.append(callee)
-                callers.append(routine)
-        for routine, caller in zip(reversed(routines), reversed(callers), strict=True):
-            if caller:
-                caller.calls = max(caller.calls, routine.calls + 1)
+        routines = [Routine(name, self.stand_in[root], self.left, self.right, leaf)]
+        for routine in routines if self.cut else ():  # The list grows as calls are found.
+            for node in routine.nodes():
+                if node in self.cut and node != routine.node:
+                    routine.callees[node] = Routine(f"{name}_row_{node}", node, self.left, self.right, leaf)
+            routines += routine.callees.values()
+        for routine in reversed(routines):
+            routine.weight = self.weight[routine.node]
+            routine.calls += max((callee.calls for callee in routine.callees.values()), default=0)
         return routines[::-1]
-
-    def _fill(self, routine: Routine, name: str, result_of: Callable[[int], Any]) -> list[Routine]:
-        left, right, cut = self.left, self.right, self.cut
-        otherwise, end = -1, -2
-        add, callees = routine.lines.append, []
-        routine.weight = self.weight[routine.node]
-        todo = [(routine.node, 0)]
-        while todo:
-            node, depth = todo.pop()
-            if node < 0:
-                add(("else" if node == otherwise else "end", depth, None))
-            elif depth and node in cut:
-                callees.append(Routine(f"{name}_row_{node}", node))
-                add(("call", depth, callees[-1]))
-            elif left[node] < 0:
-                add(("leaf", depth, result_of(node)))
-            else:
-                add(("if", depth, node))
-                routine.tested.add(self.feature[node])
-                todo += (end, depth), (right[node], depth + 1), (otherwise, depth), (left[node], depth + 1)
-        return callees

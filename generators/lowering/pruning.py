@@ -94,7 +94,7 @@ def pruned(program: Program) -> Program:
         low, high = left[node], right[node] = stand_in[left[node]], stand_in[right[node]]
         if node in only_child:
             stand_in[node] = stand_in[only_child[node]]
-        elif _alike(program, left, right, low, high):
+        elif (left[low] < 0) == (left[high] < 0) and _alike(program, left, right, low, high):
             stand_in[node] = low
     sums = {stand_in[root]: program.sum_of_root[root] for root in program.roots}
     roots = [stand_in[root] for root in program.roots]

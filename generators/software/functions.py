@@ -31,7 +31,7 @@ class Software:
         is_packed = spec.language.for_microcontrollers and not isinstance(program.types.sums, FloatFormat)
         self.sum_type = narrowest_sum(program) if is_packed else type_name(program.types.sums)
         thresholds = table.columns["threshold"].values if table else program.threshold
-        is_infinite = math.inf in map(abs, thresholds) or any(map(needs_infinity, program.intervals))
+        is_infinite = math.inf in map(abs, thresholds) or any(map(needs_infinity, set(program.intervals)))
         self.has_infinity = is_infinite and isinstance(program.types.inputs, FloatFormat)
 
         self.u = Variable("u", "input", Number(program.forest.feature_count, "class", "FEATURE_COUNT"))
@@ -116,7 +116,7 @@ class Software:
     def _add_tree(self, tree: Routine) -> Statement:
         if self.cascades.result == "vector":
             return tree if tree.in_place else self.call(tree)
-        is_vote, leaf = self.cascades.result == "class", tree.lines[0][2]
+        is_vote, leaf = self.cascades.result == "class", tree.leaf(tree.node)
         value = Number(leaf, "class" if is_vote else "sum") if tree.in_place else self.call(tree)
         remark = self.leaf_remark(leaf) if tree.in_place else ""
         if is_vote:

@@ -1,8 +1,8 @@
 """Print statements. This class spells them as C's family does, and each language's printer overrides what differs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
-from functools import cache, cached_property
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, cached_property, partial
 from typing import Any
 
 from rfverify.generators.languages.literals import sentence
@@ -100,7 +100,14 @@ class Printer(ABC):
         return [line for statement in statements for line in self.statement(statement)]
 
     def nested(self, opening: str, body: Iterable[Statement], end: str = "}") -> list[str]:
-        return [opening, *indented(self.lines(body), self.indent), *([end] if end else [])]
+        lines = [opening]
+        for one in body:
+            lines += (
+                self.cascade(one, self.indent)
+                if isinstance(one, Routine)
+                else indented(self.statement(one), self.indent)
+            )
+        return [*lines, end] if end else lines
 
     def statement(self, statement: Statement) -> list[str]:
         match statement:
@@ -201,20 +208,28 @@ class Printer(ABC):
 
     # Trees. This runs for every node, so it builds no statements.
 
-    def cascade(self, routine: Routine) -> list[str]:
+    def cascade(self, routine: Routine, margin: str = "") -> list[str]:
+        left, right, callees, leaf = routine.left, routine.right, routine.callees, routine.leaf
         openings, indent, otherwise, end = self.openings, self.indent, self.otherwise, self.end_if
-        lines: list[str] = []
-        for kind, depth, operand in routine.lines:
-            if kind == "if":
-                lines.append(indent * depth + openings[operand])
-            elif kind == "else":
-                lines.append(indent * depth + otherwise)
-            elif kind == "leaf":
-                lines += self.leaf(operand, indent * depth)
-            elif kind == "call":
-                lines.append(indent * depth + self.carry_on(operand))
-            elif end:
-                lines.append(indent * depth + end)
+        returning, literal, numbers, lines = self.returning, self.literal, self.program.types.sums, []
+        is_bare = self.current.routine and self.code.cascades.result == "number" and not self.code.is_scaled
+
+        def visit(node: int, pad: str) -> None:
+            if node in callees:
+                lines.append(pad + self.carry_on(callees[node]))
+            elif left[node] >= 0:
+                lines.append(pad + openings[node])
+                visit(left[node], inner := pad + indent)
+                lines.append(pad + otherwise)
+                visit(right[node], inner)
+                if end:
+                    lines.append(pad + end)
+            elif is_bare:
+                lines.append(pad + returning % literal(leaf(node), numbers))
+            else:
+                lines.extend(self.leaf(leaf(node), pad))
+
+        visit(routine.node, margin)
         return lines
 
     @cached_property
@@ -222,14 +237,15 @@ class Printer(ABC):
         """For each split, the line with its test."""
         compare = cache(self.compare)  # Trees fitted on the same samples repeat their tests.
         splits = [node for node, child in enumerate(self.program.left) if child >= 0]
-        lines = {node: self.opening_if % self.test(compare, node) for node in reversed(splits)}
+        opening, test = self.opening_if, self.tester(compare)
+        lines = {node: opening % test(node) for node in reversed(splits)}
         if self.floating and not self.program.forest.feature_names:
             return lines
         remark = self.code.remarks.model_test
         return {node: line + self.comment % remark(node) for node, line in lines.items()}
 
-    def test(self, compare: Condition, node: int) -> str:
-        return node_test(self.program, compare, self.logic, node)
+    def tester(self, compare: Condition) -> Callable[[int], str]:
+        return partial(node_test, self.program, compare, self.logic)
 
     def compare(self, comparison: Comparison, feature: int, threshold: Constant) -> str:
         numbers = self.program.types.inputs

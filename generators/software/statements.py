@@ -186,7 +186,7 @@ class ReturnFirstBest(NamedTuple):
 
 _Plain = Assign | Declare | Add | Vote | Call | If | While | For | Return
 Statement = _Plain | AddTrees | ReturnEach | ReturnFirstBest | Routine | str
-"""A `Routine` is nested ifs, kept as a flat list since there can be millions. Text is a line that a printer adds."""
+"""A `Routine` is nested ifs, which stay nodes since there can be millions. Text is a line that a printer adds."""
 
 SUM, INDEX = Variable("sum", "sum"), Variable("index", "class")
 

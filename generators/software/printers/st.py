@@ -1,8 +1,9 @@
 """Structured Text. One block has the statements of the entry points and of the trees; its template declares all."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -117,10 +118,11 @@ class StructuredText(Printer):
     def carry_on(self, routine: Routine) -> str:
         return f"next_row := {routine.node};"
 
-    def test(self, compare: Condition, node: int) -> str:
-        """A guarded block has noted which inputs are NaN, and compares a copy that has none."""
-        if not self.guarded:
-            return super().test(compare, node)
+    def tester(self, compare: Condition) -> Callable[[int], str]:
+        return partial(self._guarded_test, compare) if self.guarded else super().tester(compare)
+
+    def _guarded_test(self, compare: Condition, node: int) -> str:
+        """The block has noted which inputs are NaN, and compares a copy that has none."""
         program = self.program
         comparison, feature = program.comparison[node], program.feature[node]
         if (intervals := program.intervals[node]) is not None:
