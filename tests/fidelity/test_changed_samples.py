@@ -9,6 +9,7 @@ import pytest
 import xgboost as xgb
 from sklearn import datasets
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier, RandomForestRegressor
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -210,6 +211,14 @@ def test_models_of_whole_numbers_are_not(kind):
         "exact": lambda: xgb.XGBClassifier(n_estimators=6, max_depth=2, tree_method="exact"),
     }
     assert rfverify.emit((STUMPS | others)[kind]().fit(*whole_numbers()), "c", numbers="int16")
+
+
+def test_an_imputed_mean_is_no_sign_of_fractions():
+    rows = np.random.default_rng(0).choice([0, 1, 1, np.nan], (200, 2))
+    model = make_pipeline(SimpleImputer(), RandomForestClassifier(5, max_depth=2, random_state=0))
+    assert rfverify.emit(model.fit(rows, np.isnan(rows[:, 0]) | (rows[:, 1] == 0)), "c", numbers="int8")
+    with pytest.raises(rfverify.CannotHold, match="fitted on fractions"):
+        rfverify.emit(model.fit(*fractions()), "c", numbers="int8")
 
 
 def test_the_breast_cancer_forest_is_too_fine_for_q14_0_and_not_for_the_default():

@@ -45,7 +45,11 @@ def shows_fractions(model: Model) -> str | None:
         if model.thresholds_follow_data or (forest.feature_readings and forest.feature_readings[feature]):
             # XGBoost adds 1e-5 to the threshold past the last value.
             slack = _FLOAT32_SLACK * np.abs(thresholds).max() + 1e-4
-            if (strays := thresholds[~_on_grid(thresholds, 0.5, slack)]).size * 2 > len(thresholds):
+            strays = thresholds[~_on_grid(thresholds, 0.5, slack)]
+            if model.preprocessing and model.preprocessing.raw[feature].is_imputed and len(strays):
+                # An imputed mean is a fraction, and its midpoints with whole numbers all lie alike.
+                strays = strays[~_on_grid(strays - strays[0], 0.5, slack)]
+            if 2 * len(strays) > len(thresholds):
                 return f"{_name(forest, feature)} is split at {strays[0]:.6g}, so the model was fitted on fractions"
     return None
 

@@ -22,6 +22,7 @@ class RawColumn:
     """The categories, in order, if the forest takes their index in place of the value."""
     missing_marks: set[str] = field(default_factory=set)
     """Which of "NaN" and "None" some step takes for a missing value."""
+    is_imputed: bool = False
     missing_number: float | None = None
     """The number that an imputer takes for a missing value."""
     holds_objects: bool = False

@@ -208,6 +208,8 @@ class Trace:
         kept = [
             each for each, fill in zip(columns, step.statistics_, strict=True) if keeps_all or fill == fill
         ]
+        for each in kept:
+            self.raw[each.source].is_imputed = True
         flagged = [columns[position] for position in step.indicator_.features_] if step.add_indicator else []
         made = _made(after, kept + [replace(each, form="gap") for each in flagged])
         filled = [replace(new, keeps_labels=old.keeps_labels) for old, new in zip(kept, made, strict=False)]
