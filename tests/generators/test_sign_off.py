@@ -37,7 +37,7 @@ AWKWARD_NAMES = [
 
 
 def core(forest, target, numbers="q16.16", **options):
-    (text,) = rfverify.emit(forest, target, numbers=numbers, **options).values()
+    (text,) = rfverify.emit(forest, target, numbers=numbers, max_changed="100%", **options).values()
     return text
 
 
