@@ -135,22 +135,21 @@ class _Cutter:
             heaviest = min(heaviest, max(60, nodes // limits.routines) * sum(weight) // nodes)
         height = [0] * nodes
         ends = [extremes(one) if isinstance(one, FixedFormat) else None for one in program.types.features]
+        features, sets, deepest = program.feature, program.intervals, limits.depth
 
-        # Children have higher numbers, so a backward pass meets them before their split.
-        for node in range(nodes - 1, -1, -1):
-            if left[node] < 0:
-                continue
+        for node in program.splits:
             low, high = left[node], right[node] = stand_in[left[node]], stand_in[right[node]]
-            span = ends[program.feature[node]]
-            if span and program.intervals[node] is None and not (split := sides(program, node, *span)).cuts:
+            span, pairs = ends[features[node]], sets[node]
+            if span and pairs is None and not (split := sides(program, node, *span)).cuts:
                 stand_in[node] = low if split.first_left else high  # Every whole number goes that way.
                 continue
-            own = 2 * len(program.intervals[node] or ()) or 1
-            depth, size = 1 + max(height[low], height[high]), own + weight[low] + weight[high]
-            if depth > limits.depth or size > heaviest:
+            own = 2 * len(pairs) if pairs else 1
+            depth = 1 + (height[low] if height[low] > height[high] else height[high])
+            size = own + weight[low] + weight[high]
+            if depth > deepest or size > heaviest:
                 depth, size = 1, own
                 for child in (low, high):
-                    if height[child] >= limits.depth or 2 * weight[child] >= heaviest:
+                    if height[child] >= deepest or 2 * weight[child] >= heaviest:
                         self.cut.add(child)
                         size += 1
                     else:

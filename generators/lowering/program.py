@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -106,6 +107,11 @@ class Program:
     def numbers(self) -> NumberFormat:
         """The format that the user chose."""
         return self.types.inputs
+
+    @cached_property
+    def splits(self) -> list[int]:
+        """The last first, so each comes after its children."""
+        return [node for node, child in enumerate(self.left) if child >= 0][::-1]
 
     @property
     def majority(self) -> int:

@@ -94,7 +94,9 @@ def pruned(program: Program) -> Program:
         low, high = left[node], right[node] = stand_in[left[node]], stand_in[right[node]]
         if node in only_child:
             stand_in[node] = stand_in[only_child[node]]
-        elif (left[low] < 0) == (left[high] < 0) and _alike(program, left, right, low, high):
+            continue
+        own = program.leaf if left[low] < 0 else program.threshold  # It tells most pairs apart at once.
+        if own[low] == own[high] and _alike(program, left, right, low, high):
             stand_in[node] = low
     sums = {stand_in[root]: program.sum_of_root[root] for root in program.roots}
     roots = [stand_in[root] for root in program.roots]
@@ -142,15 +144,18 @@ def _reached(program: Program) -> tuple[list[int], dict[int, int]]:
         splits.append(node)
         feature = program.feature[node]
         above, up_to, nan = span = spans[feature]
-        todo.append((None, feature, span))
         threshold, comparison = program.threshold[node], program.comparison[node]
         parts_span = (ends[feature][0] if above is None else above) < threshold < up_to
         if parts_span and comparison in _USUAL and program.intervals[node] is None:  # Nearly every split.
-            if left[left[node]] >= 0:
-                todo.append((left[node], feature, (above, threshold, nan and comparison.negated)))
-            if left[right[node]] >= 0:
-                todo.append((right[node], feature, (threshold, up_to, nan and not comparison.negated)))
+            low, high = left[node], right[node]
+            if left[low] >= 0 or left[high] >= 0:
+                todo.append((None, feature, span))
+            if left[low] >= 0:
+                todo.append((low, feature, (above, threshold, nan and comparison.negated)))
+            if left[high] >= 0:
+                todo.append((high, feature, (threshold, up_to, nan and not comparison.negated)))
             continue
+        todo.append((None, feature, span))
         cuts, first_left, nan_left = sides(program, node, *ends[feature])
         first, last = 0 if above is None else bisect_right(cuts, above), bisect_left(cuts, up_to)
         upper: tuple[Constant | None, Constant]

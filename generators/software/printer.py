@@ -236,9 +236,8 @@ class Printer(ABC):
     def openings(self) -> dict[int, str]:
         """For each split, the line with its test."""
         compare = cache(self.compare)  # Trees fitted on the same samples repeat their tests.
-        splits = [node for node, child in enumerate(self.program.left) if child >= 0]
         opening, test = self.opening_if, self.tester(compare)
-        lines = {node: opening % test(node) for node in reversed(splits)}
+        lines = {node: opening % test(node) for node in self.program.splits}
         if self.floating and not self.program.forest.feature_names:
             return lines
         remark = self.code.remarks.model_test
