@@ -28,8 +28,7 @@ from rfverify.model.numbers import IntegerFormat, number_format
 from rfverify.runners.registry import all_runners
 
 MATRIX = Path(__file__).with_name("matrix.toml")
-_WORST_FIRST = ("error", "fail", "skipped", "pass", "refused")
-_COUNTS = ("forests", "rows", "samples", "mismatches", "near_ties", "errors", "refused")
+_COUNTS = ("forests", "rows", "samples", "mismatches", "near_ties", "errors", "refused", "faults")
 
 
 @dataclass(frozen=True)
@@ -138,10 +137,13 @@ def merged(reports: Sequence[dict[str, Any]]) -> Report:
     whole = Report("nightly", reports[0]["seed"])
     results: dict[tuple[str, ...], Result] = {}
     for report in reports:
-        for part in (Result(**row) for row in report["results"]):
+        for counts in map(dict, report["results"]):
+            status = counts.pop("status")  # It tells the two facts that the JSON leaves out.
+            part = Result(**counts, faults=int(status == "fail"), lacks_tool=status == "skipped")
+            part.errors = part.errors or int(status == "error")
             key = (part.target, part.runner, part.mode, part.numbers, *part.flags)
             if (result := results.setdefault(key, part)) is not part:
-                result.status = min(result.status, part.status, key=_WORST_FIRST.index)
+                result.lacks_tool |= part.lacks_tool
                 result.note = result.note or part.note
                 for count in _COUNTS:
                     setattr(result, count, getattr(result, count) + getattr(part, count))

@@ -10,36 +10,26 @@ from typing import Any
 from rfverify.common.arrays import Floats
 from rfverify.common.text import as_bytes
 from rfverify.harness.provenance import InputFile
+from rfverify.harness.sections import Sections
+from rfverify.harness.verdict import Counts, exit_code
 from rfverify.model.forest import Forest
 from rfverify.runners.footprint import Footprint
 
-FORMAT = "rfverify-report"
-
 
 @dataclass
-class Result:
+class Result(Counts):
     """One target on one runner in one mode."""
 
     target: str
     runner: str
     mode: str
     numbers: str
-    status: str = "skipped"
-    """pass, fail, error, refused or skipped. Only samples that ran and agreed make it a pass."""
     forests: int = 0
     rows: int = 0
-    samples: int = 0
-    mismatches: int = 0
+    """The forests' nodes."""
     near_ties: int = 0
-    changed: int = 0
-    """The user's samples that get another answer than from their model. Over `max_changed` of them fail."""
-    max_changed: int = 0
-    errors: int = 0
-    refused: int = 0
-    """Forests that the target cannot hold."""
     left_out: int = 0
     """The user's samples that the number format cannot carry. They count as changed."""
-    required: bool = True
     note: str = ""
     flags: list[str] = field(default_factory=list)
     tools: dict[str, str] = field(default_factory=dict)
@@ -50,20 +40,16 @@ class Result:
     flash_bytes: int | None = None
     footprint: Footprint | None = None
 
-    def count(self, forest: Forest | None, *, samples: int = 0, mismatches: int = 0) -> None:
-        """Add a forest that ran, if any, and set the status from all the counts so far."""
-        if forest:
-            self.forests += 1
-            self.rows += forest.row_count
+    def count(self, forest: Forest, *, samples: int = 0, mismatches: int = 0) -> None:
+        """Add a forest that ran."""
+        self.forests += 1
+        self.rows += forest.row_count
         self.samples += samples
         self.mismatches += mismatches
-        counts = {
-            "error": self.errors,
-            "fail": self.mismatches or self.changed > self.max_changed,
-            "pass": self.samples,
-            "refused": self.refused,
-        }
-        self.status = next((status for status, count in counts.items() if count), self.status)
+
+    def to_json(self) -> dict[str, Any]:
+        first = ("target", "runner", "mode", "numbers", "status")
+        return {name: getattr(self, name) for name in first} | dict(to_plain(self))
 
     def hash_files(self, files: Mapping[str, str | bytes]) -> None:
         self.files = {name: hashlib.sha256(as_bytes(data)).hexdigest() for name, data in files.items()}
@@ -150,18 +136,11 @@ class Report:
     inputs: list[InputFile] = field(default_factory=list)
     library: str = ""
     """What trained the model, with its release."""
-    sections: dict[str, Any] = field(default_factory=dict)
-    """The parts that only some commands have, under their JSON names: coverage, malformed, mutants..."""
+    sections: Sections = field(default_factory=Sections)
 
     @property
     def exit_code(self) -> int:
-        statuses = {result.status for result in self.results}
-        required = {result.status for result in self.results if result.required}
-        if self.failures or statuses & {"fail", "error"}:
-            return 1
-        if "skipped" in required:
-            return 3
-        return 0 if "pass" in statuses and "refused" not in required else 2
+        return exit_code(self.results, failures=len(self.failures))
 
     @property
     def verdict(self) -> str:
@@ -172,8 +151,13 @@ class Report:
         return self.exit_code == 0
 
     def to_json(self) -> dict[str, Any]:
-        head = {"format": FORMAT, "version": 1, "rfverify": version("rfverify"), "verdict": self.verdict}
-        body: dict[str, Any] = to_plain(self)
+        head = {
+            "format": "rfverify-report",
+            "version": 1,
+            "rfverify": version("rfverify"),
+            "verdict": self.verdict,
+        }
+        body = to_plain(self) | {"results": [result.to_json() for result in self.results]}
         sections = body.pop("sections")
         kept = {
             key: value

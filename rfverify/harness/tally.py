@@ -70,7 +70,7 @@ class Tally:
         # A saved case that `run` tries first can fail the run, but is none of its forests.
         if outcome.got is not None and (trial.saved_case is None or self.report.command == "replay"):
             result.count(trial.forest, samples=len(trial.samples))
-        result.count(None, mismatches=len(outcome.mismatches))
+        result.mismatches += len(outcome.mismatches)
         if self.report.model:  # With one model, say exactly which bytes were checked.
             result.hash_files(outcome.files)
             result.commands = list(map(without_own_folders, outcome.commands))

@@ -164,7 +164,7 @@ def test_text_stays_text():
     def page_with(text):
         forest = support.grown("vote", splits=1, features=1).replace(feature_names=[text[:9]])
         result = Result(
-            text, text, text, text, "fail", note=text, flags=[text], footprint=replace(FOOTPRINT, chip=text)
+            text, text, text, text, faults=1, note=text, flags=[text], footprint=replace(FOOTPRINT, chip=text)
         )
         failure = Failure(text, sample=[text], log=text, case=text, parting=Divergence(0, 0, [0, 1], [0, 2]))
         results = [replace(result, tools={text: text}, files={text: text})]
@@ -185,7 +185,7 @@ def test_every_part_of_another_command_is_shown():
     report = Report(
         "mutate",
         results=[
-            Result("c", "avr", "vote", "float32", "pass", samples=5, flags=["-Os"], footprint=FOOTPRINT),
+            Result("c", "avr", "vote", "float32", samples=5, flags=["-Os"], footprint=FOOTPRINT),
             Result("rust", "rustc", "average", "float64", required=False, note="rustc is not installed"),
         ],
         costs=[Cost("q8.8", 0, 7, 0.0, 0, np.zeros(0))],

@@ -7,7 +7,14 @@ from rfverify.front.reports.junit import junit_text
 from rfverify.harness.report import Failure, Report, Result
 from tests import support
 
-PASSED = Result("c", "gcc", "vote", "float64", "pass", samples=9)
+PASSED = Result("c", "gcc", "vote", "float64", samples=9)
+COUNTS = {
+    "pass": {"samples": 9},
+    "fail": {"mismatches": 1},
+    "error": {"errors": 1},
+    "refused": {"refused": 1},
+    "skipped": {},
+}
 
 
 def suite_of(report):
@@ -43,15 +50,18 @@ def test_the_command_writes_a_case_for_each_cell_and_may_write_again():
     ],
 )
 def test_a_cell_is_skipped_only_if_nobody_asked_for_it(status, required, outcome):
-    other = Result("vhdl", "ghdl", "vote", "q16.16", status, required=required, note="the reason")
+    other = Result("vhdl", "ghdl", "vote", "q16.16", **COUNTS[status], required=required, note="the reason")
     suite = suite_of(Report("verify", results=[PASSED, other]))
     assert outcomes(suite) == ["pass", outcome]
     assert "the reason" in suite.find(f".//{outcome}").get("message")
 
 
 def test_it_is_green_exactly_when_the_report_passes():
-    statuses = ("pass", "fail", "error", "refused", "skipped")
-    cells = [[Result("c", "gcc", "vote", "float64", s, required=r)] for s in statuses for r in (True, False)]
+    cells = [
+        [Result("c", "gcc", "vote", "float64", **c, required=r)]
+        for c in COUNTS.values()
+        for r in (True, False)
+    ]
     failures = ([], [Failure("of no cell")], [Failure("of this cell", "c", "gcc", "vote")])
     for first, second, some in product([[], *cells], [[], *cells], failures):
         report = Report("verify", results=first + second, failures=some)
@@ -66,7 +76,7 @@ def test_it_is_green_exactly_when_the_report_passes():
 
 def test_text_stays_text():
     text = "]]><a b='\"&\0\x1b\ud800\uffff"
-    result = Result(text, text, text, text, "error", note=text, flags=[text], tools={text: text})
+    result = Result(text, text, text, text, errors=1, note=text, flags=[text], tools={text: text})
     failure = Failure(text, text, text, text, log=text)
     suite = suite_of(Report(text, results=[result], failures=[failure], notes=[text]))
     assert suite.find(".//error").get("message") == "]]><a b='\"&\\x00\\x1b\\ud800\\uffff"

@@ -6,6 +6,7 @@ from typing import Any
 from rfverify.common.text import counted
 from rfverify.generators.languages import LANGUAGES
 from rfverify.harness.report import Failure, Report, Result
+from rfverify.harness.sections import Comparison, CoverageSection, NetSection, Sections
 
 _ROWS_NAMED, _VALUES_SHOWN, _LOG_LINES = 8, 40, 25
 _SET_UP = "`rfverify doctor` says what each needs, and ci/setup in a clone installs them"
@@ -84,15 +85,17 @@ def findings(report: Report) -> Iterator[str]:
     yield from (f"Note: {note}" for note in report.notes)
 
 
-def _coverage(coverage: Mapping[str, Any]) -> Iterator[str]:
+def _coverage(coverage: CoverageSection) -> Iterator[str]:
     for numbers, counts in coverage.get("formats", {"": coverage} if coverage else {}).items():
         splits = f"{counts['splits_tested']:,} of {counted(counts['splits'], 'split')} tested"
         leaves = f"{counts['leaves_reached']:,} of {counts['leaves']:,} leaves reached"
         yield f"Coverage{f' in {numbers}' if numbers else ''}: {splits}, {leaves}."
-        for kind, one in (("splits", "split"), ("leaves", "leaf")):
-            if count := counts.get(f"{kind}_masked"):
-                rows = counts.get(f"masked_{kind}")
-                named = f": {_some(rows, _ROWS_NAMED)}" if rows else ""
+        for one, kind, count, nodes in (
+            ("split", "splits", counts["splits_masked"], counts.get("masked_splits")),
+            ("leaf", "leaves", counts["leaves_masked"], counts.get("masked_leaves")),
+        ):
+            if count:
+                named = f": {_some(nodes, _ROWS_NAMED)}" if nodes else ""
                 amount = f"{count:,} {one if count == 1 else kind}"
                 yield f"  Rounding masked {amount} on every input tried, so a small fault there may pass{named}."
         yield from (f"  {line}" for line in _closest_races(counts.get("closest_races", {})))
@@ -128,8 +131,8 @@ def _closest_races(races: Mapping[str, Any]) -> Iterator[str]:
         yield f"{found} lost. A majority is {races['majority']}, so code that stops at {counts} may pass."
 
 
-def _other_checks(sections: Mapping[str, Any]) -> Iterator[str]:
-    def compared(counts: Mapping[str, int]) -> str:
+def _other_checks(sections: Sections) -> Iterator[str]:
+    def compared(counts: Comparison | NetSection) -> str:
         return f"{counted(counts['mismatches'], 'mismatch')} in {counted(counts['samples'], 'sample')}"
 
     if estimator := sections.get("estimator"):

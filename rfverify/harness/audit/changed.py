@@ -28,7 +28,6 @@ def judge_changes(report: Report, subject: Subject, evidence: Evidence, allowanc
     changed = np.union1d(np.flatnonzero(~fits), np.flatnonzero(fits)[changes.changed])
     result.changed, result.max_changed = len(changed), judge.allowed
     result.near_ties = len(changes.near_ties)
-    result.count(None)
     if len(changed) <= judge.allowed:
         return
     if code.generator == GENERATOR:

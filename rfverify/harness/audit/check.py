@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from rfverify.harness.engine.build_pool import BuildPool
 from rfverify.harness.engine.planning import for_emitted_code
 from rfverify.harness.failures.cases import Case
 from rfverify.harness.report import Failure, Report, Result, describe_model
+from rfverify.harness.sections import CoverageSection
 from rfverify.harness.settings import Settings
 from rfverify.importers.loading import Model
 from rfverify.model.capacity import require_room
@@ -116,10 +118,14 @@ def audit(
     if evidence:
         plan = plans[-1] if evidence.numbers == reference else fixed_plans.get(evidence.floors, plans[-1])
         coverage = measure(plan.regions, plan.witnesses, planned)
-        report.sections["coverage"] = coverage.counts() | coverage.rows()
+        report.sections["coverage"] = cast(CoverageSection, coverage.counts() | coverage.rows())
         if not coverage.is_complete:
             report.failures.append(Failure("the samples do not cover the model"))
-    if subject.model.scalers and report.sections["audit"].get("kinds", {}).get("branch", {}).get("samples"):
+    if (
+        subject.model.scalers
+        and (branch := report.sections["audit"].get("kinds", {}).get("branch"))
+        and branch["samples"]
+    ):
         report.notes.append(_scaler_note(subject.model, code))
     if not missing:
         with_nan = int(np.isnan(own).any(axis=1).sum())
@@ -191,15 +197,15 @@ def _run(
             if builds.wrong_constant and not report.failures:
                 raise builds.wrong_constant
     except MissingTool as error:
-        result.note = str(error)
+        result.lacks_tool, result.note = True, str(error)
     except WrongConstant as error:
-        result.count(None, mismatches=1)
+        result.mismatches += 1
         report.failures.append(result.failure(str(error), log=error.log))
     except ToolError as error:
-        result.status, result.errors, result.note = "error", 1, str(error)
+        result.errors, result.note = 1, str(error)
         report.failures.append(result.failure(str(error), log=error.log))
     if job.code.generator == GENERATOR and (changed := changed_decisions(job.code, job.forest)):
-        result.status = "error" if result.errors else "fail"
+        result.faults += 1
         cause = f"the cut-off or the majority is not the model's: look at {changed[0]!r}"
         report.failures.append(result.failure(cause))
     if job.code.generator == GENERATOR and report.failures and is_stale(job.code, job.forest):

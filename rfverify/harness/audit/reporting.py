@@ -1,7 +1,7 @@
 """Put a diagnosis into the report."""
 
 from dataclasses import asdict, replace
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from rfverify.harness.audit.causes.findings import KINDS, Diagnosis, Finding
 from rfverify.harness.audit.evidence import Evidence
 from rfverify.harness.failures.explain import differences
 from rfverify.harness.report import Failure, Report
+from rfverify.harness.sections import AuditFinding, Extent
 from rfverify.model.numbers import FLOAT64
 from rfverify.oracle.reference import as_model_values
 from rfverify.oracle.witnesses.steering import Steering
@@ -29,16 +30,17 @@ def report_diagnosis(report: Report, diagnosis: Diagnosis, findings: list[Findin
     }
     for finding in findings:
         counts, accepted = _counts(evidence, finding.samples), not diagnosis.failing[finding.samples].any()
-        entry: dict[str, Any] = {
+        entry = cast(AuditFinding, counts) | {
             "kind": finding.kind,
             "cause": finding.cause,
             "text": finding.text,
             "advice": finding.advice,
             "accepted": accepted,
+            "candidates": list(dict.fromkeys(fault.name for fault in finding.candidates)),
         }
-        entry["candidates"] = list(dict.fromkeys(fault.name for fault in finding.candidates))
-        place = {"tree": finding.divergence.tree, "row": finding.divergence.row} if finding.divergence else {}
-        section["findings"].append(entry | counts | place)
+        if finding.divergence:
+            entry["tree"], entry["row"] = finding.divergence.tree, finding.divergence.row
+        section["findings"].append(entry)
         sentence = f"{KINDS[finding.kind]}: {finding.text} ({_extent(evidence, counts)})"
         if accepted:
             report.findings.append(f"Accepted, {sentence}.")
@@ -73,8 +75,7 @@ def _advice(evidence: Evidence, kind: str) -> str:
 
 
 def report_steering(report: Report, steering: Steering) -> None:
-    counts = asdict(steering) | {"samples": len(steering.samples)}
-    report.sections["audit"]["steering"] = counts
+    report.sections["audit"]["steering"] = asdict(steering) | {"samples": len(steering.samples)}
     report.findings.append(
         f"The code shows no scores. Steering made {steering.splits_decisive:,} of {steering.splits:,} "
         f"splits and {steering.leaves_decisive:,} of {steering.leaves:,} leaves decisive."
@@ -85,7 +86,7 @@ def report_steering(report: Report, steering: Steering) -> None:
         )
 
 
-def _counts(evidence: Evidence, mask: Flags) -> dict[str, Any]:
+def _counts(evidence: Evidence, mask: Flags) -> Extent:
     got, expected = evidence.got[mask], evidence.expected[mask]
     changed, own = evidence.other_class(got, expected), evidence.is_own[mask]
     return {
@@ -97,15 +98,15 @@ def _counts(evidence: Evidence, mask: Flags) -> dict[str, Any]:
     }
 
 
-def _extent(evidence: Evidence, counts: dict[str, Any]) -> str:
-    def classes(key: str) -> str:
-        return f", {counts[key]:,} with another class" if evidence.shows_scores else ""
+def _extent(evidence: Evidence, counts: Extent) -> str:
+    def classes(count: int) -> str:
+        return f", {count:,} with another class" if evidence.shows_scores else ""
 
-    text = f"{counts['samples']:,} of {len(evidence.samples):,} samples{classes('classes_changed')}"
+    text = f"{counts['samples']:,} of {len(evidence.samples):,} samples{classes(counts['classes_changed'])}"
     if counts["largest_error"]:
         text += f", off by up to {counts['largest_error']:.3g}"
     if evidence.own_count:
-        text += f"; {counts['own_samples']:,} of your {evidence.own_count:,}{classes('own_classes_changed')}"
+        text += f"; {counts['own_samples']:,} of your {evidence.own_count:,}{classes(counts['own_classes_changed'])}"
     return text
 
 

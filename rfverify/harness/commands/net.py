@@ -9,6 +9,7 @@ from rfverify.harness.engine.trials import Outcome, Trial
 from rfverify.harness.failures.cases import save_failure
 from rfverify.harness.failures.shrink import shrink
 from rfverify.harness.report import Report, Result, describe_model
+from rfverify.harness.sections import NetSection
 from rfverify.harness.settings import Settings
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT64
@@ -46,9 +47,10 @@ def hold_against_net(report: Report, trial: Trial, settings: Settings, game: Gam
     """Compare a binary64 trial's answers with the net's, bit for bit, and count them in the report."""
     outcome = _play(trial, game)
     mismatches = 1 if outcome.error else len(outcome.mismatches)
-    counts = report.sections.setdefault("net", {})
-    for key, more in (("forests", 1), ("samples", len(trial.samples)), ("mismatches", mismatches)):
-        counts[key] = counts.get(key, 0) + more
+    counts = report.sections.setdefault("net", NetSection(forests=0, samples=0, mismatches=0))
+    counts["forests"] += 1
+    counts["samples"] += len(trial.samples)
+    counts["mismatches"] += mismatches
     for result in report.results:
         if result.target == TARGET:
             result.count(trial.forest, samples=len(trial.samples), mismatches=mismatches)
@@ -91,7 +93,7 @@ def check_net(
 ) -> Report:
     """Prove the invariants, compare the net with the reference, and trace the first of the user's samples."""
     report, broken, dead = net_report("net", forest), list(violations(net)), never_enabled(net)
-    report.sections["net"] = dict.fromkeys(["forests", "samples", "mismatches"], 0) | {
+    report.sections["net"] = NetSection(forests=0, samples=0, mismatches=0) | {
         "transitions": len(net.transitions),
         "trees_proved": net.tree_count - len(broken),
         "never_fire": [{"tree": one.tree, "row": one.node} for one in dead],
@@ -123,7 +125,7 @@ def check_net(
 
 
 def _add_traces(report: Report, forest: Forest, traces: list[Trace]) -> None:
-    report.sections["net"]["traces"] = records = []
+    records = report.sections["net"].setdefault("traces", [])
     for number, one in enumerate(traces):
         report.findings.append(f"Sample {number}: {one.sample}")
         report.findings += [

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
+from typing import cast
 
 from rfverify.common.errors import InputError, MalformedForest
 from rfverify.common.options import MODES, SHAPES
@@ -14,6 +15,7 @@ from rfverify.harness.engine.planning import for_emitted_code
 from rfverify.harness.engine.trials import Trial
 from rfverify.harness.failures.cases import saved_cases
 from rfverify.harness.report import Failure, Report
+from rfverify.harness.sections import CoverageSection
 from rfverify.harness.settings import Settings
 from rfverify.harness.tally import Tally
 from rfverify.model.forest import Forest
@@ -100,7 +102,7 @@ def run(
         _check_malformed(report, settings.seed, range(shard[0] - 1, max(2 * examples, len(RULES)), shard[1]))
         tally.save_failures(builds)
     if any(result.samples for result in report.results):
-        report.sections["coverage"] = dict(coverage)
+        report.sections["coverage"] = cast(CoverageSection, dict(coverage))
     if share != indices:
         report.notes += (
             f"{name}, a second simulator, ran the first {len(share):,} of each mode's {len(indices):,} forests; "

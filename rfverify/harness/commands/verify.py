@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from rfverify.harness.fidelity.importer_check import check_importer
 from rfverify.harness.fidelity.judge import Judge
 from rfverify.harness.fidelity.recorded import check_recorded
 from rfverify.harness.report import Failure, Report, describe_model
+from rfverify.harness.sections import CoverageSection
 from rfverify.harness.settings import Settings
 from rfverify.harness.tally import Tally
 from rfverify.importers.loading import Model
@@ -125,17 +126,16 @@ def _keeps_answers(tally: Tally, judge: Judge, backend: Backend, is_named: bool)
     With too many, a backend fails if it or its format `is_named`, and one that merely is installed is refused.
     """
     forest, numbers = judge.model.forest, backend.numbers
-    objection = judge.objection(numbers, hardware=backend.language.is_hardware)
-    if objection and not (backend.required or is_named):
-        tally.refuse(backend, forest, objection)
-        return False
     result = tally.results[backend, forest.aggregation]
     if judge.may_change(numbers):
         changes = judge.changes(numbers)
         result.changed, result.max_changed = len(changes.changed), judge.allowed
         result.near_ties, result.left_out = len(changes.near_ties), int((~changes.fits).sum())
-    if objection:
-        result.note = objection
+    if objection := judge.objection(numbers, hardware=backend.language.is_hardware):
+        if not (backend.required or is_named):
+            tally.refuse(backend, forest, objection)
+            return False
+        result.faults, result.note = 1, objection
         if Failure(objection) not in tally.report.failures:
             tally.report.failures.append(Failure(objection))
     return True
@@ -155,15 +155,15 @@ def _shipped_targets(folder: Path, code: CodeOptions) -> list[str]:
 
 
 def _report_coverage(report: Report, planned: Sequence[tuple[SamplePlan, Trial]]) -> None:
-    formats: dict[str, dict[str, Any]] = {}
+    formats: dict[str, CoverageSection] = {}
     for plan, trial in planned:
         ran = any(result.samples for result in report.results if result.numbers == trial.numbers.name)
         coverage = measure(plan.regions, plan.witnesses, trial.samples if ran else trial.samples[:0])
-        formats[trial.numbers.name] = (
-            coverage.counts()
-            | coverage.rows()
-            | {"unreachable_by_format": _unreachable_by_format(trial, coverage), "witnesses": plan.packed}
-        )
+        formats[trial.numbers.name] = section = cast(CoverageSection, coverage.counts() | coverage.rows())
+        section |= {
+            "unreachable_by_format": _unreachable_by_format(trial, coverage),
+            "witnesses": plan.packed,
+        }
         if ran and not coverage.is_complete:
             report.failures.append(Failure(f"the samples do not cover the model in {trial.numbers.name}"))
     if formats:

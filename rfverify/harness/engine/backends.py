@@ -52,6 +52,7 @@ class Backend:
             mode,
             self.numbers.name,
             required=self.required,
+            lacks_tool=bool(self.missing),
             note=self.missing or "",
             flags=list(self.flags),
             tools=self.versions,

@@ -9,6 +9,7 @@ import numpy as np
 from rfverify.common.arrays import Flags, Floats
 from rfverify.common.errors import InputError
 from rfverify.harness.report import Failure, Report
+from rfverify.harness.sections import Comparison
 from rfverify.importers.loading import Model
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT64
@@ -41,7 +42,7 @@ def check_importer(report: Report, model: Model, witnesses: Floats, samples: Sam
     if samples is not None:
         accepted, theirs = model_answers(model, samples)
         checked.insert(0, (samples.values[accepted], theirs))
-    section = report.sections["estimator"] = {"samples": 0, "mismatches": 0}
+    section = report.sections["estimator"] = Comparison(samples=0, mismatches=0)
     if model.given.link:
         section |= {"last_places": LAST_PLACES, "ties": 0}
     for rows, theirs in checked:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from random import Random
-from typing import Any
+from typing import cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -23,6 +23,7 @@ from rfverify.harness.mutation.mutant import HARDWARE, Mutant
 from rfverify.harness.mutation.nodes import node_mutants
 from rfverify.harness.mutation.tables import table_mutants
 from rfverify.harness.report import Failure, Report, describe_model
+from rfverify.harness.sections import MutantSection
 from rfverify.harness.settings import Settings
 from rfverify.harness.tally import Tally
 from rfverify.importers.loading import Model
@@ -257,7 +258,8 @@ class _Scores:
     def _fail(self, backend: Backend, status: str, cause: str, log: str = "") -> None:
         (result,) = (result for (owner, _), result in self.tally.results.items() if owner is backend)
         self._failures.append((backend, status, result.failure(cause, log=log)))
-        result.status = "error" if "error" in (status, result.status) else "fail"
+        result.errors += status == "error"
+        result.faults += status == "fail"
 
     def failures(self) -> Iterator[Failure]:
         """In an order that does not depend on which build ended first."""
@@ -267,7 +269,7 @@ class _Scores:
             # A tool that broke would otherwise be reported for every mutant.
             yield from failures[:1] if status == "error" else failures
 
-    def section(self) -> dict[str, Any]:
+    def section(self) -> MutantSection:
         def total(counters: list[Counter[str]]) -> dict[str, int]:
             columns = [*self.columns, *(["killed_on_model"] if len(self.columns) > len(_VERDICTS) else [])]
             return {column: sum(counter[column] for counter in counters) for column in columns}
@@ -283,8 +285,5 @@ class _Scores:
             "kinds": {kind: total(some) for kind, some in by_kind.items()},
             "cells": {backend: total(some) for backend, some in by_backend.items()},
         }
-        return (
-            {**total(list(self.counts.values())), **parts, "left_out": sorted(self.left_out)}
-            if self.counts
-            else {}
-        )
+        whole = {**total(list(self.counts.values())), **parts, "left_out": sorted(self.left_out)}
+        return cast(MutantSection, whole) if self.counts else {}

@@ -159,8 +159,9 @@ def _failures(
 
 
 def _record(report: Report, result: Result, found: ProofResult) -> None:
-    result.status = {"proved": "pass", "refuted": "fail"}.get(found.status, "error")
-    result.errors, result.note = int(result.status == "error"), str(found.obstacle or "")
+    result.faults = int(found.status == "refuted")
+    result.errors = int(found.status not in ("proved", "refuted"))
+    result.note = str(found.obstacle or "")
     report.sections["proof"][result.target] = {"status": found.status} | found.steps
     report.findings.append(f"{result.target}: {found.status}.")
     for step, shown in found.steps.items():
