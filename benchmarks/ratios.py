@@ -51,9 +51,11 @@ def four_languages():
             for n, f in enumerate(forests)
         )
         with BuildPool(settings) as builds:
-            agreed = [
-                not o.failed and not o.refusal for _, o in builds.stream((trial, cells) for trial in trials)
-            ]
+            agreed = []
+            for trial in trials:
+                builds.submit(trial, cells)
+                agreed += (not o.failed and not o.refusal for _, o in builds.ready())
+            agreed += (not o.failed and not o.refusal for _, o in builds.finish())
         assert agreed == [True] * 4 * len(estimators)
 
     yield _rate_row(

@@ -1,60 +1,34 @@
-"""The pipeline's last steps: count outcomes into results, then reduce and save each backend's smallest failure."""
+"""Count outcomes into results, then reduce and save each backend's smallest failure."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import numpy as np
 
-from rfverify.common.errors import CannotHold
-from rfverify.harness.engine.backends import Backend, by_format
+from rfverify.harness.engine.backends import Backend
 from rfverify.harness.engine.build_pool import BuildPool
 from rfverify.harness.engine.trials import Outcome, Trial
 from rfverify.harness.failures.cases import save_failure
 from rfverify.harness.failures.shrink import shrink
 from rfverify.harness.provenance import without_own_folders
 from rfverify.harness.report import Failure, Report
-from rfverify.importers.loading import Model
-from rfverify.model.capacity import require_room
 from rfverify.model.forest import Forest
-from rfverify.model.numbers import NumberFormat
 from rfverify.runners.base import WrongConstant
 
 
 class Tally:
-    def __init__(
-        self, report: Report, backends: Sequence[Backend], modes: Sequence[str], *, total: int = 0
-    ) -> None:
-        self.report, self.total, self.done = report, total, 0
+    def __init__(self, report: Report, backends: Sequence[Backend], modes: Sequence[str]) -> None:
+        self.report = report
         self.results = {(backend, mode): backend.new_result(mode) for backend in backends for mode in modes}
         report.results += self.results.values()
         self._failures: dict[tuple[Backend, str, bool], Outcome] = {}
 
-    def formats_with_room(
-        self, backends: Sequence[Backend], model: Model
-    ) -> Iterator[tuple[Forest, NumberFormat, list[Backend]]]:
-        """Each number format that can hold the model, with its backends. The other backends are marked refused."""
-        forest = model.forest
-        for numbers, takers in by_format(backends).items():
-            try:
-                require_room(forest, numbers)
-            except CannotHold as refusal:
-                for backend in takers:
-                    self.refuse(backend, forest, str(refusal))
-            else:
-                yield forest, numbers, takers
-
     def refuse(self, backend: Backend, forest: Forest, reason: str) -> None:
         self.add(backend, Outcome(Trial(forest, backend.numbers, np.zeros((0, 0))), refusal=reason))
 
-    def check(self, builds: BuildPool, work: Iterable[tuple[Trial, Sequence[Backend]] | None]) -> None:
-        builds.settings.progress(self.done, self.total)
-        for backend, outcome in builds.stream(work):
+    def add_all(self, outcomes: Iterable[tuple[Backend, Outcome]]) -> None:
+        for backend, outcome in outcomes:
             self.add(backend, outcome)
-            self.advance(builds)
-
-    def advance(self, builds: BuildPool) -> None:
-        self.done += 1
-        builds.settings.progress(self.done, max(self.done, self.total))
 
     def add(self, backend: Backend, outcome: Outcome) -> None:
         trial = outcome.trial

@@ -205,8 +205,9 @@ def test_a_masked_mutant_is_neither_killed_nor_equivalent():
 
 def test_the_report_does_not_depend_on_which_build_ends_first(monkeypatch):
     arguments = "mutate", saved(stumps("average", [(1, 2), (1e30, 1e30)])), "--target", "python"
-    first, stream = checked(*arguments), mutate.BuildPool.stream
-    monkeypatch.setattr(mutate.BuildPool, "stream", lambda *given: reversed(list(stream(*given))))
+    first, finish = checked(*arguments), mutate.BuildPool.finish
+    monkeypatch.setattr(mutate.BuildPool, "ready", lambda builds: ())
+    monkeypatch.setattr(mutate.BuildPool, "finish", lambda builds: reversed(list(finish(builds))))
     assert len(first["failures"]) > 1
     assert checked(*arguments) == first
 

@@ -1,8 +1,8 @@
 """The audit from end to end: choose the samples, call the code, judge, and save what failed."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
@@ -33,6 +33,7 @@ from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT32, FLOAT64, FixedFormat
 from rfverify.oracle.readings import as_compared
 from rfverify.oracle.witnesses.coverage import measure
+from rfverify.oracle.witnesses.plan import SamplePlan
 from rfverify.oracle.witnesses.regions import Domain
 from rfverify.oracle.witnesses.steering import champions, steer
 from rfverify.runners.base import WrongConstant
@@ -41,6 +42,16 @@ from rfverify.runners.foreign.registry import ADAPTERS
 from rfverify.runners.process import ToolError
 
 _KEPT_FOR_A_FINDING = 12
+
+
+@dataclass(frozen=True)
+class _Planned:
+    job: AuditJob
+    own: Floats
+    plans: Sequence[SamplePlan]
+    """For the first reference: without NaN, and then with it."""
+    fixed_plans: dict[bool, SamplePlan]
+    """For the fixed-point reference, by whether its thresholds are rounded down."""
 
 
 def audit(
@@ -70,62 +81,25 @@ def audit(
         result = Result(str(generator), str(generator), model.forest.aggregation, "", note=str(error))
         return Report("audit", settings.seed, describe_model(model.forest), [result])
     subject = _as_on_chip(subject, settings)
-    code, forest, random = subject.code, subject.model.forest, np.random.default_rng(settings.seed)
-    reference, *narrow = references(code, forest)
+    code, forest = subject.code, subject.model.forest
+    reference = references(code, forest)[0]
     require_room(forest, reference)
     report = _new_report("audit", code, forest, settings)
     report.notes += [*subject.model.notes, *subject.notes]
-    domain = _domain(code, forest, missing)
-    # Witnesses without NaN are planned separately, so that a fault on NaN is not mixed up with any other.
-    plans = [
-        inputs.plan(forest, each, reference, settings.seed)
-        for each in dict.fromkeys([replace(domain, nan=False), replace(domain, nan=domain.has_nan)])
-    ]
-    if code.generator == GENERATOR:
-        plans[-1] = for_emitted_code(plans[-1], spec_of(code).options.layout, settings.seed)
     own = _own_samples(subject, report)
-    lines = constants.comparisons(subject.lines, code, forest)
-    pool = plans[0].samples[: plans[0].packed]
-    if forest.meaning.gives_class:
-        pool = np.concatenate([pool, champions(plans[0], own, settings.seed)])
-    more = [plan.samples for plan in plans] + [pool[plans[0].packed :]]
-    # Leaves that differ in one reference can be equal in the other, so each needs its own witnesses.
-    fixed_plans = {}
-    if narrow and isinstance(code.numbers, FixedFormat):
-        fixed_plans[False] = inputs.plan_in(forest, domain, narrow[0], settings.seed)
-        if as_compared(forest, narrow[0]) is not forest:
-            fixed_plans[True] = inputs.plan_in(floored(forest), domain, narrow[0], settings.seed)
-        more += [plan.samples for plan in fixed_plans.values()]
-    elif code.numbers == FLOAT32 != reference and inputs.merges_leaves(forest, FLOAT32):
-        more.append(inputs.plan_in(forest, domain, reference, settings.seed).samples)
-    if code.numbers == FLOAT64:
-        more.append(inputs.patterned(pool, random))
-    more.append(_with_zeros(pool, settings.seed))
-    # In our own code `lines` are just the edited ones. In another tool's, look for constants that the model lacks.
-    suspect = lines if code.generator == GENERATOR else constants.unknown_to(lines, forest, code.numbers)
-    more.append(inputs.on_constants(suspect, pool, domain, random))
-    everything = [inputs.interior(forest, domain, random), own, inputs.within(np.concatenate(more), domain)]
-    job = AuditJob(
-        forest, code, np.concatenate(everything), len(own), _stated(subject, lines), tolerance, command
+    planned = _plan(subject, own, _domain(code, forest, missing), settings.seed)
+    job, evidence = _run(
+        replace(planned.job, tolerance=tolerance, command=command), report, settings, planned
     )
-    planned = job.samples
-
-    def steered() -> Floats:
-        report_steering(report, steering := steer(plans, own, settings.seed))
-        return steering.samples
-
-    job, evidence = _run(job, report, settings, steered)
     if evidence:
-        plan = plans[-1] if evidence.numbers == reference else fixed_plans.get(evidence.floors, plans[-1])
-        coverage = measure(plan.regions, plan.witnesses, planned)
+        plan = planned.plans[-1]
+        plan = plan if evidence.numbers == reference else planned.fixed_plans.get(evidence.floors, plan)
+        coverage = measure(plan.regions, plan.witnesses, planned.job.samples)
         report.sections["coverage"] = cast(CoverageSection, coverage.counts() | coverage.rows())
         if not coverage.is_complete:
             report.failures.append(Failure("the samples do not cover the model"))
-    if (
-        subject.model.scalers
-        and (branch := report.sections["audit"].get("kinds", {}).get("branch"))
-        and branch["samples"]
-    ):
+    branches = report.sections["audit"].get("kinds", {}).get("branch")
+    if subject.model.scalers and branches and branches["samples"]:
         report.notes.append(_scaler_note(subject.model, code))
     if not missing:
         with_nan = int(np.isnan(own).any(axis=1).sum())
@@ -143,8 +117,41 @@ def audit(
     return report
 
 
+def _plan(subject: Subject, own: Floats, domain: Domain, seed: int) -> _Planned:
+    code, forest, random = subject.code, subject.model.forest, np.random.default_rng(seed)
+    reference, *narrow = references(code, forest)
+    # Witnesses without NaN are planned separately, so that a fault on NaN is not mixed up with any other.
+    domains = dict.fromkeys([replace(domain, nan=False), replace(domain, nan=domain.has_nan)])
+    plans = [inputs.plan(forest, each, reference, seed) for each in domains]
+    if code.generator == GENERATOR:
+        plans[-1] = for_emitted_code(plans[-1], spec_of(code).options.layout, seed)
+    lines = constants.comparisons(subject.lines, code, forest)
+    pool = plans[0].samples[: plans[0].packed]
+    if forest.meaning.gives_class:
+        pool = np.concatenate([pool, champions(plans[0], own, seed)])
+    more = [plan.samples for plan in plans] + [pool[plans[0].packed :]]
+    # Leaves that differ in one reference can be equal in the other, so each needs its own witnesses.
+    fixed_plans = {}
+    if narrow and isinstance(code.numbers, FixedFormat):
+        fixed_plans[False] = inputs.plan_in(forest, domain, narrow[0], seed)
+        if as_compared(forest, narrow[0]) is not forest:
+            fixed_plans[True] = inputs.plan_in(floored(forest), domain, narrow[0], seed)
+        more += [plan.samples for plan in fixed_plans.values()]
+    elif code.numbers == FLOAT32 != reference and inputs.merges_leaves(forest, FLOAT32):
+        more.append(inputs.plan_in(forest, domain, reference, seed).samples)
+    if code.numbers == FLOAT64:
+        more.append(inputs.patterned(pool, random))
+    more.append(_with_zeros(pool, seed))
+    # In our own code `lines` are just the edited ones. In another tool's, look for constants that the model lacks.
+    suspect = lines if code.generator == GENERATOR else constants.unknown_to(lines, forest, code.numbers)
+    more.append(inputs.on_constants(suspect, pool, domain, random))
+    everything = [inputs.interior(forest, domain, random), own, inputs.within(np.concatenate(more), domain)]
+    job = AuditJob(forest, code, np.concatenate(everything), len(own), _stated(subject, lines), None, None)
+    return _Planned(job, own, plans, fixed_plans)
+
+
 def _with_zeros(pool: Floats, seed: int) -> Floats:
-    """Code that is fed a sparse row may take 0 for a missing value, and no threshold points to that."""
+    """Code that is fed a sparse sample may take 0 for a missing value, and no threshold points to that."""
     random = np.random.default_rng([seed, 1])
     samples = pool[random.integers(len(pool), size=inputs.INTERIOR)]
     return np.where(random.random(samples.shape) < random.random((len(samples), 1)), 0.0, samples)
@@ -155,11 +162,8 @@ def _as_on_chip(subject: Subject, settings: Settings) -> Subject:
     code, chip = subject.code, chip_of(settings)
     if not chip or chip.double_bytes == 8 or code.numbers != FLOAT64 or code.generator == GENERATOR:
         return subject
-    notes = [
-        *subject.notes,
-        f"a double on the {chip.name} has 32 bits, so the code takes and computes float32",
-    ]
-    return replace(subject, code=replace(code, numbers=FLOAT32), notes=notes)
+    note = f"a double on the {chip.name} has 32 bits, so the code takes and computes float32"
+    return replace(subject, code=replace(code, numbers=FLOAT32), notes=[*subject.notes, note])
 
 
 def replay_audit(case: Case, settings: Settings, command: str | None) -> Report:
@@ -173,26 +177,24 @@ def replay_audit(case: Case, settings: Settings, command: str | None) -> Report:
 
 
 def _run(
-    job: AuditJob, report: Report, settings: Settings, steered: Callable[[], Floats] | None
+    job: AuditJob, report: Report, settings: Settings, planned: _Planned | None
 ) -> tuple[AuditJob, Evidence | None]:
-    """Call the code and report on it. Returns the job to save if it failed, and what the code answered.
-
-    A replay has no `steered`.
-    """
+    """Call the code and report on it. Returns the job to save, and what the code answered. A replay has no plan."""
     (result,), evidence = report.results, None
     try:
         with BuildPool(settings) as builds, calling(job, builds, report) as call:
             got = call(job.samples)
             report.notes += builds.unread_constants()
             # Like the class, a probability near 0 or 1 hides what one tree adds.
-            hidden = job.forest.meaning.gives_class and 1 not in call.columns
-            if steered and hidden and len(more := steered()):
-                job = replace(job, samples=np.concatenate([job.samples, more]))
-                got = np.concatenate([got, call(more)])
+            if planned and job.forest.meaning.gives_class and 1 not in call.columns:
+                report_steering(report, steering := steer(planned.plans, planned.own, settings.seed))
+                if len(steering.samples):
+                    job = replace(job, samples=np.concatenate([job.samples, steering.samples]))
+                    got = np.concatenate([got, call(steering.samples)])
             diagnosis = _judge(job, got, call)
             report_diagnosis(report, diagnosis, findings := diagnosis.findings())
             evidence = diagnosis.evidence
-            if steered and result.mismatches:
+            if planned and result.mismatches:
                 job = _shrunk(job, diagnosis, findings)
             if builds.wrong_constant and not report.failures:
                 raise builds.wrong_constant

@@ -19,9 +19,11 @@ def doctor(settings: Settings) -> Report:
     backends = [replace(backend, required=backend.required and bool(asked)) for backend in backends]
     report = Report("doctor")
     present = [backend for backend in backends if not backend.missing]
-    tally = Tally(report, backends, ["average"], total=len(present))
-    with BuildPool(settings) as builds:
-        for backend, outcome in builds.stream((stump(backend.numbers), [backend]) for backend in present):
+    tally = Tally(report, backends, ["average"])
+    with BuildPool(settings, total=len(present)) as builds:
+        for backend in present:
+            builds.submit(stump(backend.numbers), [backend])
+        for backend, outcome in builds.finish():
             tally.add(backend, outcome)
             if outcome.failed:
                 cause, log = (

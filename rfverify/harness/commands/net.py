@@ -1,4 +1,4 @@
-"""`rfverify net`, and the net as a second oracle: its answers are held against the reference's."""
+"""`rfverify net`, and the net as a second oracle: its answers are compared with the reference's."""
 
 from dataclasses import dataclass, replace
 
@@ -43,7 +43,7 @@ def trace(game: Game, sample: Floats) -> Trace:
     return Trace(sample.tolist(), fired, marking.combine())
 
 
-def hold_against_net(report: Report, trial: Trial, settings: Settings, game: Game | None = None) -> None:
+def compare_with_net(report: Report, trial: Trial, settings: Settings, game: Game | None = None) -> None:
     """Compare a binary64 trial's answers with the net's, bit for bit, and count them in the report."""
     outcome = _play(trial, game)
     mismatches = 1 if outcome.error else len(outcome.mismatches)
@@ -113,7 +113,7 @@ def check_net(
         *(f"  {_rule_text(forest, one)}" for one in dead[:_DEAD_SHOWN]),
         *(["  The JSON report lists them all."] if len(dead) > _DEAD_SHOWN else []),
     ]
-    hold_against_net(report, trial, settings, game := Game(net))
+    compare_with_net(report, trial, settings, game := Game(net))
     if report.failures:
         return report
     report.conclusion = "the net's invariants hold for every input, and its answers are the reference's"

@@ -24,7 +24,7 @@ def replay(
         return replay_audit(case, settings, command)
     if case.target == net.TARGET:
         report = net.net_report("replay", case.trial.forest)
-        net.hold_against_net(report, case.trial, settings)
+        net.compare_with_net(report, case.trial, settings)
         return report
     trial = replace(case.trial, sources=case.sources) if saved_sources else case.trial
     if trial.sources is not None and not trial.sources:  # 0.1.0 saved such cases when a tool was broken.
@@ -48,8 +48,9 @@ def replay(
         report.notes.append(
             "the code emitted today differs from the saved sources; --saved-sources runs those"
         )
-    tally = Tally(report, backends, [trial.forest.aggregation], total=len(backends))
-    with BuildPool(settings) as builds:
-        tally.check(builds, [(trial, [backend for backend in backends if not backend.missing])])
+    tally = Tally(report, backends, [trial.forest.aggregation])
+    with BuildPool(settings, total=len(backends)) as builds:
+        builds.submit(trial, [backend for backend in backends if not backend.missing])
+        tally.add_all(builds.finish())
         tally.save_failures(builds)
     return report

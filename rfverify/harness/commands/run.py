@@ -1,14 +1,14 @@
 """`rfverify run`: random forests, well-formed and malformed, through the targets."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import cast
 
 from rfverify.common.errors import InputError, MalformedForest
 from rfverify.common.options import MODES, SHAPES
-from rfverify.harness.commands.net import hold_against_net
+from rfverify.harness.commands.net import compare_with_net
 from rfverify.harness.engine.backends import Backend, by_format, choose_backends
 from rfverify.harness.engine.build_pool import BuildPool
 from rfverify.harness.engine.planning import for_emitted_code
@@ -74,31 +74,30 @@ def run(
     whole = indices[: max(FULL_TURN, len(indices) // _INTEGERS_ONE_IN)]
     given |= dict.fromkeys(in_integers, whole)
     total = len(modes) * sum(map(len, given.values())) + sum(len(some) for _, some in saved)
-    tally, coverage = Tally(report, backends, modes, total=total), Counter[str]()
+    tally, coverage = Tally(report, backends, modes), Counter[str]()
 
-    def work(
-        drawn: dict[NumberFormat, list[tuple[int, Forest]]],
-    ) -> Iterator[tuple[Trial, Sequence[Backend]] | None]:
-        for numbers, takers in by_format(backends).items():
-            for index, forest in drawn[numbers]:
-                trial = _random_trial(forest, numbers, settings, index, coverage)
-                if numbers == FLOAT64:
-                    hold_against_net(report, trial, settings)
-                yield from _in_shapes(trial, [one for one in takers if index in given[one]], shapes, index)
-            yield None
-
-    # Hypothesis looks into other modules as it draws, and would meet one that a worker has half imported.
-    # So it draws only between calls of `check`, when no worker is busy.
-    with BuildPool(settings) as builds:
+    with BuildPool(settings, total=total) as builds:
         for start in range(0, len(indices), _EXAMPLES_PER_ROUND):
+            # Hypothesis looks into other modules as it draws, and would meet one that a worker has half imported.
+            # So a round's forests are drawn first, while no worker is busy.
             some = indices[start : start + _EXAMPLES_PER_ROUND]
             drawn = {
-                numbers: _draw(
-                    settings.seed, modes, numbers, [one for one in some if one in given[takers[0]]]
-                )
+                numbers: _draw(settings.seed, modes, numbers, [i for i in some if i in given[takers[0]]])
                 for numbers, takers in by_format(backends).items()
             }
-            tally.check(builds, chain(saved if start == 0 else (), [None], work(drawn)))
+            for trial, takers in saved if start == 0 else ():
+                builds.submit(trial, takers)
+            for numbers, takers in by_format(backends).items():
+                builds.flush()
+                for index, forest in drawn[numbers]:
+                    trial = _random_trial(forest, numbers, settings, index, coverage)
+                    if numbers == FLOAT64:
+                        compare_with_net(report, trial, settings)
+                    wanting = [backend for backend in takers if index in given[backend]]
+                    for shape, alike in _by_shape(wanting, shapes, index).items():
+                        builds.submit(trial.with_code(replace(trial.code, shape=shape)), alike)
+                    tally.add_all(builds.ready())
+            tally.add_all(builds.finish())
         _check_malformed(report, settings.seed, range(shard[0] - 1, max(2 * examples, len(RULES)), shard[1]))
         tally.save_failures(builds)
     if any(result.samples for result in report.results):
@@ -190,9 +189,7 @@ def _random_trial(
     return Trial(forest, numbers, plan.samples, code)
 
 
-def _in_shapes(
-    trial: Trial, backends: Sequence[Backend], shapes: Sequence[str], index: int
-) -> Iterator[tuple[Trial, Sequence[Backend]]]:
+def _by_shape(backends: Sequence[Backend], shapes: Sequence[str], index: int) -> dict[str, list[Backend]]:
     """Every target gets every forest: in the shape whose turn it is, or in its first if it lacks that one."""
     turns = [shape for shape in _TURNS if shape in shapes]
     turn = turns[index % len(turns)]
@@ -200,8 +197,7 @@ def _in_shapes(
     for backend in backends:
         own = [shape for shape in backend.language.shapes if shape in shapes]
         takers.setdefault(turn if turn in own else own[0], []).append(backend)
-    for shape, some in takers.items():
-        yield trial.with_code(replace(trial.code, shape=shape)), some
+    return takers
 
 
 def _check_malformed(report: Report, seed: int, indices: range) -> None:

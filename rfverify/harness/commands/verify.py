@@ -1,12 +1,13 @@
 """`rfverify verify`: one model through the targets, on its witnesses and the user's samples."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
 import numpy as np
 
+from rfverify.common.arrays import Floats
 from rfverify.common.errors import CannotHold, InputError
 from rfverify.common.options import CodeOptions
 from rfverify.generators.languages import LANGUAGES
@@ -27,6 +28,7 @@ from rfverify.harness.sections import CoverageSection
 from rfverify.harness.settings import Settings
 from rfverify.harness.tally import Tally
 from rfverify.importers.loading import Model
+from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT64, NumberFormat, number_format
 from rfverify.oracle.ports import carried, nearest
 from rfverify.oracle.witnesses.coverage import Coverage, measure
@@ -46,60 +48,39 @@ def verify(
     if shipped and not (settings.targets or settings.runners):
         settings = replace(settings, targets=_shipped_targets(shipped, settings.code))
     backends = choose_backends(settings)
-    present = [backend for backend in backends if not backend.missing]
-    report = Report("verify", settings.seed, describe_model(model.forest), notes=list(model.notes))
+    forest, formats = model.forest, by_format(backends)
+    report = Report("verify", settings.seed, describe_model(forest), notes=list(model.notes))
     if shipped:
-        specs = {CodeSpec(backend.language, backend.numbers, settings.code): None for backend in backends}
-        emitted = {
-            spec: render(lower(model.forest, spec.numbers), spec) | render_task(model.forest, spec)
-            for spec in specs
-        }
-        report.failures += (Failure(cause) for cause in drift(shipped, model.forest, emitted))
+        _check_shipped(report, shipped, forest, backends, settings.code)
         if report.failures:
             return report
-        names = ", ".join(name for files in emitted.values() for name in files)
-        report.findings.append(f"These files in {shipped} are the code that is emitted today: {names}.")
     if model.library and not model.own_answers:
         report.findings.append(
             "The estimator's own predictions were not compared: its library is missing, or is another release."
         )
-    tally = Tally(report, backends, [model.forest.aggregation], total=len(present))
-    own_samples = np.zeros((0, model.forest.feature_count)) if samples is None else samples.values
-    by_scores = bool(samples and samples.recorded and samples.recorded.kind == "probability")
-    judge = Judge(
-        model, None if samples is None else samples.values, settings.max_changed, by_scores=by_scores
-    )
-    named = set(map(number_format, settings.numbers))
-    forest, planned, measured = model.forest, list[tuple[SamplePlan, Trial]](), list[NumberFormat]()
-
-    def work() -> Iterator[tuple[Trial, Sequence[Backend]] | None]:
-        for numbers, candidates in by_format(backends).items():
-            if fitting := [one for one in candidates if _has_fit(tally, judge, one, numbers in named)]:
+    tally = Tally(report, backends, [forest.aggregation])
+    own, recorded = (samples.values, samples.recorded) if samples else (None, None)
+    by_scores = bool(recorded and recorded.kind == "probability")
+    judge = Judge(model, own, settings.max_changed, by_scores=by_scores)
+    planned, measured = list[tuple[SamplePlan, Trial]](), list[NumberFormat]()
+    with BuildPool(settings, total=sum(map(len, formats.values()))) as builds:
+        for numbers, candidates in formats.items():
+            is_named = numbers in map(number_format, settings.numbers)
+            if fitting := [one for one in candidates if _has_fit(tally, judge, one, is_named)]:
                 measured.append(numbers)
-            if not (
-                takers := [one for one in fitting if _keeps_answers(tally, judge, one, numbers in named)]
-            ):
-                continue
-            slowly = any(backend.runner.is_slow for backend in takers)
-            plan = plan_for_model(
-                forest, Domain(numbers), settings.code.layout, settings.seed, runs_slowly=slowly
-            )
-            fits = carried(own_samples, numbers)
-            everything = np.concatenate([own_samples[fits], plan.samples]) if fits.any() else plan.samples
-            trial = Trial(forest, numbers, everything, settings.code)
-            planned.append((plan, trial))
-            yield trial, takers
-            yield None
+            if takers := [one for one in fitting if _keeps_answers(tally, judge, one, is_named)]:
+                plan, trial = _planned(forest, own, takers, settings)
+                planned.append((plan, trial))
+                builds.submit(trial, takers)
+                builds.flush()  # They build while the next format is planned, and during the checks below.
         if measured and samples:
             report_costs(report, judge, samples, measured)
         if planned and model.own_answers:
             plan, trial = planned[-1]
             check_importer(report, model, nearest(plan.samples, trial.numbers), samples)
-        if samples and samples.recorded:
-            check_recorded(report, judge, samples.recorded)
-
-    with BuildPool(settings) as builds:
-        tally.check(builds, work())
+        if recorded:
+            check_recorded(report, judge, recorded)
+        tally.add_all(builds.finish())
         tally.save_failures(builds)
     _report_coverage(report, planned[::-1])
     if not samples and (narrow := [numbers.name for numbers in measured if numbers != FLOAT64]):
@@ -107,6 +88,27 @@ def verify(
             f"Without --samples, what {' and '.join(narrow)} would change in your data is not known."
         )
     return report
+
+
+def _check_shipped(
+    report: Report, folder: Path, forest: Forest, backends: Sequence[Backend], code: CodeOptions
+) -> None:
+    specs = dict.fromkeys(CodeSpec(backend.language, backend.numbers, code) for backend in backends)
+    emitted = {spec: render(lower(forest, spec.numbers), spec) | render_task(forest, spec) for spec in specs}
+    report.failures += map(Failure, drift(folder, forest, emitted))
+    if not report.failures:
+        names = ", ".join(name for files in emitted.values() for name in files)
+        report.findings.append(f"These files in {folder} are the code that is emitted today: {names}.")
+
+
+def _planned(
+    forest: Forest, own: Floats | None, backends: Sequence[Backend], settings: Settings
+) -> tuple[SamplePlan, Trial]:
+    """The trial has the user's samples that the backends' format can carry, and then the plan's."""
+    numbers, slowly = backends[0].numbers, any(backend.runner.is_slow for backend in backends)
+    plan = plan_for_model(forest, Domain(numbers), settings.code.layout, settings.seed, runs_slowly=slowly)
+    samples = plan.samples if own is None else np.concatenate([own[carried(own, numbers)], plan.samples])
+    return plan, Trial(forest, numbers, samples, settings.code)
 
 
 def _has_fit(tally: Tally, judge: Judge, backend: Backend, is_named: bool) -> bool:
@@ -171,8 +173,8 @@ def _report_coverage(report: Report, planned: Sequence[tuple[SamplePlan, Trial]]
 
 
 def _unreachable_by_format(trial: Trial, coverage: Coverage) -> list[int]:
-    """Rows that only the number format puts out of reach."""
+    """Nodes that only the number format puts out of reach."""
     if not coverage.unreachable or trial.numbers == FLOAT64:
         return []
-    in_binary64 = {row for row, _ in Regions(trial.forest, Domain()).reachable()}
-    return [row for row in coverage.unreachable if row in in_binary64]
+    in_binary64 = {node for node, _ in Regions(trial.forest, Domain()).reachable()}
+    return [node for node in coverage.unreachable if node in in_binary64]

@@ -33,10 +33,16 @@ _MOST_UNITS = 400
 
 
 class BuildPool:
-    """A context manager. Leaving it, by Ctrl-C too, ends every process and removes every folder."""
+    """`submit` trials, go on with other work while they build, and take their outcomes from `finish`.
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    It is a context manager. Leaving it, by Ctrl-C too, ends every process and removes every folder.
+    """
+
+    def __init__(self, settings: Settings, *, total: int = 0) -> None:
+        """`total` is how many outcomes to expect, for the progress bar."""
+        self.settings, self._total, self._done = settings, total, 0
+        self._batches: dict[Backend, list[Trial]] = {}
+        self._running: dict[Future[list[Outcome]], Backend] = {}
         self.stop = threading.Event()
         self._pool = ThreadPoolExecutor(settings.jobs)
         self._broken: dict[Backend, ToolError | None] = {}
@@ -45,6 +51,7 @@ class BuildPool:
         self._unread: dict[str, set[str]] = {}
 
     def __enter__(self) -> Self:
+        self.settings.progress(0, self._total)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -54,47 +61,47 @@ class BuildPool:
     def map(self, work: Callable[[T], U], items: Iterable[T]) -> list[U]:
         return list(self._pool.map(work, items))
 
-    def stream(
-        self, work: Iterable[tuple[Trial, Sequence[Backend]] | None]
-    ) -> Iterator[tuple[Backend, Outcome]]:
-        """Run trials in batches while later ones are still being made. An item of None flushes the batches."""
-        gathered: dict[Backend, list[Trial]] = {}
-        weights: dict[Backend, int] = {}
-        running: dict[Future[list[Outcome]], Backend] = {}
+    def submit(self, trial: Trial, backends: Sequence[Backend]) -> None:
+        """Add the trial to each backend's batch, and start the batches that are full."""
+        for backend in backends:
+            self._batches.setdefault(backend, []).append(trial)
+        self._start(filter(self._is_full, backends))
 
-        def start(backends: Iterable[Backend]) -> None:
-            # Long jobs should go first. Runners with the largest batches are the slowest to start.
-            for backend in sorted(backends, key=lambda one: (not one.runner.is_slow, -one.runner.batch_rows)):
-                running[self._pool.submit(self.attempt, backend, gathered.pop(backend))] = backend
-                del weights[backend]
+    def flush(self) -> None:
+        """Start every batch, full or not."""
+        self._start(self._batches)
 
-        def collect(down_to: int) -> Iterator[tuple[Backend, Outcome]]:
-            while done := wait(running, None if len(running) > down_to else 0, FIRST_COMPLETED).done:
-                for future in done:
-                    backend = running.pop(future)
-                    yield from ((backend, outcome) for outcome in future.result())
+    def ready(self) -> Iterator[tuple[Backend, Outcome]]:
+        """The outcomes so far. It waits only while many builds are queued, which bounds the memory."""
+        return self._collect(down_to=8 * self.settings.jobs)
 
-        for item in work:
-            if item is None:
-                start(gathered)
-                continue
-            trial, backends = item
-            for backend in backends:
-                gathered.setdefault(backend, []).append(trial)
-                weights[backend] = weights.get(backend, 0) + trial.weight
-            start(
-                backend
-                for backend in backends
-                if self._is_full(backend, len(gathered[backend]), weights[backend])
-            )
-            yield from collect(down_to=8 * self.settings.jobs)  # Waiting here bounds the memory.
-        start(gathered)
-        yield from collect(down_to=0)
+    def finish(self) -> Iterator[tuple[Backend, Outcome]]:
+        """All the outcomes that are left."""
+        self.flush()
+        return self._collect(down_to=0)
 
-    def _is_full(self, backend: Backend, count: int, weight: int) -> bool:
+    def advance(self) -> None:
+        self._done += 1
+        self.settings.progress(self._done, max(self._done, self._total))
+
+    def _is_full(self, backend: Backend) -> bool:
+        batch = self._batches[backend]
         if self.settings.batch_size:
-            return count >= self.settings.batch_size
-        return weight >= backend.runner.batch_rows or count >= _MOST_UNITS
+            return len(batch) >= self.settings.batch_size
+        return sum(trial.weight for trial in batch) >= backend.runner.batch_rows or len(batch) >= _MOST_UNITS
+
+    def _start(self, backends: Iterable[Backend]) -> None:
+        # Long jobs should go first. Runners with the largest batches are the slowest to start.
+        for backend in sorted(backends, key=lambda one: (not one.runner.is_slow, -one.runner.batch_rows)):
+            self._running[self._pool.submit(self.attempt, backend, self._batches.pop(backend))] = backend
+
+    def _collect(self, down_to: int) -> Iterator[tuple[Backend, Outcome]]:
+        while done := wait(self._running, None if len(self._running) > down_to else 0, FIRST_COMPLETED).done:
+            for future in done:
+                backend = self._running.pop(future)
+                for outcome in future.result():
+                    self.advance()
+                    yield backend, outcome
 
     def attempt(self, backend: Backend, trials: Sequence[Trial], *, culprits: int = 3) -> list[Outcome]:
         """The trials' outcomes, in order. A failed build is bisected to find up to `culprits` failing forests."""
@@ -127,30 +134,30 @@ class BuildPool:
     def build(self, backend: Backend, trials: Sequence[Trial]) -> list[Outcome]:
         """One build in a fresh folder. If it fails, every trial in it has the error."""
         outcomes = {trial: self._emit(backend, trial) for trial in trials}
-        language = backend.language
-        constants = {
-            trial: exported(trial.forest, trial.numbers, language.name) if backend.reads_constants else {}
-            for trial, outcome in outcomes.items()
-            if not outcome.refusal
-        }
-        units = {
-            trial: Unit(
-                trial.name,
-                outcomes[trial].files,
-                trial.inputs,
-                trial.outputs,
-                trial.code,
-                exports(language, trial.name, values),
-            )
-            for trial, values in constants.items()
-        }
-        if units:
-            files = [file for unit in units.values() for file in unit.files.items()]
-            seconds = sum(map(_seconds_allowed, units))
-            with self.open(files, language, backend.numbers, backend.tools, seconds, backend.flags) as build:
-                build.units, build.strict = list(units.values()), all(one.sources is None for one in units)
-                outcomes |= zip(units, self._run(backend.runner, build, constants), strict=True)
+        if files := {trial: outcome.files for trial, outcome in outcomes.items() if not outcome.refusal}:
+            with self.prepare(backend, files) as build:
+                outcomes |= zip(files, self._run(backend, build, list(files)), strict=True)
         return [outcomes[trial] for trial in trials]
+
+    @contextmanager
+    def prepare(self, backend: Backend, files: Mapping[Trial, Mapping[str, str]]) -> Iterator[Build]:
+        """What a runner is given for these trials and their files. Nothing is built or run yet."""
+        language, seconds = backend.language, sum(map(_seconds_allowed, files))
+        every = [file for some in files.values() for file in some.items()]
+        with self.open(every, language, backend.numbers, backend.tools, seconds, backend.flags) as build:
+            build.strict = all(trial.sources is None for trial in files)
+            build.units = [
+                Unit(
+                    one.name,
+                    some,
+                    one.inputs,
+                    one.outputs,
+                    one.code,
+                    exports(language, one.name, _constants(backend, one)),
+                )
+                for one, some in files.items()
+            ]
+            yield build
 
     @contextmanager
     def open(
@@ -191,49 +198,40 @@ class BuildPool:
         except CannotHold as refusal:
             return Outcome(trial, refusal=str(refusal))
 
-    def _run(
-        self, runner: Runner, build: Build, constants: Mapping[Trial, Mapping[str, Value]]
-    ) -> list[Outcome]:
-        folder = build.folder
+    def _run(self, backend: Backend, build: Build, trials: Sequence[Trial]) -> list[Outcome]:
+        runner, folder = backend.runner, build.folder
         try:
             results = runner.run(build)
             _require_shapes(build, results)
             shown = build.shown_constants()
             outcomes = [
-                self._with_constants(Outcome(trial, got), runner, constants[trial], shown[trial.name])
-                for trial, got in zip(constants, results, strict=True)
+                self._with_constants(backend, Outcome(trial, got), shown[trial.name])
+                for trial, got in zip(trials, results, strict=True)
             ]
         except Stopped:
             raise
         except CannotHold as refusal:
-            outcomes = [Outcome(trial, refusal=str(refusal)) for trial in constants]
+            outcomes = [Outcome(trial, refusal=str(refusal)) for trial in trials]
         except Exception as error:
             if _is_our_bug(error, runner):
                 raise
             failure = error if isinstance(error, ToolError) else ToolError(f"the runner raised {error!r}")
-            outcomes = [Outcome(trial, error=failure) for trial in constants]
+            outcomes = [Outcome(trial, error=failure) for trial in trials]
         keep = len(outcomes) == 1 and outcomes[0].failed
         drivers = {
             name: (folder / name).read_bytes() for name in build.written if keep and (folder / name).exists()
         }
         commands = tuple(command.replace(str(folder), ".") for command in build.commands)
         return [
-            replace(
-                outcome,
-                files=unit.files,
-                commands=commands,
-                drivers=drivers,
-                footprint=build.footprint,
-            )
+            replace(outcome, files=unit.files, commands=commands, drivers=drivers, footprint=build.footprint)
             for outcome, unit in zip(outcomes, build.units, strict=True)
         ]
 
-    def _with_constants(
-        self, outcome: Outcome, runner: Runner, expected: Mapping[str, Value], shown: Mapping[str, list[str]]
-    ) -> Outcome:
+    def _with_constants(self, backend: Backend, outcome: Outcome, shown: Mapping[str, list[str]]) -> Outcome:
         """A wrong result says more than a wrong constant, so it is reported first."""
+        expected = _constants(backend, outcome.trial)
         if unread := expected.keys() - shown.keys():
-            self._unread.setdefault(runner.name, set()).update(unread)
+            self._unread.setdefault(backend.runner.name, set()).update(unread)
         listed = wrong_listed_labels(outcome.trial.forest, (outcome.trial.sources or {}).values())
         if not (wrong := [*wrong_constants(expected, shown), *listed]):
             return outcome
@@ -244,6 +242,10 @@ class BuildPool:
         return outcome
 
 
+def _constants(backend: Backend, trial: Trial) -> Mapping[str, Value]:
+    return exported(trial.forest, trial.numbers, backend.language.name) if backend.reads_constants else {}
+
+
 def _is_our_bug(error: Exception, runner: Runner) -> bool:
     """A plugin's bug is its backend's error, and the other backends go on. So is a file that a tool left out."""
     return type(runner).__module__.startswith("rfverify.") and not isinstance(error, ToolError | OSError)
@@ -252,7 +254,7 @@ def _is_our_bug(error: Exception, runner: Runner) -> bool:
 def _seconds_allowed(trial: Trial) -> float:
     """Many times what the slowest tool needs, since a time-out is a verdict."""
     forest = trial.forest
-    # A compact core takes clock cycles for every split on a sample's way, and no way has more than all the rows.
+    # A compact core takes clock cycles for every split on a sample's way, and no way has more than all the nodes.
     steps = forest.row_count if trial.code.shape == "compact" else forest.tree_count
     return (
         trial.weight / 100 + len(trial.samples) * (steps + forest.feature_count + forest.class_count) / 1_000

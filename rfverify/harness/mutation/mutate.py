@@ -1,7 +1,7 @@
 """`rfverify mutate`: build and run each mutant on each target, and count those that the samples catch."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 from random import Random
@@ -12,7 +12,7 @@ import numpy as np
 
 from rfverify.common.arrays import Floats, Indices
 from rfverify.common.errors import CannotHold
-from rfverify.harness.engine.backends import Backend, choose_backends
+from rfverify.harness.engine.backends import Backend, by_format, choose_backends
 from rfverify.harness.engine.build_pool import BuildPool
 from rfverify.harness.engine.planning import plan_for_model
 from rfverify.harness.engine.trials import Outcome, Trial
@@ -27,12 +27,14 @@ from rfverify.harness.sections import MutantSection
 from rfverify.harness.settings import Settings
 from rfverify.harness.tally import Tally
 from rfverify.importers.loading import Model
+from rfverify.model.capacity import require_room
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import NumberFormat
 from rfverify.oracle.ports import carried, nearest
 from rfverify.oracle.reference import Walker
 from rfverify.oracle.witnesses.regions import Domain
 from rfverify.runners.base import WrongConstant
+from rfverify.runners.process import ToolError
 from rfverify.runners.streams import BrokenStream
 
 _VERDICTS = ("planted", "killed", "equivalent", "survived")
@@ -51,29 +53,34 @@ class _Subject:
     mutants: list[Mutant]
     is_model: bool = True
     masked: frozenset[int] = frozenset()
-    """Rows where rounding hid a witness on every input that was tried."""
+    """Nodes where rounding hid a witness on every input that was tried."""
 
 
 def mutate(model: Model, settings: Settings, *, count: int = 100, samples: Floats | None = None) -> Report:
     backends = choose_backends(settings)
-    present = [backend for backend in backends if not backend.missing]
-    report = Report("mutate", settings.seed, describe_model(model.forest), notes=list(model.notes))
-    tally = Tally(report, backends, [model.forest.aggregation], total=len(present) * (count + 1))
+    forest, formats = model.forest, by_format(backends)
+    report = Report("mutate", settings.seed, describe_model(forest), notes=list(model.notes))
+    tally = Tally(report, backends, [forest.aggregation])
     scores = _Scores(tally, compare=samples is not None)
-    with BuildPool(settings) as builds:
-        for forest, numbers, takers in tally.formats_with_room(backends, model):
+    with BuildPool(settings, total=sum(map(len, formats.values())) * (count + 1)) as builds:
+        for numbers, takers in formats.items():
+            try:
+                require_room(forest, numbers)
+            except CannotHold as refusal:
+                for backend in takers:
+                    tally.refuse(backend, forest, str(refusal))
+                continue
             subjects = _subjects(forest, numbers, samples, count, settings, scores.left_out)
             # A mismatch shows a mutant only if the same code without the fault has none.
-            tally.check(builds, [(subjects[0].trial, takers)])
-            takers = [
-                backend for backend in takers if tally.results[backend, forest.aggregation].status == "pass"
-            ]
-            _plant(builds, subjects, takers, scores)
-            _plant_clocked(builds, numbers, takers, scores)
+            builds.submit(subjects[0].trial, takers)
+            tally.add_all(builds.finish())
+            if sound := [one for one in takers if tally.results[one, forest.aggregation].status == "pass"]:
+                _plant(builds, subjects, sound, scores)
+                _plant_clocked(builds, numbers, sound, scores)
         report.failures += scores.failures()
         tally.save_failures(builds)
-    if totals := scores.section():
-        report.sections["mutants"] = totals
+    if scores.counts:
+        report.sections["mutants"] = totals = scores.section()
         report.conclusion = f"all {totals['killed']:,} mutants that an input can notice were caught"
     return report
 
@@ -132,31 +139,24 @@ def _uniform_like(own: Floats, seed: int) -> Floats:
 
 
 def _plant(builds: BuildPool, subjects: list[_Subject], backends: list[Backend], scores: "_Scores") -> None:
-    planted: WeakKeyDictionary[Trial, tuple[_Subject, Mutant | None, Indices]] = WeakKeyDictionary()
     if not all(backend.language.is_hardware for backend in backends):
         kinds = {mutant.kind for subject in subjects for mutant in subject.mutants if mutant.only == HARDWARE}
         scores.left_out += [
             f"{kind} in software, whose sums of whole numbers take whole bytes" for kind in kinds
         ]
-
-    def work() -> Iterator[tuple[Trial, Sequence[Backend]]]:
-        for number, subject in enumerate(subjects):
-            whole = subject.trial
-            # The small forests go in unmutated too, as a control.
-            for index, mutant in enumerate(subject.mutants if subject.is_model else [*subject.mutants, None]):
-                if not (takers := _takers(whole, mutant, backends) if mutant else backends):
-                    continue
+    for number, subject in enumerate(subjects):
+        whole = subject.trial
+        # The small forests go in unmutated too, as a control.
+        for index, mutant in enumerate(subject.mutants if subject.is_model else [*subject.mutants, None]):
+            if takers := _takers(whole, mutant, backends) if mutant else backends:
                 chosen = _passing(whole, mutant.row if mutant else None)
                 program = mutant.edit(whole.program) if mutant else None
-                trial = replace(whole, samples=whole.samples[chosen], mutant=program).renamed(
-                    f"mutant_{index}_of_{number}"
-                )
-                planted[trial] = subject, mutant, subject.origins[chosen]
-                yield trial, takers
-
-    for backend, outcome in builds.stream(work() if backends else ()):
-        scores.add(backend, outcome, *planted[outcome.trial])
-        scores.tally.advance(builds)
+                trial = replace(whole, samples=whole.samples[chosen], mutant=program)
+                trial = trial.renamed(f"mutant_{index}_of_{number}")
+                scores.planted[trial] = subject, mutant, subject.origins[chosen]
+                builds.submit(trial, takers)
+                scores.add_all(builds.ready())
+    scores.add_all(builds.finish())
 
 
 def _takers(trial: Trial, mutant: Mutant, backends: list[Backend]) -> list[Backend]:
@@ -190,70 +190,70 @@ def _plant_clocked(
         scores.add_clocked(backend, outcome, fault)
 
 
-def _passing(trial: Trial, row: int | None) -> Indices:
-    """The samples that pass a row. The others run the same instructions with or without a fault there."""
-    forest: Forest = trial.forest
-    everything = np.arange(len(trial.samples))
-    if row is None:
+def _passing(trial: Trial, node: int | None) -> Indices:
+    """The samples that pass a node. The others run the same instructions with or without a fault there."""
+    forest, everything = trial.forest, np.arange(len(trial.samples))
+    if node is None:
         return everything
-    # Made a leaf, the row is where those samples end.
+    # Made a leaf, the node is where those samples end.
     walker = Walker(trial.compared)
-    walker.is_split[row], walker.next_node[2 * row : 2 * row + 2] = False, row
-    root = np.full(len(everything), forest.tree_roots[forest.tree_of_rows()[row]])
+    walker.is_split[node], walker.next_node[2 * node : 2 * node + 2] = False, node
+    root = np.full(len(everything), forest.tree_roots[forest.tree_of_rows()[node]])
     ends = walker.descend(np.ascontiguousarray(nearest(trial.samples, trial.numbers)), everything, root)
-    return everything[ends == row] if row in ends else everything[:1]
+    return everything[ends == node] if node in ends else everything[:1]
+
+
+def _described(fault: Mutant | ClockedFault | None, outcome: Outcome) -> str:
+    return f"{fault.kind} at {fault.place}" if fault else f"unmutated code ({outcome.trial.forest.summary()})"
 
 
 class _Scores:
     def __init__(self, tally: Tally, *, compare: bool) -> None:
         self.tally = tally
-        self.columns = [*_VERDICTS, *(_COMPARED.values() if compare else ())]
+        self.columns = [*_VERDICTS, *_COMPARED.values(), "killed_on_model"] if compare else _VERDICTS
         self.counts: dict[tuple[Backend, str], Counter[str]] = {}
         self.left_out: list[str] = []
         self._failures: list[tuple[Backend, str, Failure]] = []
+        self.planted = WeakKeyDictionary[Trial, tuple[_Subject, Mutant | None, Indices]]()
+        """For each trial under way, what is planted in it and where its samples came from."""
 
-    def add(
-        self, backend: Backend, outcome: Outcome, subject: _Subject, mutant: Mutant | None, origins: Indices
-    ) -> None:
-        what = (
-            f"{mutant.kind} at {mutant.place}"
-            if mutant
-            else f"unmutated code ({outcome.trial.forest.summary()})"
-        )
-        is_read = isinstance(outcome.error, WrongConstant)
-        catchers = {_OURS} if is_read else set(origins[outcome.mismatches].tolist())
-        if outcome.refusal:
-            self.left_out.append(f"{what} on {backend.runner.name}: {outcome.refusal}")
-        elif outcome.error and not is_read:  # A crash is not a kill: the samples had no part in it.
-            self._fail(backend, "error", f"{what} did not build or run: {outcome.error}", outcome.error.log)
-        elif catchers and (mutant is None or mutant.equivalent):
-            self._fail(backend, "fail", f"{what} should change no result, and did")
-        elif mutant:
-            verdict = "equivalent" if mutant.equivalent else "killed" if _OURS in catchers else "survived"
-            counts = self.counts.setdefault((backend, mutant.kind), Counter())
-            counts.update(["planted", verdict, *(_COMPARED[origin] for origin in catchers - {_OURS})])
-            counts["killed_on_model"] += subject.is_model and verdict == "killed"
-            if verdict == "survived":
-                why = _MASKED if subject.masked.intersection([mutant.row, *mutant.leaves]) else ""
-                self._fail(backend, "fail", f"a mutant survived: {what}{why}")
+    def add_all(self, outcomes: Iterable[tuple[Backend, Outcome]]) -> None:
+        for backend, outcome in outcomes:
+            subject, mutant, origins = self.planted[outcome.trial]
+            if not self._has_run(backend, outcome, what := _described(mutant, outcome), WrongConstant):
+                continue
+            catchers = {_OURS} if outcome.error else set(origins[outcome.mismatches].tolist())
+            if catchers and (mutant is None or mutant.equivalent):
+                self._fail(backend, "fail", f"{what} should change no result, and did")
+            elif mutant:
+                verdict = "equivalent" if mutant.equivalent else "killed" if _OURS in catchers else "survived"
+                counts = self.counts.setdefault((backend, mutant.kind), Counter())
+                counts.update(["planted", verdict, *(_COMPARED[origin] for origin in catchers - {_OURS})])
+                counts["killed_on_model"] += subject.is_model and verdict == "killed"
+                if verdict == "survived":
+                    why = _MASKED if subject.masked.intersection([mutant.row, *mutant.leaves]) else ""
+                    self._fail(backend, "fail", f"a mutant survived: {what}{why}")
 
     def add_clocked(self, backend: Backend, outcome: Outcome, fault: ClockedFault | None) -> None:
-        what = (
-            f"{fault.kind} at {fault.place}"
-            if fault
-            else f"unmutated code ({outcome.trial.forest.summary()})"
-        )
-        if outcome.refusal:
-            self.left_out.append(f"{what} on {backend.runner.name}: {outcome.refusal}")
-        elif outcome.error and not isinstance(outcome.error, BrokenStream):
-            self._fail(backend, "error", f"{what} did not build or run: {outcome.error}", outcome.error.log)
-        elif fault:
+        if not self._has_run(backend, outcome, what := _described(fault, outcome), BrokenStream):
+            return
+        if fault:
             counts = self.counts.setdefault((backend, fault.kind), Counter())
             counts.update(["planted", "killed" if outcome.failed else "survived"])
             if not outcome.failed:
                 self._fail(backend, "fail", f"a mutant survived: {what}")
         elif outcome.failed:
             self._fail(backend, "fail", f"{what} should change no result, and did")
+
+    def _has_run(self, backend: Backend, outcome: Outcome, what: str, catch: type[ToolError]) -> bool:
+        """Only the error `catch` shows a fault. A crash is not a kill: the samples had no part in it."""
+        if outcome.refusal:
+            self.left_out.append(f"{what} on {backend.runner.name}: {outcome.refusal}")
+            return False
+        if outcome.error and not isinstance(outcome.error, catch):
+            self._fail(backend, "error", f"{what} did not build or run: {outcome.error}", outcome.error.log)
+            return False
+        return True
 
     def _fail(self, backend: Backend, status: str, cause: str, log: str = "") -> None:
         (result,) = (result for (owner, _), result in self.tally.results.items() if owner is backend)
@@ -270,20 +270,14 @@ class _Scores:
             yield from failures[:1] if status == "error" else failures
 
     def section(self) -> MutantSection:
-        def total(counters: list[Counter[str]]) -> dict[str, int]:
-            columns = [*self.columns, *(["killed_on_model"] if len(self.columns) > len(_VERDICTS) else [])]
-            return {column: sum(counter[column] for counter in counters) for column in columns}
+        by_kind, by_backend = defaultdict[str, Counter[str]](Counter), defaultdict[str, Counter[str]](Counter)
+        for backend, kind in sorted(self.counts, key=lambda key: (key[1].lower(), key[0].label)):
+            by_kind[kind].update(self.counts[backend, kind])
+            by_backend[backend.label].update(self.counts[backend, kind])
+        section = cast(MutantSection, self._shown(sum(by_kind.values(), Counter[str]())))
+        section["kinds"] = {kind: self._shown(counts) for kind, counts in by_kind.items()}
+        section["cells"] = {label: self._shown(counts) for label, counts in by_backend.items()}
+        return section | {"left_out": sorted(self.left_out)}
 
-        by_kind: dict[str, list[Counter[str]]] = {}
-        by_backend: dict[str, list[Counter[str]]] = {}
-        for (backend, kind), counter in sorted(
-            self.counts.items(), key=lambda item: (item[0][1].lower(), item[0][0].label)
-        ):
-            by_kind.setdefault(kind, []).append(counter)
-            by_backend.setdefault(backend.label, []).append(counter)
-        parts = {
-            "kinds": {kind: total(some) for kind, some in by_kind.items()},
-            "cells": {backend: total(some) for backend, some in by_backend.items()},
-        }
-        whole = {**total(list(self.counts.values())), **parts, "left_out": sorted(self.left_out)}
-        return cast(MutantSection, whole) if self.counts else {}
+    def _shown(self, counts: Counter[str]) -> dict[str, int]:
+        return {column: counts[column] for column in self.columns}

@@ -71,28 +71,21 @@ def prove(
         report.failures.append(Failure(f"not proved: {error}", log=error.log))
         return report
     except MissingTool as error:
-        Tally(
-            report,
-            [replace(one, missing=str(error), required=True) for one in backends],
-            [forest.aggregation],
-        )
+        absent = [replace(one, missing=str(error), required=True) for one in backends]
+        report.results += (backend.new_result(forest.aggregation) for backend in absent)
         return report
     require_room(forest, numbers)
 
     samples = plan_for_model(forest, Domain(numbers), settings.code.layout, settings.seed).samples
     trial = Trial(forest, numbers, samples, settings.code, sources=sources)
     present = [backend for backend in backends if not backend.missing]
-    tally = Tally(report, backends, [forest.aggregation], total=len(present))
+    tally = Tally(report, backends, [forest.aggregation])
     report.sections["proof"] = {}
-    settings.progress(0, len(present))
-    with BuildPool(settings) as builds:
-
-        def examine(backend: Backend) -> tuple[ProofResult, list[Failure]]:
-            found = Prover(builds, {**backend.tools, **tools}, netlist_backend, area).examine(backend, trial)
-            tally.advance(builds)
-            return found, _failures(builds, tally, backend, netlist_backend, found)
-
-        for backend, (found, failures) in zip(present, builds.map(examine, present), strict=True):
+    with BuildPool(settings, total=len(present)) as builds:
+        examined = builds.map(
+            partial(_examine, Prover(builds, tools, netlist_backend, area), tally, trial), present
+        )
+        for backend, (found, failures) in zip(present, examined, strict=True):
             report.failures += failures
             tally.add(backend, found.source)
             result = tally.results[backend, forest.aggregation]
@@ -137,9 +130,16 @@ def _tools(settings: Settings, *, area: bool) -> dict[str, Found]:
     return {tool.name: result for tool, result in found.items() if isinstance(result, Found)}
 
 
-def _failures(
-    builds: BuildPool, tally: Tally, backend: Backend, netlist_backend: Backend, found: ProofResult
-) -> list[Failure]:
+def _examine(
+    prover: Prover, tally: Tally, trial: Trial, backend: Backend
+) -> tuple[ProofResult, list[Failure]]:
+    found = replace(prover, tools={**backend.tools, **prover.tools}).examine(backend, trial)
+    prover.builds.advance()
+    return found, _failures(prover, tally, backend, found)
+
+
+def _failures(prover: Prover, tally: Tally, backend: Backend, found: ProofResult) -> list[Failure]:
+    builds, netlist_backend = prover.builds, prover.netlist_backend
     target, mode = backend.language.name, found.source.trial.forest.aggregation
     log = found.obstacle.log if isinstance(found.obstacle, ToolError) else ""
     if found.status == "refuted":
