@@ -16,6 +16,7 @@ from typing import Any
 import click
 
 from rfverify.common.options import CodeOptions
+from rfverify.front.arguments import settings_of
 from rfverify.front.cli import options as shared
 from rfverify.front.cli.checks import parse_shard
 from rfverify.front.cli.main import Commands, main
@@ -185,9 +186,8 @@ def list_cells() -> None:
     help=f"Multiplies every cell's forests and mutants. Each mode keeps {FULL_TURN} forests, to meet every shape.",
 )
 @shared.verdict_options
-def run_cells(
-    patterns: Sequence[str], shard: tuple[int, int], examples: int | None, scale: float, **options: Any
-) -> None:
+@shared.gives_verdict
+def run_cells(patterns: Sequence[str], shard: tuple[int, int], scale: float, **options: Any) -> Report:
     """Run the matrix."""
     for pattern in patterns:
         if not any(fnmatchcase(cell.name, pattern) for cell in matrix()):
@@ -197,19 +197,14 @@ def run_cells(
         for cell in matrix()
         if any(fnmatchcase(cell.name, pattern) for pattern in patterns or ["*"])
     ]
-    if options["seed"] is None:
-        options["seed"] = secrets.randbelow(10**9)
-    click.echo(f"seed {options['seed']}", err=True)
-
-    def check(settings: Settings) -> Report:
-        parts = [report.to_json() for report in _reports(cells, settings, shard, examples)]
-        report = merged(parts) if parts else Report("nightly", settings.seed)
-        report.sections["shard"] = f"{shard[0]}/{shard[1]}"
-        if scale != 1:
-            report.notes.append(f"the matrix's counts were multiplied by --scale {scale:g}.")
-        return report
-
-    shared.conclude(check, options)
+    settings = settings_of({"seed": secrets.randbelow(10**9)} | options)
+    click.echo(f"seed {settings.seed}", err=True)
+    parts = [report.to_json() for report in _reports(cells, settings, shard, options.get("examples"))]
+    report = merged(parts) if parts else Report("nightly", settings.seed)
+    report.sections["shard"] = f"{shard[0]}/{shard[1]}"
+    if scale != 1:
+        report.notes.append(f"the matrix's counts were multiplied by --scale {scale:g}.")
+    return report
 
 
 @nightly.command()
@@ -217,7 +212,8 @@ def run_cells(
     "files", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path)
 )
 @shared.report_options
-def merge(files: Sequence[Path], **options: Any) -> None:
+@shared.gives_verdict
+def merge(files: Sequence[Path], **options: Any) -> Report:
     """Merge the shards' JSON reports. A shard that is missing, doubled or of another seed is a failure."""
     try:
         reports = [json.loads(file.read_bytes()) for file in files]
@@ -231,7 +227,7 @@ def merge(files: Sequence[Path], **options: Any) -> None:
         report.failures.append(
             Failure(f"expected each of {shards} shards once, with one seed, and found {found}")
         )
-    shared.conclude(lambda _: report, options)
+    return report
 
 
 if __name__ == "__main__":

@@ -9,18 +9,6 @@ from typing import Literal, get_args
 from rfverify.common.errors import InputError
 
 INPUT_TYPES = ("float64", "float32")
-READING_OPTIONS = (
-    "mode",
-    "class_count",
-    "scaler",
-    "input_type",
-    "rounds",
-    "missing_value",
-    "categories",
-    "trust_pickle",
-    "encoding",
-    "as_base_class",
-)
 Mode = Literal["average", "vote", "soft_vote", "sum"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 VOTE_LAYOUTS = ("per-tree", "per-class")

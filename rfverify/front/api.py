@@ -1,27 +1,29 @@
 """The Python API. A model is an estimator, a path, a mapping of fields or a `Forest`.
 
-The keyword arguments that the functions share are listed in docs/python.md.
+The keyword arguments that the functions share are described in keywords.py. The command line calls these too.
 """
 
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 from rfverify.common.arrays import default_float_errors
 from rfverify.common.errors import InputError, Note
+from rfverify.common.options import Allowance, CodeOptions
 from rfverify.common.writing import write_files
+from rfverify.front import keywords
 from rfverify.front.arguments import (
-    CHECK,
-    CODE,
-    COLUMNS,
-    FIDELITY,
-    NUMBERS,
-    Arguments,
-    Names,
-    PathLike,
+    Inputs,
+    code_fields,
     listed_names,
+    numbers_of,
+    read_model,
+    read_samples,
+    require_known,
+    settings_of,
 )
+from rfverify.front.keywords import Names, PathLike
 from rfverify.model.forest import Forest
 from rfverify.model.forest_file import dump_forest
 from rfverify.model.numbers import number_format
@@ -48,35 +50,34 @@ def _warn(notes: Sequence[str]) -> None:
 
 
 @default_float_errors
-def load(model: object, **reading: Any) -> Forest:
-    """The model as a checked forest.
-
-    `reading`: mode, class_count, scaler, input_type, rounds, missing_value, categories, as_base_class,
-    trust_pickle, encoding.
-    """
-    loaded = Arguments(reading).model(model)
+def load(model: object, **options: Unpack[keywords.Reading]) -> Forest:
+    """The model as a checked forest."""
+    require_known(options, keywords.Reading)
+    loaded = read_model(model, options)
     _warn(loaded.notes)
     return loaded.forest
 
 
 @default_float_errors
-def save(model: object, path: PathLike, **reading: Any) -> None:
+def save(model: object, path: PathLike, **options: Unpack[keywords.Reading]) -> None:
     """Write the model as a forest file."""
     if Path(path).suffix.lower() != ".json":  # `load` goes by the name.
         raise InputError(f"a forest file's name ends in .json, and {Path(path).name} does not")
-    loaded = Arguments(reading).model(model)
+    require_known(options, keywords.Reading)
+    loaded = read_model(model, options)
     write_files({Path(path): dump_forest(loaded.forest)})
     _warn(loaded.notes)
 
 
 @default_float_errors
-def predict(model: object, samples: object, *, numbers: str = "float64", **options: Any) -> "Answers":
+def predict(model: object, samples: object, **options: Unpack[keywords.Predict]) -> "Answers":
     """The reference's `y`, `scores` and `probabilities` for an array, a DataFrame or a file of samples."""
     from rfverify.oracle.reference import evaluate
 
-    given = Arguments(options | {"numbers": numbers}, NUMBERS, COLUMNS)
-    chosen, loaded = number_format(",".join(given.numbers)), given.model(model, samples)
-    return evaluate(loaded.forest, given.samples(samples, loaded).values, chosen)
+    require_known(options, keywords.Predict)
+    numbers = number_format(",".join(numbers_of({"numbers": "float64", **options})))
+    loaded = read_model(model, options, samples)
+    return evaluate(loaded.forest, read_samples(samples, loaded, options).values, numbers)
 
 
 @default_float_errors
@@ -88,7 +89,7 @@ def emit(
     testbench: bool = False,
     check: bool = False,
     samples: object = None,
-    **options: Any,
+    **options: Unpack[keywords.Emit],
 ) -> Files:
     """The code to ship, by file name. With `out`, it is also written in that folder.
 
@@ -97,20 +98,20 @@ def emit(
     """
     from rfverify.harness.commands.emit import emit, write_or_check
 
-    given = Arguments(options, NUMBERS, CODE, COLUMNS, FIDELITY)
+    require_known(options, keywords.Emit)
     if not (targets := listed_names(target)):
         raise InputError("emit needs a target")
     if check and out is None:
         raise InputError("check=True needs the folder to check")
-    loaded = given.model(model, samples)
+    loaded = read_model(model, options, samples)
     emitted, notes = emit(
         loaded,
         targets,
-        numbers=given.numbers,
-        code=given.code,
+        numbers=numbers_of(options),
+        code=CodeOptions(**code_fields(options)),
         testbench=testbench,
-        samples=None if samples is None else given.samples(samples, loaded),
-        max_changed=given.max_changed,
+        samples=None if samples is None else read_samples(samples, loaded, options),
+        max_changed=Allowance.parse(options.get("max_changed")),
     )
     if out is not None:
         write_or_check(Path(out), loaded.forest, emitted, check=check)
@@ -127,7 +128,7 @@ def verify(
     *,
     samples: object = None,
     shipped: PathLike | None = None,
-    **options: Any,
+    **options: Unpack[keywords.Verify],
 ) -> "PrintableReport":
     """Check the model's code on the targets, by default on all that are installed.
 
@@ -137,39 +138,47 @@ def verify(
 
     if options.get("expected") is not None and samples is None:
         raise InputError("expected answers need their samples")
-    given = Arguments(options, NUMBERS, CODE, COLUMNS, CHECK, FIDELITY, ["expected"])
-    settings, loaded = given.settings(targets), given.model(model, samples)
-    own = None if samples is None else given.samples(samples, loaded)
+    require_known(options, keywords.Verify)
+    settings, given = settings_of(options, targets), Inputs(model, samples, options, answered=True)
     folder = None if shipped is None else Path(shipped)
-    return given.report(lambda: verify(loaded, settings, samples=own, shipped=folder))
+    return given.named_in(verify(given.model, settings, samples=given.samples, shipped=folder))
 
 
 @default_float_errors
 def mutate(
-    model: object, targets: Names = (), *, mutants: int = 100, samples: object = None, **options: Any
+    model: object,
+    targets: Names = (),
+    *,
+    mutants: int = 100,
+    samples: object = None,
+    **options: Unpack[keywords.Mutate],
 ) -> "PrintableReport":
     """Plant faults in the model's code. The report is true only if every one that can show was caught."""
     from rfverify.harness.mutation.mutate import mutate
 
     if mutants < 1:
         raise InputError(f"mutants must be 1 or more, not {mutants}")
-    given = Arguments(options, NUMBERS, CODE, COLUMNS, CHECK)
-    settings, loaded = given.settings(targets), given.model(model, samples)
-    own = given.inputs(samples, loaded)
-    return given.report(lambda: mutate(loaded, settings, count=mutants, samples=own))
+    require_known(options, keywords.Mutate)
+    settings, given = settings_of(options, targets), Inputs(model, samples, options)
+    return given.named_in(mutate(given.model, settings, count=mutants, samples=given.values))
 
 
 @default_float_errors
 def prove(
-    model: object, targets: Names = (), *, source: PathLike | None = None, area: bool = False, **options: Any
+    model: object,
+    targets: Names = (),
+    *,
+    source: PathLike | None = None,
+    area: bool = False,
+    **options: Unpack[keywords.Prove],
 ) -> "PrintableReport":
     """Prove the hardware for every input: the emitted cores, or the file `source`."""
     from rfverify.harness.proof.prove import prove
 
-    given = Arguments(options, NUMBERS, CODE, ("jobs", "timeout", "out"))
-    settings, stated = given.settings(targets), [CODE[name] for name in options if name in CODE]
-    file, loaded = None if source is None else Path(source), given.model(model)
-    return given.report(lambda: prove(loaded, settings, source=file, stated=stated, area=area))
+    require_known(options, keywords.Prove)
+    settings, given = settings_of(options, targets), Inputs(model, None, options)
+    file = None if source is None else Path(source)
+    return given.named_in(prove(given.model, settings, source=file, stated=code_fields(options), area=area))
 
 
 @default_float_errors
@@ -183,23 +192,21 @@ def audit(
     samples: object = None,
     tolerance: float | None = None,
     missing: bool = True,
-    **options: Any,
+    **options: Unpack[keywords.Audit],
 ) -> "PrintableReport":
     """Check code from another `generator`, or behind a shell `command`, and name its faults."""
     from rfverify.harness.audit.check import audit
 
-    given = Arguments(options, ("numbers",), COLUMNS, CHECK, FIDELITY)
-    settings, loaded = given.settings(target), given.model(model, samples)
-    own = given.inputs(samples, loaded)
-    return given.report(
-        lambda: audit(
-            loaded,
-            settings,
-            generator=generator,
-            source=None if source is None else Path(source),
-            command=command,
-            samples=own,
-            tolerance=tolerance,
-            missing=missing,
-        )
+    require_known(options, keywords.Audit)
+    settings, given = settings_of(options, target), Inputs(model, samples, options)
+    report = audit(
+        given.model,
+        settings,
+        generator=generator,
+        source=None if source is None else Path(source),
+        command=command,
+        samples=given.values,
+        tolerance=tolerance,
+        missing=missing,
     )
+    return given.named_in(report)

@@ -1,24 +1,28 @@
-"""The commands that run code: run, verify, mutate, replay and doctor."""
+"""The commands that run code and give a verdict."""
 
 import re
 import secrets
+import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from rfverify.common.options import MODES, SHAPES
+from rfverify.front.arguments import settings_of
 from rfverify.front.cli import options as shared
 
+if TYPE_CHECKING:
+    from rfverify.harness.report import Report
+
+GENERATORS = ("m2cgen", "emlearn", "micromlgen", "tl2cgen", "onnx", "skl2onnx", "rfverify")
 _model_check_options = shared.group(
     shared.model_options,
     shared.samples_option,
     shared.target_options,
     shared.code_options,
-    click.option(
-        "--seed", type=click.IntRange(0), default=0, show_default=True, help="Picks the random samples."
-    ),
+    shared.seed_option,
     shared.runner_options,
     shared.verdict_options,
 )
@@ -61,18 +65,21 @@ def parse_shard(context: click.Context, parameter: click.Parameter, value: str) 
 )
 @shared.runner_options
 @shared.verdict_options
-def run(modes: list[str], shapes: list[str], examples: int, shard: tuple[int, int], **options: Any) -> None:
+@shared.gives_verdict
+def run(
+    modes: list[str], shapes: list[str], examples: int, shard: tuple[int, int], **options: Any
+) -> "Report":
     """Check the targets on forests drawn at random."""
     from rfverify.harness.commands.run import run
 
     modes, shapes = _chosen("mode", modes, MODES), _chosen("shape", shapes, SHAPES)
-    if options["seed"] is None:
+    if "seed" not in options:
         options["seed"] = secrets.randbelow(10**9)
-        # At once, so that an interrupted run can be repeated.
-        click.echo(f"seed {options['seed']}", err=True)
-    shared.conclude(
-        lambda settings: run(settings, examples=examples, modes=modes, shapes=shapes, shard=shard), options
-    )
+        print(
+            "seed", options["seed"], file=sys.stderr
+        )  # At once, so that an interrupted run can be repeated.
+    settings = settings_of(options, options["targets"])
+    return run(settings, examples=examples, modes=modes, shapes=shapes, shard=shard)
 
 
 @click.command()
@@ -89,37 +96,92 @@ def run(modes: list[str], shapes: list[str], examples: int, shard: tuple[int, in
     metavar="DIR",
     help="A folder that must hold the very code that is checked.",
 )
-def verify(shipped: Path | None, **options: Any) -> None:
+@shared.gives_verdict
+def verify(**options: Any) -> "Report":
     """Check the code for one model, on every split and on your samples."""
-    from rfverify.harness.commands.verify import verify
+    from rfverify.front.api import verify
 
-    if options["expected"] is not None and not options["samples"]:
+    if "expected" in options and "samples" not in options:
         raise click.UsageError("--expected names columns of --samples")
-    given = shared.arguments(options)
-    model = given.model(options["model"])
-    samples = given.samples(options["samples"], model) if options["samples"] else None
-    shared.conclude(
-        lambda settings: verify(model, settings, samples=samples, shipped=shipped), options, given
-    )
+    return verify(**options)
 
 
 @click.command()
 @click.option(
-    "--mutants",
-    type=click.IntRange(1),
-    default=100,
-    show_default=True,
-    help="Faults in nodes and trees for each target.",
+    "--mutants", type=click.IntRange(1), help="Faults in nodes and trees for each target.  [default: 100]"
 )
 @_model_check_options
-def mutate(mutants: int, **options: Any) -> None:
+@shared.gives_verdict
+def mutate(**options: Any) -> "Report":
     """Plant faults in a model's code and count those caught."""
-    from rfverify.harness.mutation.mutate import mutate
+    from rfverify.front.api import mutate
 
-    given = shared.arguments(options)
-    model = given.model(options["model"])
-    samples = given.inputs(options["samples"], model)
-    shared.conclude(lambda settings: mutate(model, settings, count=mutants, samples=samples), options, given)
+    return mutate(**options)
+
+
+@click.command()
+@shared.model_options
+@click.option(
+    "--generator",
+    type=click.Choice(GENERATORS, case_sensitive=False),
+    help="The tool that wrote the code. Without --source, it is called.",
+)
+@click.option(
+    "--source",
+    type=click.Path(exists=True, path_type=Path),
+    metavar="FILE",
+    help="Your file from that tool; for tl2cgen, its folder.",
+)
+@click.option(
+    "--command",
+    metavar="CMD",
+    help="A shell command that reads a sample a line, and prints a line of y and, if it can, the scores.",
+)
+@shared.samples_option
+@shared.max_changed_option
+@shared.listed(
+    "--target", "target", "T", "The code's language, where the tool has several; cpp builds C as C++."
+)
+@shared.listed(
+    "--numbers", "numbers", "FORMAT", "The type of its inputs: float64, float32, qI.F, or int8 to uint64."
+)
+@click.option(
+    "--tolerance",
+    type=click.FloatRange(0),
+    metavar="E",
+    help="Accept differences that look like rounding, up to this absolute size. Never another class.",
+)
+@click.option("--no-missing", is_flag=True, help="Try no NaN beyond what your own samples hold.")
+@shared.seed_option
+@shared.runner_options
+@shared.verdict_options
+@shared.gives_verdict
+def audit(no_missing: bool, **options: Any) -> "Report":
+    """Check code that another tool or a person wrote, and name its faults."""
+    from rfverify.front.api import audit
+
+    return audit(missing=not no_missing, **options)
+
+
+@click.command()
+@shared.model_options
+@shared.listed("--target", "targets", "T", "vhdl, verilog, sv or `all`.  [default: those installed]")
+@shared.listed(
+    "--numbers", "numbers", "FORMAT", "qI.F or an integer format.  [default: as in --source, or q16.16]"
+)
+@shared.leaf_bits_option
+@shared.code_options
+@click.option(
+    "--source", type=shared.PATH, metavar="FILE", help="Prove this file instead of the emitted one."
+)
+@click.option("--area", is_flag=True, help="Give the cells and the clock rate too, on iCE40 and ECP5.")
+@shared.verdict_options
+@shared.gives_verdict
+def prove(**options: Any) -> "Report":
+    """Synthesize the hardware and prove it for all inputs."""
+    from rfverify.front.api import prove
+
+    return prove(**options)
 
 
 @click.command()
@@ -130,26 +192,25 @@ def mutate(mutants: int, **options: Any) -> None:
 @click.option("--command", metavar="CMD", help="For a case of `audit --command`: the command, given again.")
 @shared.runner_options
 @shared.verdict_options
-def replay(case: Path, saved_sources: bool, command: str | None, **options: Any) -> None:
+@shared.gives_verdict
+def replay(case: Path, saved_sources: bool, command: str | None = None, **options: Any) -> "Report":
     """Run a saved failure again."""
     from rfverify.harness.commands.replay import replay
     from rfverify.harness.failures.cases import load_case
 
-    shared.conclude(
-        lambda settings: replay(load_case(case), settings, saved_sources=saved_sources, command=command),
-        options,
-    )
+    return replay(load_case(case), settings_of(options), saved_sources=saved_sources, command=command)
 
 
 @click.command()
 @shared.listed("--target", "targets", "T", "Only these targets; it is then an error if one has no runner.")
 @shared.listed("--runner", "runners", "R", "Only these runners; it is then an error if one is missing.")
 @shared.verdict_options
-def doctor(**options: Any) -> None:
+@shared.gives_verdict
+def doctor(**options: Any) -> "Report":
     """List the runners, and try each that is installed."""
     from rfverify.harness.commands.doctor import doctor
 
-    shared.conclude(doctor, options)
+    return doctor(settings_of(options, options["targets"]))
 
 
-COMMANDS = (run, verify, mutate, replay, doctor)
+COMMANDS = (run, verify, mutate, audit, prove, replay, doctor)

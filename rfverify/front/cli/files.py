@@ -1,12 +1,14 @@
 """The commands that turn a model into something else: emit, predict and convert."""
 
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
 import click
 
-from rfverify.common.errors import StaleCode
+from rfverify.common.errors import Note, StaleCode
+from rfverify.front.arguments import read_model, read_samples
 from rfverify.front.cli import options as shared
 
 
@@ -25,30 +27,20 @@ from rfverify.front.cli import options as shared
     help="Add a self-checking driver and its samples, for tools that rfverify cannot run.",
 )
 @click.option("--check", is_flag=True, help="Write nothing, and exit with 1 if the folder holds other code.")
-def emit(testbench: bool, check: bool, **options: Any) -> None:
+def emit(targets: list[str], out: Path, check: bool, **options: Any) -> None:
     """Write the code to ship."""
-    from rfverify.harness.commands.emit import emit, write_or_check
+    from rfverify.front.api import emit
 
-    if not options["targets"]:
+    if not targets:
         raise click.UsageError("emit needs --target")
-    given = shared.arguments(options)
-    model = given.model(options["model"])
-    emitted, notes = emit(
-        model,
-        options["targets"],
-        numbers=given.numbers,
-        code=given.code,
-        testbench=testbench,
-        samples=given.samples(options["samples"], model) if options["samples"] else None,
-        max_changed=given.max_changed,
-    )
     try:
-        paths = write_or_check(options["out"], model.forest, emitted, check=check)
+        with warnings.catch_warnings(action="ignore", category=Note):  # They are printed below.
+            files = emit(target=targets, out=out, check=check, **shared.keywords(options))
     except StaleCode as differences:
-        click.echo(f"{differences}\nFAIL: {options['out']} is not what would be emitted.")
+        click.echo(f"{differences}\nFAIL: {out} is not what would be emitted.")
         sys.exit(1)
-    shared.tell(notes)
-    click.echo("\n".join(f"{path} is up to date" if check else str(path) for path in paths))
+    shared.tell(files.notes)
+    click.echo("\n".join(f"{out / name} is up to date" if check else str(out / name) for name in files))
 
 
 @click.command()
@@ -75,10 +67,9 @@ def predict(samples: Path, scores: bool, probabilities: bool, numbers: str, **op
     from rfverify.model.numbers import number_format, with_leaf_bits
 
     chosen = number_format(*with_leaf_bits([numbers], options["leaf_bits"]))
-    given = shared.arguments(options)
-    model = given.model(options["model"])
+    model = read_model(options["model"], options)
     shared.tell(model.notes)
-    table = given.samples(samples, model)
+    table = read_samples(samples, model, options)
     shared.tell(table.notes)
     with naming(Path("standard output")):
         notes = write_predictions(
@@ -100,7 +91,7 @@ def convert(out: Path, sampling_time: float | None, **options: Any) -> None:
         raise click.UsageError(f"a forest file's name ends in .json, and {out.name} does not")
     if out.resolve() == options["model"].resolve():
         raise click.UsageError(f"{out} is the model itself; choose another name")
-    model = shared.arguments(options).model(options["model"])
+    model = read_model(options["model"], options)
     forest = model.forest if sampling_time is None else model.forest.replace(sampling_time=sampling_time)
     write_files({out: dump_forest(forest)})
     shared.tell(model.notes)

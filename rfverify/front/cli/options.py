@@ -3,29 +3,18 @@
 import shlex
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from rfverify.common.options import (
-    FLAG_OPTIONS,
-    INPUT_TYPES,
-    MODES,
-    READING_OPTIONS,
-    SHAPES,
-    VOTE_LAYOUTS,
-    split_flags,
-)
-from rfverify.front.arguments import CHECK, CODE, COLUMNS, COMMAND_LINE, FIDELITY, NUMBERS, Arguments
+from rfverify.common.options import FLAG_OPTIONS, INPUT_TYPES, MODES, SHAPES, VOTE_LAYOUTS, split_flags
 
 if TYPE_CHECKING:
     from rfverify.harness.report import Report
-    from rfverify.harness.settings import Settings
 
 F = TypeVar("F", bound=Callable[..., Any])
-Options = Mapping[str, Any]
 PATH = click.Path(path_type=Path)
 ARGUMENTS = "rfverify.arguments"
 """The key in click's `Context.meta` of the arguments as they were typed."""
@@ -100,7 +89,6 @@ leaf_bits_option = click.option(
 )
 dialect_option = click.option(
     "--dialect",
-    default="",
     metavar="NAME",
     help="Structured Text as a file to import: plcopen, codesys or scl.",
 )
@@ -116,26 +104,19 @@ target_options = group(
     leaf_bits_option,
 )
 code_options = group(
-    click.option(
-        "--name", default="forest", show_default=True, help="The name of the files and entry points."
-    ),
+    click.option("--name", help="The name of the files and entry points.  [default: forest]"),
     click.option(
         "--vote-layout",
-        "layout",
         type=click.Choice(VOTE_LAYOUTS),
-        default="per-tree",
-        show_default=True,
-        help="Nested ifs for each tree, or for each tree and class. Both give the same bits.",
+        help="Nested ifs for each tree, or for each tree and class. Both give the same bits.  [default: per-tree]",
     ),
     click.option(
         "--shape",
         type=click.Choice(SHAPES, case_sensitive=False),
-        default="nested",
-        show_default=True,
-        help="Nested ifs, the smallest code or the fastest. All give the same bits.",
+        help="Nested ifs, the smallest code or the fastest. All give the same bits.  [default: nested]",
     ),
     dialect_option,
-    click.option("--package", default="", metavar="NAME", help="The package of Java code."),
+    click.option("--package", metavar="NAME", help="The package of Java code."),
 )
 runner_options = group(
     listed("--runner", "runners", "R", "Toolchains; `rfverify doctor` lists them."),
@@ -158,12 +139,7 @@ report_options = group(
 verdict_options = group(
     report_options,
     click.option(
-        "--out",
-        type=PATH,
-        default="rfverify-out",
-        show_default=True,
-        metavar="DIR",
-        help="Where failures are saved.",
+        "--out", type=PATH, metavar="DIR", help="Where failures are saved.  [default: rfverify-out]"
     ),
     click.option(
         "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Builds side by side.  [default: the cores]"
@@ -189,6 +165,7 @@ samples_option = group(
     ),
     column_options,
 )
+seed_option = click.option("--seed", type=click.IntRange(0), help="Picks the random samples.  [default: 0]")
 max_changed_option = click.option(
     "--max-changed",
     metavar="N|P%",
@@ -196,15 +173,11 @@ max_changed_option = click.option(
 )
 
 
-def arguments(options: Options) -> Arguments:
-    """The options under the names that the API has for them."""
-    names = {
-        name: name
-        for name in (*READING_OPTIONS, *NUMBERS, *COLUMNS, *CHECK, *FIDELITY, *COMMAND_LINE, "expected")
-    } | CODE
-    given = {name: options[key] for name, key in names.items() if options.get(key) is not None}
-    flags = {option: options[option] for option in FLAG_OPTIONS if options.get(option)}
-    return Arguments(given | {"flags": flags}, names)
+def keywords(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options as the API takes them. Those that were not given are left to its defaults."""
+    given = {name: value for name, value in options.items() if value is not None}
+    flags = {option: some for option in FLAG_OPTIONS if (some := given.pop(option, None))}
+    return given | ({"flags": flags} if flags else {})
 
 
 def tell(notes: Sequence[str]) -> None:
@@ -222,24 +195,22 @@ def _command_line(arguments: Sequence[str]) -> str:
     return shlex.join(["rfverify", *kept])
 
 
-def conclude(
-    check: Callable[["Settings"], "Report"], options: Options, given: Arguments | None = None
-) -> None:
-    """Run a check under a progress bar, print and write its report, and exit with its code.
+def gives_verdict(command: Callable[..., "Report"]) -> Callable[..., None]:
+    """Call the command with `keywords` under a progress bar, print and write its report, and exit with its code."""
 
-    `given` has read the model and the samples, if the command takes any.
-    """
-    from rfverify.front.reports.files import report_writer
-    from rfverify.front.reports.terminal import print_report, progress_bar
+    @wraps(command)
+    def conclude(
+        json_file: Path | None, html_file: Path | None, junit_file: Path | None, **options: Any
+    ) -> None:
+        from rfverify.front.reports.files import report_writer
+        from rfverify.front.reports.terminal import print_report, progress_bar
 
-    given = given or arguments(options)
-    files = {kind: options.get(f"{kind}_file") for kind in ("json", "html", "junit")}
-    write_report, settings = report_writer(**files), given.settings(options.get("targets", ()))
-    with progress_bar() as progress:
-        report = given.report(
-            lambda: check(replace(settings, progress=progress)), hash_inputs=any(files.values())
-        )
-    report.command_line = _command_line(click.get_current_context().meta[ARGUMENTS])
-    print_report(report)
-    write_report(report)
-    sys.exit(report.exit_code)
+        write_report = report_writer(json=json_file, html=html_file, junit=junit_file)
+        with progress_bar() as progress:
+            report = command(**keywords(options), progress=progress)
+        report.command_line = _command_line(click.get_current_context().meta[ARGUMENTS])
+        print_report(report)
+        write_report(report)
+        sys.exit(report.exit_code)
+
+    return conclude

@@ -1,0 +1,111 @@
+"""The keyword arguments that the API's functions share. The command line's options become the same keywords."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypedDict
+
+from rfverify.common.options import Mode, Shape
+
+Names = str | Sequence[str]
+"""A list, or one text with commas."""
+PathLike = str | os.PathLike[str]
+
+
+class Reading(TypedDict, total=False):
+    mode: Mode | None
+    """A node table's mode. "vote" also turns a soft vote into a hard one."""
+    class_count: int | None
+    """A node table's number of classes."""
+    scaler: object
+    """A fitted scaler or other steps to fold in, or their file."""
+    input_type: str | None
+    """The type of the arrays that you feed the model: "float64" or "float32". Scalers round in it."""
+    rounds: str | int | None
+    """The boosting rounds that you predict with, after early stopping: "best", "all" or a count."""
+    missing_value: float | None
+    """XGBoost's `missing=`, which its files leave out."""
+    categories: object
+    """The columns that had pandas' type category, or their categories, if the model lost them."""
+    as_base_class: bool
+    """Read a subclass that overrides prediction as the class under it."""
+    trust_pickle: bool
+    """Read pickle and joblib files, which can run code."""
+    encoding: str | None
+    """That of text files, if it is not UTF-8, UTF-16 or cp1252."""
+
+
+class Sampling(Reading, total=False):
+    columns: Names
+    """The features' columns in the model's order, by name or from 1."""
+    drop_columns: Names
+    """Columns that are not features, such as the label."""
+    table: str | None
+    """The sheet or variable that holds the samples."""
+
+
+class Numbers(TypedDict, total=False):
+    numbers: Names
+    """At most one format for software, by default "float64", and one for hardware, by default "q16.16"."""
+
+
+class Leaves(Numbers, total=False):
+    leaf_bits: int | None
+    """The bits of a leaf in an integer format, by default 16."""
+
+
+class Code(Leaves, total=False):
+    name: str
+    """That of the files and entry points, by default "forest"."""
+    vote_layout: str
+    """Nested ifs "per-tree", which is the default, or "per-class"."""
+    shape: Shape
+    """Nested ifs, which is the default, the smallest code or the fastest."""
+    dialect: str
+    """Structured Text as a file to import: "plcopen", "codesys" or "scl"."""
+    package: str
+    """The package of Java code."""
+
+
+class Changes(TypedDict, total=False):
+    max_changed: int | str | None
+    """How many of your samples may get another answer than your model gives, such as 3 or "0.5%"."""
+
+
+class Working(TypedDict, total=False):
+    jobs: int | None
+    """Builds side by side, by default one for each core."""
+    timeout: float | None
+    """Seconds for each tool. By default 120, and more for large builds."""
+    out: PathLike
+    """Where failures are saved, by default "rfverify-out"."""
+    progress: Callable[[int, int], None]
+    """Called with the work done so far and the work in all."""
+
+
+class Running(Working, total=False):
+    runners: Names
+    """Toolchains; `rfverify doctor` lists them."""
+    flags: Mapping[str, str | Sequence[str]] | None
+    """Your compiler flags, such as {"cflags": "-O2"}."""
+    seed: int
+    """Picks the random samples."""
+
+
+class Predict(Sampling, Leaves): ...
+
+
+class Emit(Sampling, Code, Changes): ...
+
+
+class Verify(Sampling, Code, Changes, Running, total=False):
+    expected: object
+    """The samples' columns with the answers that you recorded from the model, or those answers as an array."""
+
+
+class Mutate(Sampling, Code, Running): ...
+
+
+class Prove(Reading, Code, Working): ...
+
+
+class Audit(Sampling, Numbers, Changes, Running): ...
