@@ -220,7 +220,7 @@ class Runner(ABC):
     flags_option: str | None = None
     """The option that holds the user's flags for it, such as "cflags"."""
     batch_rows: int = 12_000
-    """Rows worth gathering in one build. The dearer a start, the more."""
+    """Nodes worth gathering in one build. The dearer a start, the more."""
     is_slow: bool = False
     """Whether it takes long over each sample, as a simulator does."""
     has_float64: bool = True
@@ -232,3 +232,19 @@ class Runner(ABC):
         All are in the format `numbers.result`, as the samples are. Raise `ToolError` on any failure, or
         `CannotHold` if the code is too big for the machine.
         """
+
+
+class CompilingRunner(Runner):
+    """A toolchain that makes a program of machine code, which can be had without running it."""
+
+    launcher: tuple[str, ...] = ()
+    """The emulator that runs the program, if it needs one."""
+
+    @abstractmethod
+    def compile(self, build: Build) -> Path:
+        """Link the units with a driver, and return the program, which is in the build's folder. Run nothing."""
+
+    def run(self, build: Build) -> list[Words]:
+        program = self.compile(build)
+        build.write_samples()
+        return build.results(build.execute(*self.launcher, f"./{program.name}"))

@@ -2,9 +2,9 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
-from rfverify.common.arrays import Words
-from rfverify.runners.base import Build, Runner
+from rfverify.runners.base import Build, CompilingRunner
 from rfverify.runners.tools import Tool
 
 _STANDARDS = {"c": "-std=c99", "cpp": "-std=c++17"}
@@ -35,7 +35,7 @@ def _translation_units(build: Build) -> list[str]:
 
 
 @dataclass
-class CRunner(Runner):
+class CRunner(CompilingRunner):
     name: str
     target: str
     compiler: Tool
@@ -48,10 +48,10 @@ class CRunner(Runner):
     def __post_init__(self) -> None:
         self.targets = (self.target,)
         self.tools = (self.compiler, self.emulator) if self.emulator else (self.compiler,)
+        self.launcher = (self.emulator.name,) if self.emulator else ()
         self.flags_option = _FLAG_OPTIONS[self.target]
 
-    def run(self, build: Build) -> list[Words]:
-        build.write_samples()
+    def compile(self, build: Build) -> Path:
         driver = f"driver.{self.target}"
         build.write_driver(driver)
         # C++ is all in its header. C is compiled apart from the driver and linked, as its users will do.
@@ -59,8 +59,7 @@ class CRunner(Runner):
         # The user's flags come last, so that they win.
         options = [*language_options(build), "-pipe", *self.options, *build.flags]
         build.execute(self.compiler.name, *sources, *options, "-o", "driver")
-        emulator = [self.emulator.name] if self.emulator else []
-        return build.results(build.execute(*emulator, "./driver"))
+        return build.folder / "driver"
 
 
 # name, GNU triple, qemu's name for the processor, options
@@ -68,12 +67,8 @@ _PROCESSORS = (
     ("aarch64", "aarch64-linux-gnu", "aarch64", ()),
     ("armhf", "arm-linux-gnueabihf", "arm", ()),
     ("riscv64", "riscv64-linux-gnu", "riscv64", ()),
-    (
-        "s390x",
-        "s390x-linux-gnu",
-        "s390x",
-        ("-fexcess-precision=fast",),
-    ),  # Or ISO modes compute float as double.
+    # Without this option, ISO modes compute float as double.
+    ("s390x", "s390x-linux-gnu", "s390x", ("-fexcess-precision=fast",)),
     ("i686", "i686-linux-gnu", "i386", ("-msse2", "-mfpmath=sse")),
 )
 

@@ -3,31 +3,29 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from rfverify.common.arrays import Words
-from rfverify.runners.base import Build, Runner
+from rfverify.runners.base import Build, CompilingRunner
 from rfverify.runners.process import run_process
 from rfverify.runners.tools import VERSION_TIMEOUT, Tool
 
 
 @dataclass
-class RustRunner(Runner):
+class RustRunner(CompilingRunner):
     name: str
     tools: tuple[Tool, ...]
     options: tuple[str, ...] = ()
-    emulator: tuple[str, ...] = ()
+    launcher: tuple[str, ...] = ()
     is_host: bool = True
 
     targets = ("rust",)
     flags_option = "rustflags"
     batch_rows = 25_000
 
-    def run(self, build: Build) -> list[Words]:
-        build.write_samples()
+    def compile(self, build: Build) -> Path:
         build.write_driver("driver.rs")
         warnings = ["-D", "warnings"] if build.strict else []
         options = ["--edition=2021", "-C", "codegen-units=1", *self.options, *warnings, *build.flags]
         build.execute("rustc", *options, "driver.rs")
-        return build.results(build.execute(*self.emulator, "./driver"))
+        return build.folder / "driver"
 
 
 _AARCH64 = "aarch64-unknown-linux-gnu"
@@ -56,7 +54,7 @@ RUNNERS = (
             "-C",
             "target-feature=+crt-static",
         ),
-        emulator=("qemu-aarch64",),
+        launcher=("qemu-aarch64",),
         is_host=False,
     ),
 )

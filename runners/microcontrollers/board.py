@@ -59,16 +59,8 @@ class Board:
         """From the objects that the sources were compiled to. What nothing uses is left out."""
         objects = [str(Path(source).with_suffix(".o")) for source in ("board.c", *sources)]
         # Under -flto, frames are laid out only now.
-        self._gcc(
-            *self._link_options,
-            "-fstack-usage",
-            "-Wl,--gc-sections",
-            *options,
-            *objects,
-            "-lm",
-            "-o",
-            PROGRAM,
-        )
+        options = (*self._link_options, "-fstack-usage", "-Wl,--gc-sections", *options)
+        self._gcc(*options, *objects, "-lm", "-o", PROGRAM)
 
     def linked_size(self, sources: Sequence[str], *options: str) -> Size:
         """Even of a program so big that its jumps cannot reach."""

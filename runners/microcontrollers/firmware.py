@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from rfverify.common.errors import CannotHold
 from rfverify.runners.base import read_words
 from rfverify.runners.footprint import Footprint
 from rfverify.runners.microcontrollers.board import Board, Size
+from rfverify.runners.microcontrollers.chips import PROGRAM
 from rfverify.runners.process import ToolError, excerpt
 
 _DRIVER_STACK = 40
@@ -56,7 +58,7 @@ class Firmware:
     def __init__(
         self, board: Board, sources: Sequence[str], subjects: Sequence[Subject], word_bytes: int
     ) -> None:
-        self._board, self._subjects, self._word_bytes = board, subjects, word_bytes
+        self.board, self._subjects, self._word_bytes = board, subjects, word_bytes
         self._sources = ["chip_driver.c", *sources, "chip_samples.S"]
         self._times: list[Words] = []
         self._stack = 0
@@ -95,14 +97,14 @@ class Firmware:
         self._require("RAM", needed, board.chip.ram, " with its inputs, outputs, stack and the stack's guard")
 
     def _size_of_predict(self, sources: Sequence[str]) -> Size:
-        empty = self._board.linked_size(["chip_empty.c"])
-        full = self._board.linked_size(["chip_empty.c", *sources], "-Wl,--undefined=rfverify_predict_0_")
+        empty = self.board.linked_size(["chip_empty.c"])
+        full = self.board.linked_size(["chip_empty.c", *sources], "-Wl,--undefined=rfverify_predict_0_")
         return Size(full.flash - empty.flash, full.ram - empty.ram)
 
     def _require(self, memory: str, needed: int, there: int, how: str = "") -> None:
         if needed > there:
             raise CannotHold(
-                f"too big for the {self._board.chip.name}'s {memory}: it needs {needed:,} bytes of {there:,}{how}"
+                f"too big for the {self.board.chip.name}'s {memory}: it needs {needed:,} bytes of {there:,}{how}"
             )
 
     def run(self, inputs: Sequence[NDArray[Any]]) -> list[Words]:
@@ -120,7 +122,7 @@ class Firmware:
         times = np.concatenate([np.zeros(0), *self._times])
         if self._size is None or not len(times):
             return None
-        chip = self._board.chip
+        chip = self.board.chip
         # A clock ticks over twice for each instruction, so rounding gives the exact count.
         times = np.rint(times / chip.ticks_per_unit) - np.rint(self._idle / chip.ticks_per_unit)
         return Footprint(
@@ -147,15 +149,20 @@ class Firmware:
         yield _Load(bytes(data), words)
 
     def _put_in_flash(self, data: bytes) -> None:
-        build = self._board.build
+        build = self.board.build
         (build.folder / "samples.bin").write_bytes(data + _END_OF_SAMPLES)
         build.written.add("samples.bin")
-        self._board.compile_support("chip_samples.S")
+        self.board.compile_support("chip_samples.S")
+
+    def link(self, samples: bytes) -> Path:
+        """The program, with these samples in its flash."""
+        self._put_in_flash(samples)
+        self.board.link(self._sources, _guard_option(self._guard))
+        return self.board.build.folder / PROGRAM
 
     def _run_load(self, load: _Load) -> Words:
-        board, digits = self._board, 2 * self._word_bytes
-        self._put_in_flash(load.data)
-        board.link(self._sources, _guard_option(self._guard))
+        board, digits = self.board, 2 * self._word_bytes
+        self.link(load.data)
         text = board.chip.emulate(board.build)
         if _STACK_OVERFLOW in text:
             raise CannotHold(

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from rfverify.common.arrays import Words
 from rfverify.model.numbers import FloatFormat, type_name
-from rfverify.runners.base import Build, Runner
+from rfverify.runners.base import Build, CompilingRunner
 from rfverify.runners.c import language_options
 from rfverify.runners.microcontrollers import chips
 from rfverify.runners.microcontrollers.board import Board
@@ -15,7 +16,7 @@ from rfverify.runners.tools import Tool
 
 
 @dataclass
-class ChipRunner(Runner):
+class ChipRunner(CompilingRunner):
     name: str
     default_chip: chips.Chip
     tools: tuple[Tool, ...] = ()
@@ -27,26 +28,25 @@ class ChipRunner(Runner):
     def chip(self, flags: Sequence[str]) -> chips.Chip:
         return self.default_chip
 
+    def compile(self, build: Build) -> Path:
+        return self._firmware(build).link(b"")
+
     def run(self, build: Build) -> list[Words]:
-        board = Board(build, self.chip(build.flags))
+        firmware, numbers = self._firmware(build), build.numbers
+        # An integer travels in a wider word, whose low bytes are the input.
+        word = f"uint{numbers.bits}" if isinstance(numbers, FloatFormat) else type_name(numbers)
+        results = firmware.run([unit.inputs.astype(word) for unit in build.units])
+        build.footprint = firmware.footprint
+        show_constants(firmware.board)
+        return results
+
+    def _firmware(self, build: Build) -> Firmware:
+        board, sources = Board(build, self.chip(build.flags)), ["chip_calls.c", *build.sources]
         build.write_driver("chip_calls.h")
         build.write_driver("chip_calls.c")
-        sources = ["chip_calls.c", *build.sources]
         board.compile(sources, language_options(build))
-
-        # An integer travels in a wider word, whose low bytes are the input.
-        numbers = build.numbers
-        word = f"uint{numbers.bits}" if isinstance(numbers, FloatFormat) else type_name(numbers)
-        inputs = [unit.inputs.astype(word) for unit in build.units]
-        subjects = [
-            Subject(unit.features * rows.itemsize, unit.outputs)
-            for unit, rows in zip(build.units, inputs, strict=True)
-        ]
-        firmware = Firmware(board, sources, subjects, build.word_bytes)
-        results = firmware.run(inputs)
-        build.footprint = firmware.footprint
-        show_constants(board)
-        return results
+        subjects = [Subject(unit.features * build.numbers.bits // 8, unit.outputs) for unit in build.units]
+        return Firmware(board, sources, subjects, build.word_bytes)
 
 
 class AvrRunner(ChipRunner):
