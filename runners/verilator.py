@@ -76,18 +76,9 @@ def _fetch_runtime(build: Build) -> None:
     settings = [
         line for line in (build.folder / "obj/Vtop_classes.mk").read_text().splitlines() if _is_global(line)
     ]
-    identity = repr(
-        (
-            verilator,
-            Path(verilator.path).stat().st_mtime_ns,
-            build.tools["cocotb"].version,
-            build.flags,
-            settings,
-        )
-    )
-    cached = (
-        user_cache_path("rfverify", ensure_exists=True) / f"verilator-{_digest(identity.encode()).hex()[:24]}"
-    )
+    changed_at = Path(verilator.path).stat().st_mtime_ns
+    identity = repr((verilator, changed_at, build.tools["cocotb"].version, build.flags, settings)).encode()
+    cached = user_cache_path("rfverify", ensure_exists=True) / f"verilator-{_digest(identity).hex()[:24]}"
     archive = build.folder / "obj" / _RUNTIME
     lock = FileLock(cached.with_suffix(".lock"))
     try:
@@ -96,13 +87,13 @@ def _fetch_runtime(build: Build) -> None:
         raise Stopped from None
     try:
         stored = cached.read_bytes() if cached.exists() else b""
-        if stored[:32] == _digest(identity.encode() + stored[32:]):
+        if stored[:32] == _digest(identity + stored[32:]):
             archive.write_bytes(stored[32:])
             return
         (build.folder / "obj/runtime.mk").write_text(f"{_RUNTIME}: $(VK_GLOBAL_OBJS)\n\t$(AR) rcs $@ $^\n")
         _make(build, "-f", "runtime.mk", "-j2", _RUNTIME)
         built = archive.read_bytes()
-        cached.write_bytes(_digest(identity.encode() + built) + built)
+        cached.write_bytes(_digest(identity + built) + built)
     finally:
         lock.release()
 

@@ -6,7 +6,7 @@ and leaves its annotations unevaluated: pytest 6 does not have those names.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -59,9 +59,8 @@ def _targets(test: pytest.Item) -> list[str]:
     try:
         given = [some for marker in markers for some in marker.args] if markers else ["all"]
         names = [name for some in given for name in listed_names(some)]
-        if not names or any(
-            marker.kwargs for marker in markers
-        ):  # pytest would skip a test with no parameters.
+        # pytest would skip a test with no parameters.
+        if not names or any(marker.kwargs for marker in markers):
             raise InputError('the marker takes only targets, as in @pytest.mark.rfverify("c", "vhdl")')
         return [language.name for language in chosen_languages(names)]
     except InputError as error:
@@ -97,36 +96,28 @@ class Verifier:
         from rfverify.model.numbers import number_format, with_leaf_bits
         from rfverify.runners.registry import all_runners
 
-        def own(names: Iterable[str], takers_of: Callable[[str], list[str]]) -> list[str]:
+        def is_own(takers: Iterable[str]) -> bool:
             # What no target of this test takes is kept, so that `verify` refuses it.
-            takers = {name: set(takers_of(name)) & set(self.all_targets) for name in names}
-            return [name for name, targets in takers.items() if self.target in targets or not targets]
+            chosen = set(takers) & set(self.all_targets)
+            return self.target in chosen or not chosen
 
-        known, flags = all_runners(), options.get("flags") or {}
-        takers = {
-            "dialect": [one.name for one in LANGUAGES.values() if one.dialects],
-            "package": [one.name for one in LANGUAGES.values() if one.has_packages],
-        }
-        return dict.fromkeys(takers.keys() - own(takers, takers.__getitem__), "") | {
+        languages, runners, flags = LANGUAGES.values(), all_runners(), options.get("flags") or {}
+        formats = with_leaf_bits(listed_names(options.get("numbers", ())), options.get("leaf_bits"))
+        named = listed_names(options.get("runners", ()))
+        share: dict[str, Any] = {
             "leaf_bits": None,
-            "numbers": own(
-                with_leaf_bits(listed_names(options.get("numbers", ())), options.get("leaf_bits")),
-                lambda name: [one.name for one in LANGUAGES.values() if one.takes(number_format(name))],
-            ),
-            "runners": own(
-                listed_names(options.get("runners", ())),
-                lambda name: list(known[name].targets) if name in known else [],
-            ),
+            "numbers": [
+                n for n in formats if is_own(one.name for one in languages if one.takes(number_format(n)))
+            ],
+            "runners": [name for name in named if name not in runners or is_own(runners[name].targets)],
             "flags": {
                 option: flags[option]
-                for option in own(
-                    flags,
-                    lambda name: [
-                        t for one in known.values() if one.flags_option == name for t in one.targets
-                    ],
-                )
+                for option in flags
+                if is_own(t for one in runners.values() if one.flags_option == option for t in one.targets)
             },
         }
+        share |= {} if is_own(one.name for one in languages if one.dialects) else {"dialect": ""}
+        return share | ({} if is_own(one.name for one in languages if one.has_packages) else {"package": ""})
 
 
 @pytest.fixture

@@ -57,9 +57,8 @@ class Tally:
 
     def save(self, builds: BuildPool, backend: Backend, outcome: Outcome) -> Failure:
         reduction = shrink(partial(builds.build, backend), outcome)
-        return save_failure(
-            self.results[backend, outcome.trial.forest.aggregation], reduction, builds.settings
-        )
+        result = self.results[backend, outcome.trial.forest.aggregation]
+        return save_failure(result, reduction, builds.settings)
 
     def save_failures(self, builds: BuildPool) -> None:
         self.report.notes += builds.unread_constants()

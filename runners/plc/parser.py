@@ -64,20 +64,37 @@ def _describe(terminal: str) -> str:
     return f"'{pattern.value}'" if pattern.type == "str" else f"a {terminal.lower().replace('_', ' ')}"
 
 
+def _of_children(kind: type) -> Any:
+    return staticmethod(lambda children: kind(*children))
+
+
 class _TreeBuilder:
     """Lark calls the method named after each rule as it parses, so no parse tree is ever built."""
+
+    named_array = _of_children(syntax.NamedArray)
+    unit = _of_children(syntax.Unit)
+    declaration = _of_children(syntax.Declaration)
+    pointer_to = _of_children(syntax.PointerTo)
+    type_name = _of_children(syntax.TypeName)
+    array_of = _of_children(syntax.ArrayOf)
+    resource = _of_children(syntax.Resource)
+    task = _of_children(syntax.Task)
+    program_instance = _of_children(syntax.ProgramInstance)
+    assignment = _of_children(syntax.Assignment)
+    case_label = _of_children(syntax.CaseLabel)
+    for_statement = _of_children(syntax.For)
+    while_statement = _of_children(syntax.While)
+    jump = _of_children(syntax.Jump)
+    unary = _of_children(syntax.Unary)
+    variable = _of_children(syntax.Access)
+    argument = _of_children(syntax.Argument)
+    dereference = _of_children(syntax.Dereference)
 
     def sequence(self, children: list[Any]) -> list[Any]:
         return children
 
     def start(self, children: list[Any]) -> list[syntax.Element]:
         return [element for child in children for element in (child if isinstance(child, list) else [child])]
-
-    def named_array(self, children: list[Any]) -> syntax.NamedArray:
-        return syntax.NamedArray(*children)
-
-    def unit(self, children: list[Any]) -> syntax.Unit:
-        return syntax.Unit(*children)
 
     def no_result(self, children: list[Any]) -> None:
         return None
@@ -86,42 +103,18 @@ class _TreeBuilder:
         *keywords, declarations = children
         return syntax.Section(" ".join(keywords).upper(), declarations)
 
-    def declaration(self, children: list[Any]) -> syntax.Declaration:
-        return syntax.Declaration(*children)
-
     def overlay(self, children: list[Any]) -> syntax.Declaration:
         name, at, array = children
         return syntax.Declaration([name], array, None, at)
 
-    def pointer_to(self, children: list[Any]) -> syntax.PointerTo:
-        return syntax.PointerTo(*children)
-
-    def type_name(self, children: list[Any]) -> syntax.TypeName:
-        return syntax.TypeName(*children)
-
-    def array_of(self, children: list[Any]) -> syntax.ArrayOf:
-        return syntax.ArrayOf(*children)
-
     def configuration(self, children: list[Any]) -> syntax.Configuration:
         return syntax.Configuration(children[0], children[1:])
-
-    def resource(self, children: list[Any]) -> syntax.Resource:
-        return syntax.Resource(*children)
-
-    def task(self, children: list[Any]) -> syntax.Task:
-        return syntax.Task(*children)
-
-    def program_instance(self, children: list[Any]) -> syntax.ProgramInstance:
-        return syntax.ProgramInstance(*children)
 
     def statements(self, children: list[Any]) -> list[syntax.Statement]:
         return [statement for statement in children if statement is not None]
 
     def empty_statement(self, children: list[Any]) -> None:
         return None
-
-    def assignment(self, children: list[Any]) -> syntax.Assignment:
-        return syntax.Assignment(*children)
 
     def if_statement(self, children: list[Any]) -> syntax.If:
         branches = list(zip(children[1:-1:2], children[2:-1:2], strict=True))
@@ -132,18 +125,6 @@ class _TreeBuilder:
 
     def case_arm(self, children: list[Any]) -> tuple[list[syntax.CaseLabel], list[syntax.Statement]]:
         return children[:-1], children[-1]
-
-    def case_label(self, children: list[Any]) -> syntax.CaseLabel:
-        return syntax.CaseLabel(*children)
-
-    def for_statement(self, children: list[Any]) -> syntax.For:
-        return syntax.For(*children)
-
-    def while_statement(self, children: list[Any]) -> syntax.While:
-        return syntax.While(*children)
-
-    def jump(self, children: list[Any]) -> syntax.Jump:
-        return syntax.Jump(*children)
 
     def expression(self, children: list[Any]) -> syntax.Expression:
         """Group `operand operator operand ...` by precedence, and equals from the left."""
@@ -162,17 +143,8 @@ class _TreeBuilder:
         group_down_to(0)
         return operands[0]
 
-    def unary(self, children: list[Any]) -> syntax.Unary:
-        return syntax.Unary(*children)
-
-    def variable(self, children: list[Any]) -> syntax.Access:
-        return syntax.Access(*children)
-
     def call(self, children: list[Any]) -> syntax.Call:
         return syntax.Call(children[0], children[1:])
-
-    def argument(self, children: list[Any]) -> syntax.Argument:
-        return syntax.Argument(*children)
 
     def number(self, children: list[Token]) -> syntax.Literal:
         return syntax.Literal(children[0], literals.number(children[0]))
@@ -184,9 +156,6 @@ class _TreeBuilder:
         if signed[0] in "+-":
             number = syntax.Unary(token.update("MINUS" if signed[0] == "-" else "PLUS", signed[0]), number)
         return syntax.TypedLiteral(token, type_name.lower(), number)
-
-    def dereference(self, children: list[Token]) -> syntax.Dereference:
-        return syntax.Dereference(*children)
 
     def duration(self, children: list[Token]) -> syntax.Literal:
         return syntax.Literal(children[0], literals.duration(children[0]))

@@ -49,14 +49,7 @@ _KNOWN: dict[str, tuple[str, dict[str, str]]] = {
 }
 _REPEATABLE = {
     *_SECTIONS,
-    "dataType",
-    "pou",
-    "variable",
-    "value",
-    "configuration",
-    "resource",
-    "task",
-    "pouInstance",
+    *["dataType", "pou", "variable", "value", "configuration", "resource", "task", "pouInstance"],
 }
 _NOT_CODE = ("fileHeader", "contentHeader", "documentation")
 _BODY_TAGS: dict[Dialect, str] = {"": "p", "codesys": "xhtml"}

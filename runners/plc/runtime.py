@@ -109,18 +109,7 @@ def namespace() -> dict[str, Any]:
     """Fresh globals for translated code."""
     functions: list[Any] = [
         *(single, nearest_single, in_range, offset, in_length, divisor, quotient, remainder),
-        *(
-            nearest_integer,
-            counter_values,
-            comparable,
-            single_pass,
-            reread,
-            pointed_at,
-            call_function,
-            bool,
-            float,
-            int,
-            len,
-        ),
+        *(nearest_integer, counter_values, comparable, single_pass, reread, pointed_at, call_function),
+        *(bool, float, int, len),
     ]
     return {"__builtins__": {}} | {function.__name__: function for function in functions}

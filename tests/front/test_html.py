@@ -138,7 +138,7 @@ def test_a_real_mismatch_is_drawn_with_both_paths(monkeypatch):
     page = Page(html_text(report))
     assert page.classes("p") == ["verdict fail"]
     assert {"parting", "reference", "code"} <= set(page.classes("g"))
-    for fact in ("reference goes left", "code goes right", f"≤ {threshold!r}", "row 1 of tree 0"):
+    for fact in ("reference goes left", "code goes right", f"≤ {threshold!r}", "node 1 of tree 0"):
         assert fact in page.text
 
 
@@ -153,7 +153,7 @@ def test_a_large_tree_stays_legible(shape, depth):
 
     assert drawing.height < 900
     titles = {box.lines[0].split(":")[0]: box.kind for box in drawing.boxes}
-    ends = [titles[f"row {row}"] for row in (reference[depth], reference[-1], code[-1])]
+    ends = [titles[f"node {row}"] for row in (reference[depth], reference[-1], code[-1])]
     assert ends == ["parting", "reference", "code"]
     assert all(box.width / 2 <= box.x <= drawing.width - box.width / 2 for box in drawing.boxes)
     for one, other in combinations(drawing.boxes, 2):

@@ -50,14 +50,10 @@ def _files(results: Sequence[Result]) -> dict[tuple[str, str], list[Result]]:
 
 def _runners(results: Sequence[Result]) -> list[tuple[str, str, str]]:
     """Each runner's name, tools and flags, once."""
-    rows = (
-        (
-            result.runner,
-            result.note
-            if result.status == "skipped"
-            else ", ".join(f"{tool} {number}" for tool, number in result.tools.items()),
-            " ".join(result.flags),
+    rows = []
+    for result in results:
+        tools = ", ".join(f"{tool} {number}" for tool, number in result.tools.items())
+        rows.append(
+            (result.runner, result.note if result.status == "skipped" else tools, " ".join(result.flags))
         )
-        for result in results
-    )
     return [row for row in dict.fromkeys(rows) if any(row[1:])]

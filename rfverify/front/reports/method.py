@@ -57,7 +57,9 @@ METHODS = {
         "from the model: "
         f"on and beside each threshold, and at each leaf. {_REFERENCE}",
         "Every bit that the code shows equals one reference on every sample. Only --tolerance accepts less: "
-        "differences of rounding up to its size, and never another class. The verdict above says which held.",
+        "differences of rounding up to its size, and never another class. The verdict above says which held. "
+        "None of your samples may get another answer from the code than the model gives, or hold a value that its "
+        "inputs cannot carry, beyond near-ties and what --max-changed accepts.",
         "This is a test, not a proof. Outputs that the code does not show are not checked. A named cause is "
         f"the best fit to the mismatches, and another fault can mimic it. {_THESE_TOOLS}",
     ),

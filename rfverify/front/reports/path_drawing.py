@@ -49,26 +49,26 @@ class Drawing:
         return max(box.y + box.height for box in self.boxes) + 2
 
     def add_path(
-        self, rows: list[int], kind: str, x: int, above: Rectangle | None = None, turn: str = ""
+        self, nodes: list[int], kind: str, x: int, above: Rectangle | None = None, turn: str = ""
     ) -> Rectangle:
-        """Draw the rows in a column under `above`, and return the last one's box."""
-        hidden = rows[_ENDS_KEPT:-_ENDS_KEPT] if len(rows) > 2 * _ENDS_KEPT + 1 else []
-        for place, row in enumerate(rows):
+        """Draw the nodes in a column under `above`, and return the last one's box."""
+        hidden = nodes[_ENDS_KEPT:-_ENDS_KEPT] if len(nodes) > 2 * _ENDS_KEPT + 1 else []
+        for place, node in enumerate(nodes):
             if hidden and place == _ENDS_KEPT:
                 above, turn = self._add(above, turn, x, kind, [f"⋮ {counted(len(hidden), 'more split')}"]), ""
             if _ENDS_KEPT <= place < _ENDS_KEPT + len(hidden):
                 continue
-            last = place == len(rows) - 1
+            last = place == len(nodes) - 1
             parts_here = last and kind == "both"
-            above = self._add(above, turn, x, "parting" if parts_here else kind, self._lines(row))
+            above = self._add(above, turn, x, "parting" if parts_here else kind, self._lines(node))
             if not last:
-                turn = self.turn(row, rows[place + 1])
-                self._add_aside(above, row, rows[place + 1])
+                turn = self.turn(node, nodes[place + 1])
+                self._add_aside(above, node, nodes[place + 1])
         assert above
         return above
 
-    def turn(self, row: int, child: int) -> str:
-        return "left" if self.forest.left_child[row] == child else "right"
+    def turn(self, node: int, child: int) -> str:
+        return "left" if self.forest.left_child[node] == child else "right"
 
     def _add(self, above: Rectangle | None, turn: str, x: int, kind: str, lines: list[str]) -> Rectangle:
         width = _ASIDE_WIDTH if kind == "aside" else _PATH_WIDTH
@@ -80,34 +80,34 @@ class Drawing:
             self.edges.append(Edge(above, box, turn))
         return box
 
-    def _add_aside(self, above: Rectangle, row: int, taken: int) -> None:
+    def _add_aside(self, above: Rectangle, node: int, taken: int) -> None:
         forest = self.forest
-        other = int(forest.left_child[row] + forest.right_child[row]) - taken
+        other = int(forest.left_child[node] + forest.right_child[node]) - taken
         below = [other]
         for one in below:
             if forest.left_child[one] >= 0:
                 below += int(forest.left_child[one]), int(forest.right_child[one])
         # Beside a branch, the inner side belongs to the other branch.
-        outward = above.x - _WIDTH // 2 or (-1 if self.turn(row, other) == "left" else 1)
+        outward = above.x - _WIDTH // 2 or (-1 if self.turn(node, other) == "left" else 1)
         x = above.x + (_ASIDE_OFFSET if outward > 0 else -_ASIDE_OFFSET)
         self._add(
-            above, "", x, "aside", [f"row {other}", counted(len(below), "row") if below[1:] else "a leaf"]
+            above, "", x, "aside", [f"node {other}", counted(len(below), "node") if below[1:] else "a leaf"]
         )
 
-    def _lines(self, row: int) -> list[str]:
+    def _lines(self, node: int) -> list[str]:
         forest = self.forest
-        if forest.left_child[row] < 0:
-            return [f"row {row}: leaf", self._leaf(row)]
-        feature = int(forest.feature_index[row])
+        if forest.left_child[node] < 0:
+            return [f"node {node}: leaf", self._leaf(node)]
+        feature = int(forest.feature_index[node])
         name = _cut(forest.feature_names[feature], _NAME_LENGTH) if forest.feature_names else f"u[{feature}]"
-        lines = [f"row {row}: u[{feature}] {condition(forest, row)}".replace("<=", "≤")]
+        lines = [f"node {node}: u[{feature}] {condition(forest, node)}".replace("<=", "≤")]
         return lines + [f"{name} = {value}" for value in self.sample[feature : feature + 1]]
 
-    def _leaf(self, row: int) -> str:
+    def _leaf(self, node: int) -> str:
         forest = self.forest
         if forest.meaning.leaf != "vector":
-            return leaf_text(forest, forest.leaf_cells[row].tolist())
-        shares = enumerate(forest.leaf_cells[row].tolist())
+            return leaf_text(forest, forest.leaf_cells[node].tolist())
+        shares = enumerate(forest.leaf_cells[node].tolist())
         return ", ".join(f"p[{index}] = {share:.3g}" for index, share in shares if share)
 
 
@@ -124,8 +124,8 @@ def draw_paths(failure: Failure) -> Drawing | None:
         return None
     drawing = Drawing(failure.forest, failure.sample)
     fork = drawing.add_path(shared, "both", _WIDTH // 2)
-    for kind, rows in paths.items():
-        if branch := rows[len(shared) :]:
+    for kind, nodes in paths.items():
+        if branch := nodes[len(shared) :]:
             turn = drawing.turn(shared[-1], branch[0])
             x = fork.x + (-_BRANCH_OFFSET if turn == "left" else _BRANCH_OFFSET)
             drawing.add_path(branch, kind, x, fork, f"{kind} goes {turn}")

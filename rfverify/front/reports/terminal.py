@@ -30,13 +30,8 @@ def progress_bar() -> Iterator[Progress]:
         return
     from rich import progress
 
-    columns = (
-        progress.SpinnerColumn(),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeElapsedColumn(),
-    )
-    with progress.Progress(*columns, console=console, transient=True) as bar:
+    columns = progress.SpinnerColumn(), progress.BarColumn(), progress.MofNCompleteColumn()
+    with progress.Progress(*columns, progress.TimeElapsedColumn(), console=console, transient=True) as bar:
         task = bar.add_task("", total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
@@ -97,10 +92,6 @@ def _doctor_table(report: Report) -> Table:
     for result in report.results:
         status = {"skipped": "missing", "pass": "works"}.get(result.status, result.status)
         versions = ", ".join(f"{tool} {version}" for tool, version in result.tools.items())
-        table.add_row(
-            Text(result.runner),
-            Text(result.target),
-            Text(status, _STYLES[result.status]),
-            Text(result.note or versions),
-        )
+        status_text = Text(status, _STYLES[result.status])
+        table.add_row(Text(result.runner), Text(result.target), status_text, Text(result.note or versions))
     return table

@@ -8,7 +8,7 @@ from rfverify.generators.languages import LANGUAGES
 from rfverify.harness.report import Failure, Report, Result
 from rfverify.harness.sections import Comparison, CoverageSection, NetSection, Sections
 
-_ROWS_NAMED, _VALUES_SHOWN, _LOG_LINES = 8, 40, 25
+_NODES_NAMED, _VALUES_SHOWN, _LOG_LINES = 8, 40, 25
 _SET_UP = "`rfverify doctor` says what each needs, and ci/setup in a clone installs them"
 
 
@@ -45,16 +45,8 @@ def cell_text(result: Result) -> str:
 
 
 def failure_title(failure: Failure) -> str:
-    place = " ".join(
-        filter(
-            None,
-            (
-                failure.target,
-                failure.runner and f"on {failure.runner}",
-                failure.mode and f"in {failure.mode}",
-            ),
-        )
-    )
+    parts = failure.target, failure.runner and f"on {failure.runner}", failure.mode and f"in {failure.mode}"
+    place = " ".join(filter(None, parts))
     return f"{place}: {failure.cause}" if place else failure.cause
 
 
@@ -68,9 +60,8 @@ def failure_lines(failure: Failure) -> Iterator[str]:
     if log[_LOG_LINES:]:
         yield "..."
     if failure.case:
-        size = ", ".join(
-            map(counted, (failure.rows, failure.trees, failure.samples), ("row", "tree", "sample"))
-        )
+        counts = failure.rows, failure.trees, failure.samples
+        size = ", ".join(map(counted, counts, ("node", "tree", "sample")))
         yield f"saved with its sources ({size}); run it again with: rfverify replay {failure.case}"
 
 
@@ -95,14 +86,14 @@ def _coverage(coverage: CoverageSection) -> Iterator[str]:
             ("leaf", "leaves", counts["leaves_masked"], counts.get("masked_leaves")),
         ):
             if count:
-                named = f": {_some(nodes, _ROWS_NAMED)}" if nodes else ""
+                named = f": {_some(nodes, _NODES_NAMED)}" if nodes else ""
                 amount = f"{count:,} {one if count == 1 else kind}"
                 yield f"  Rounding masked {amount} on every input tried, so a small fault there may pass{named}."
         yield from (f"  {line}" for line in _closest_races(counts.get("closest_races", {})))
-        if rows := counts.get("unreachable_rows"):
-            yield f"  No input can reach {counted(len(rows), 'row')}: {_some(rows, _ROWS_NAMED)}."
-        if rows := counts.get("unreachable_by_format"):
-            yield f"  Of those, binary64 inputs reach {len(rows):,}: {_some(rows, _ROWS_NAMED)}."
+        if nodes := counts.get("unreachable_rows"):
+            yield f"  No input can reach {counted(len(nodes), 'node')}: {_some(nodes, _NODES_NAMED)}."
+        if nodes := counts.get("unreachable_by_format"):
+            yield f"  Of those, binary64 inputs reach {len(nodes):,}: {_some(nodes, _NODES_NAMED)}."
 
 
 def _closest_races(races: Mapping[str, Any]) -> Iterator[str]:

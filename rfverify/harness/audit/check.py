@@ -230,10 +230,8 @@ def _shrunk(job: AuditJob, diagnosis: Diagnosis, findings: list[Finding]) -> Aud
     index = np.unique(kept)
     small = replace(job, samples=job.samples[index], own_count=int(diagnosis.evidence.is_own[index].sum()))
     with suppress(ToolError):
-        if (
-            _judge(small, diagnosis.call(small.samples), diagnosis.call).failing_kinds
-            == diagnosis.failing_kinds
-        ):
+        again = _judge(small, diagnosis.call(small.samples), diagnosis.call)
+        if again.failing_kinds == diagnosis.failing_kinds:
             return small
     return job
 

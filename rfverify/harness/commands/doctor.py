@@ -27,7 +27,8 @@ def doctor(settings: Settings) -> Report:
             tally.add(backend, outcome)
             if outcome.failed:
                 cause, log = (
-                    (str(outcome.error), outcome.error.log) if outcome.error else ("a wrong result", "")
+                    str(outcome.error or "a wrong result"),
+                    outcome.error.log if outcome.error else "",
                 )
                 report.failures.append(Failure(cause, backend.language.name, backend.runner.name, log=log))
     working = {result.runner for result in report.results if result.status == "pass"}

@@ -66,15 +66,11 @@ def _differences(
         if not is_unedited(text):
             yield "hand edit", f"a hand edit: {path} is not as rfverify wrote it"
         elif path.name not in spec.file_names:
-            yield (
-                "version",
-                f"an old testbench or task: {path} is of another model, other options or another version",
-            )
+            why = "is of another model, other options or another version"
+            yield "version", f"an old testbench or task: {path} {why}"
         elif not explained:
-            yield (
-                "version",
-                f"another version of rfverify: {path} has the same model and options, but other code",
-            )
+            why = "has the same model and options, but other code"
+            yield "version", f"another version of rfverify: {path} {why}"
 
 
 def _stated_differences(path: Path, text: str, forest: Forest, spec: CodeSpec) -> Iterator[tuple[str, str]]:

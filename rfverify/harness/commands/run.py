@@ -162,9 +162,8 @@ def _draw(
         round_number, turn = divmod(index, len(_TURNS))
         extreme = _EXTREMES.get((mode, round_number)) if turn < len(SHAPES) else None
         if (mode, index) == ("vote", 0) and isinstance(numbers, IntegerFormat):
-            extreme = (
-                "race"  # Integer C stops at a majority, and by chance one run in ten would not test that.
-            )
+            # Integer C stops at a majority, and by chance one run in ten would not test that.
+            extreme = "race"
         by_key = drawer(extreme_forests(mode, numbers, extreme)) if extreme else usual[mode]
         return by_key(f"{seed}/{mode}/{numbers.name}/{index}")
 
