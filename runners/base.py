@@ -193,8 +193,7 @@ def read_words(text: bytes, digits: int, count: int) -> Words:
                 else "is unreadable"
             )
             raise ToolError(
-                f"line {number} of the output {kind}: {line[:60].decode(errors='replace')!r}",
-                excerpt(text),
+                f"line {number} of the output {kind}: {line[:60].decode(errors='replace')!r}", excerpt(text)
             )
     lines_seen = text.count(b"\n")
     raise ToolError(f"expected {count} lines of output and got {lines_seen}", excerpt(text))

@@ -133,16 +133,8 @@ def _cortex(name: str, machine: str, megahertz: int, flash: int, ram: int, *opti
 
 CORTEX_M0 = _cortex("Cortex-M0", "microbit", 16, 256 * KIB, 16 * KIB, "-mcpu=cortex-m0")
 CORTEX_M3 = _cortex("Cortex-M3", "mps2-an385", 25, 4 * MIB, 4 * MIB, "-mcpu=cortex-m3")
-CORTEX_M4F = _cortex(
-    "Cortex-M4F",
-    "mps2-an386",
-    25,
-    4 * MIB,
-    4 * MIB,
-    "-mcpu=cortex-m4",
-    "-mfloat-abi=hard",
-    "-mfpu=fpv4-sp-d16",
-)
+_HARD_FLOAT = "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"
+CORTEX_M4F = _cortex("Cortex-M4F", "mps2-an386", 25, 4 * MIB, 4 * MIB, "-mcpu=cortex-m4", *_HARD_FLOAT)
 # The memory is an ESP32-C3 module's. With the other extensions off, an instruction of theirs is a fault.
 RV32IMC = QemuChip(
     name="RV32IMC",

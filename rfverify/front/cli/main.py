@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import click
 
 from rfverify.common.errors import InputError, MissingTool
-from rfverify.front.cli import checks, files, net
+from rfverify.front.cli import checks, files
 from rfverify.front.cli.options import ARGUMENTS
 
 
@@ -58,7 +58,7 @@ def cli() -> None:
     """
 
 
-for _command in (*checks.COMMANDS, *files.COMMANDS, net.net):
+for _command in (*checks.COMMANDS, *files.COMMANDS):
     cli.add_command(_command)
 
 

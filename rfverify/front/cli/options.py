@@ -88,9 +88,7 @@ leaf_bits_option = click.option(
     "--leaf-bits", type=int, metavar="B", help="The bits of a leaf, in an integer format.  [default: 16]"
 )
 dialect_option = click.option(
-    "--dialect",
-    metavar="NAME",
-    help="Structured Text as a file to import: plcopen, codesys or scl.",
+    "--dialect", metavar="NAME", help="Structured Text as a file to import: plcopen, codesys or scl."
 )
 target_options = group(
     listed("--target", "targets", "T", "Target languages, or `all`."),

@@ -38,11 +38,7 @@ from rfverify.samples.loading import Samples
 
 
 def verify(
-    model: Model,
-    settings: Settings,
-    *,
-    samples: Samples | None = None,
-    shipped: Path | None = None,
+    model: Model, settings: Settings, *, samples: Samples | None = None, shipped: Path | None = None
 ) -> Report:
     """`shipped` is a folder that must hold the code. It names the targets if the settings do not."""
     if shipped and not (settings.targets or settings.runners):

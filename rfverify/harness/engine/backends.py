@@ -103,29 +103,22 @@ def choose_backends(settings: Settings, *, any_numbers: bool = False) -> list[Ba
                 raise InputError(
                     f"{runner.name} cannot compute in float64; add --numbers float32, or an integer format"
                 )
-            backends.append(
-                Backend(
-                    record,
-                    runner,
-                    FLOAT32 if lacks_format else numbers,
-                    tools={
-                        tool.name: result for tool in runner.tools if isinstance(result := found[tool], Found)
-                    },
-                    flags=tuple(settings.flags.get(runner.flags_option or "", ())),
-                    # A named target needs one of its runners, not all.
-                    required=runner in named or (bool(settings.targets) and (not absence or all(missing))),
-                    missing=str(absence) if absence else None,
-                    broken=_first(found, runner, ToolError),
-                )
+            backend = Backend(
+                record,
+                runner,
+                FLOAT32 if lacks_format else numbers,
+                tools={tool.name: one for tool in runner.tools if isinstance(one := found[tool], Found)},
+                flags=tuple(settings.flags.get(runner.flags_option or "", ())),
+                # A named target needs one of its runners, not all.
+                required=runner in named or (bool(settings.targets) and (not absence or all(missing))),
+                missing=str(absence) if absence else None,
+                broken=_first(found, runner, ToolError),
             )
+            backends.append(backend)
     # A format or flags that were asked for are not checked unless some runner that takes them runs.
-    takers = [
-        [backend for backend in backends if backend.numbers == number_format(name)]
-        for name in settings.numbers
-    ]
+    takers = [[one for one in backends if one.numbers == number_format(name)] for name in settings.numbers]
     takers += [
-        [backend for backend in backends if backend.flags and backend.runner.flags_option == o]
-        for o in settings.flags
+        [one for one in backends if one.flags and one.runner.flags_option == o] for o in settings.flags
     ]
     lacking = [backend for some in takers if all(backend.missing for backend in some) for backend in some]
     return [replace(backend, required=True) if backend in lacking else backend for backend in backends]

@@ -146,17 +146,11 @@ class BuildPool:
         every = [file for some in files.values() for file in some.items()]
         with self.open(every, language, backend.numbers, backend.tools, seconds, backend.flags) as build:
             build.strict = all(trial.sources is None for trial in files)
-            build.units = [
-                Unit(
-                    one.name,
-                    some,
-                    one.inputs,
-                    one.outputs,
-                    one.code,
-                    exports(language, one.name, _constants(backend, one)),
-                )
-                for one, some in files.items()
-            ]
+            units = []
+            for one, some in files.items():
+                constants = exports(language, one.name, _constants(backend, one))
+                units.append(Unit(one.name, some, one.inputs, one.outputs, one.code, constants))
+            build.units = units
             yield build
 
     @contextmanager

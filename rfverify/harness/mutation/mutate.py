@@ -106,13 +106,12 @@ def _subjects(
     origins = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
     masked = frozenset(np.flatnonzero(plan.witnesses.masked).tolist())
     subjects = [_Subject(replace(ours, samples=np.concatenate(groups)), origins, mutants, masked=masked)]
-    for trial in exposing_trials(kinds, numbers, settings.code):
-        place = f"a small forest ({trial.forest.summary()})"
-        subjects.append(
-            _Subject(trial, np.full(len(trial.samples), _OURS), exposed_mutants(trial, kinds, place), False)
-        )
-    for trial, some in (*table_mutants(numbers, settings.code), constant_mutants(numbers, settings.code)):
-        subjects.append(_Subject(trial, np.full(len(trial.samples), _OURS), some, False))
+    small = [
+        (trial, exposed_mutants(trial, kinds, f"a small forest ({trial.forest.summary()})"))
+        for trial in exposing_trials(kinds, numbers, settings.code)
+    ]
+    small += [*table_mutants(numbers, settings.code), constant_mutants(numbers, settings.code)]
+    subjects += (_Subject(trial, np.full(len(trial.samples), _OURS), some, False) for trial, some in small)
 
     on_model, anywhere = (
         {mutant.kind for subject in some for mutant in subject.mutants} for some in (subjects[:1], subjects)
