@@ -198,14 +198,14 @@ def audit(
     from rfverify.harness.audit.check import audit
 
     require_known(options, keywords.Audit)
-    settings, given = settings_of(options, target), Inputs(model, samples, options)
+    settings, given = settings_of(options, target), Inputs(model, samples, options, answered=True)
     report = audit(
         given.model,
         settings,
         generator=generator,
         source=None if source is None else Path(source),
         command=command,
-        samples=given.values,
+        samples=given.samples,
         tolerance=tolerance,
         missing=missing,
     )

@@ -1,9 +1,12 @@
 """Code without a fault does not pass if its format changes the user's answers."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+import xgboost
+from scipy.sparse import csr_matrix
 from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import FixedThresholdClassifier
@@ -11,11 +14,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import rfverify as api
+from rfverify.harness.audit.check import audit
 from rfverify.harness.audit.subjects import find_subject
 from rfverify.harness.engine.stumps import stumps
 from rfverify.harness.settings import Settings
 from rfverify.importers.loading import load_model
 from rfverify.oracle.reference import evaluate
+from rfverify.samples.loading import load_samples
 from tests.audit import programs
 from tests.audit.whole_model import COMMAND
 from tests.support import checked, fitted, saved
@@ -78,3 +83,26 @@ def test_a_pipelines_last_step_is_held_to_the_threshold_around_the_pipeline():
     subject = find_subject(load_model(model), Settings(), "m2cgen", None, rows)
     assert (evaluate(subject.model.forest, subject.samples).y == model.predict(rows)).all()
     assert (model.estimator_.predict(rows) != model.predict(rows)).any()
+
+
+def test_samples_that_the_model_reads_otherwise_are_refused():
+    """To XGBoost a sparse matrix's zeros are missing, and to this code they are numbers."""
+    rows = np.random.default_rng(0).integers(-2, 3, (200, 2)).astype(float)
+    model = xgboost.XGBClassifier(n_estimators=2, max_depth=2, n_jobs=1).fit(rows, rows[:, 0] >= 1)
+    assert (model.predict(csr_matrix(rows)) != model.predict(rows)).any()
+    api.emit(model, "python", ".")
+    assert api.audit(model, "rfverify", source="forest.py", samples=rows)
+    with pytest.raises(api.InputError, match="--missing-value 0"):
+        api.audit(model, "rfverify", source="forest.py", samples=csr_matrix(rows))
+
+
+@pytest.mark.parametrize("has_samples", [False, True])
+def test_code_that_equals_a_wrong_import_fails(has_samples):
+    estimator, rows = fitted("diabetes", 2, 2)
+    model = load_model(estimator)
+    model = replace(model, forest=model.forest.replace(threshold=model.forest.threshold + 1e-9))
+    api.emit(model.forest, "python", ".")
+    samples = load_samples(rows, model.forest) if has_samples else None
+    report = audit(model, Settings(), generator="rfverify", source=Path("forest.py"), samples=samples)
+    assert (report.verdict, report.results[0].mismatches) == ("fail", 0)
+    assert "the estimator gives" in report.failures[0].cause

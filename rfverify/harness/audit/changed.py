@@ -10,11 +10,25 @@ from rfverify.harness.audit.evidence import Evidence
 from rfverify.harness.audit.references import floored
 from rfverify.harness.audit.subjects import Subject
 from rfverify.harness.fidelity.changes import find_changes
+from rfverify.harness.fidelity.importer_check import check_importer
 from rfverify.harness.fidelity.judge import Judge, label
 from rfverify.harness.report import Report
+from rfverify.importers.loading import Model
 from rfverify.model.numbers import FLOAT64
 from rfverify.oracle.ports import carried, nearest
 from rfverify.oracle.reference import as_model_values
+from rfverify.samples.loading import Samples
+
+
+def judge_import(
+    report: Report, model: Model, samples: Samples | None, subject: Subject, evidence: Evidence
+) -> None:
+    """The code equals the imported forest, which has to equal the user's own call in turn, as in `verify`."""
+    inputs = np.where(np.isnan(evidence.samples), np.nan, evidence.samples)[~evidence.is_own]  # Quiet NaNs.
+    if subject.model is not model:  # Only the last step was audited, so those are not the pipeline's inputs.
+        inputs = samples.values[:1] if samples else inputs[:0]
+    if model.own_answers and len(inputs):
+        check_importer(report, model, inputs, samples)
 
 
 def judge_changes(report: Report, subject: Subject, evidence: Evidence, allowance: Allowance) -> None:

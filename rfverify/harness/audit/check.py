@@ -14,7 +14,7 @@ from rfverify.harness.audit import constants, inputs, saving
 from rfverify.harness.audit.arithmetic import rounded
 from rfverify.harness.audit.calling import Caller, calling, chip_of
 from rfverify.harness.audit.causes.findings import Diagnosis, Finding
-from rfverify.harness.audit.changed import judge_changes
+from rfverify.harness.audit.changed import judge_changes, judge_import
 from rfverify.harness.audit.edited import GENERATOR, changed_decisions, is_stale, spec_of
 from rfverify.harness.audit.evidence import AuditJob, Evidence, is_xgboost
 from rfverify.harness.audit.references import choose_reference, floored, references
@@ -40,6 +40,7 @@ from rfverify.runners.base import WrongConstant
 from rfverify.runners.foreign.base import Code
 from rfverify.runners.foreign.registry import ADAPTERS
 from rfverify.runners.process import ToolError
+from rfverify.samples.loading import Samples
 
 _KEPT_FOR_A_FINDING = 12
 
@@ -61,7 +62,7 @@ def audit(
     generator: str | None = None,
     source: Path | None = None,
     command: str | None = None,
-    samples: Floats | None = None,
+    samples: Samples | None = None,
     tolerance: float | None = None,
     missing: bool = True,
 ) -> Report:
@@ -76,7 +77,9 @@ def audit(
     if generator not in (None, GENERATOR, *ADAPTERS):
         raise InputError(f"unknown generator {generator!r}; use {', '.join([*ADAPTERS, GENERATOR])}")
     try:
-        subject = find_subject(model, settings, generator or COMMAND, source, samples)
+        subject = find_subject(
+            model, settings, generator or COMMAND, source, samples.values if samples else None
+        )
     except MissingTool as error:
         result = Result(str(generator), str(generator), model.forest.aggregation, "", note=str(error))
         return Report("audit", settings.seed, describe_model(model.forest), [result])
@@ -112,8 +115,10 @@ def audit(
         saving.save(job, report, settings)
         if command:
             report.notes.append("to replay the case, give --command again")
-    elif evidence and len(subject.samples):
-        judge_changes(report, subject, evidence, settings.max_changed)
+    elif evidence:
+        judge_import(report, model, samples, subject, evidence)
+        if len(subject.samples):
+            judge_changes(report, subject, evidence, settings.max_changed)
     return report
 
 
