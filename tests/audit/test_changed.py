@@ -46,14 +46,17 @@ def test_a_sample_that_float32_moves_across_a_threshold_fails(mode, leaves, opti
     assert programs.audited(forest, *options, *samples(0.05, 0.2))["exit_code"] == 0
     report = programs.audited(forest, *options, *samples(0.05, 0.1, 0.2))
     assert (report["exit_code"], report["results"][0]["changed"]) == (1, 1)
-    assert "Sample 2 gets" in report["failures"][0]["cause"]
+    assert "Sample 2 (0.1) gets" in report["failures"][0]["cause"]
     report = programs.audited(forest, *options, "--samples", "own.npy", "--max-changed", 1)
     assert (report["exit_code"], "1 of your samples changed" in report["output"]) == (0, True)
 
 
 def test_a_sample_that_the_type_cannot_carry_fails():
     report = programs.audited(stumps("vote", [(0, 1)], threshold=2.5), "--numbers", "int8", *samples(1, 300))
-    assert (report["exit_code"], "Sample 2 has a value that int8" in report["output"]) == (1, True)
+    assert (report["exit_code"], "Sample 2 has 300.0 in feature 0, which int8" in report["output"]) == (
+        1,
+        True,
+    )
 
 
 def test_our_own_hard_vote_is_held_to_the_soft_model():

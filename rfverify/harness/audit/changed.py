@@ -1,5 +1,7 @@
 """Code that equals its reference can still change the user's answers: by its feature type, its sums or a hard vote."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from rfverify.common.options import Allowance
@@ -11,12 +13,11 @@ from rfverify.harness.audit.references import floored
 from rfverify.harness.audit.subjects import Subject
 from rfverify.harness.fidelity.changes import find_changes
 from rfverify.harness.fidelity.importer_check import check_importer
-from rfverify.harness.fidelity.judge import Judge, label
+from rfverify.harness.fidelity.judge import Judge
 from rfverify.harness.report import Report
 from rfverify.importers.loading import Model
 from rfverify.model.numbers import FLOAT64
 from rfverify.oracle.ports import carried, nearest
-from rfverify.oracle.reference import as_model_values
 from rfverify.samples.loading import Samples
 
 
@@ -49,23 +50,13 @@ def judge_changes(report: Report, subject: Subject, evidence: Evidence, allowanc
         report.failures.append(result.failure(str(objection)))
         return
     place = int(changed[0])
-    example = f"has a value that {code.numbers.name} cannot carry"
-    if fits[place]:
-        ours, theirs = changes.answers.y[np.count_nonzero(fits[:place])], judge.exact.y[place]
-        if forest.meaning.gives_class:
-            ours, theirs = (f"class {label(forest, y)}" for y in (ours, theirs))
-        else:
-            ours, theirs = (
-                as_model_values(np.asarray(ours), forest, evidence.numbers).tolist(),
-                theirs.tolist(),
-            )
-        example = f"gets {ours} from the code and {theirs} from the model"
+    numbers = evidence.numbers if fits[place] else code.numbers
+    example = judge.example(replace(changes, fits=fits, changed=changed), numbers)
     cause = f"a hard vote in {code.numbers.name}" if subject.model.soft_forest else f"in {code.numbers.name}"
     report.failures.append(
         result.failure(
             f"the code computes {cause} without a fault, but that changes {len(changed):,} of your "
-            f"{counted(len(samples), 'sample')}. Sample {place + 1:,} {example}. "
-            f"To accept this, give --max-changed {len(changed)}",
+            f"{counted(len(samples), 'sample')}. {example}. To accept this, give --max-changed {len(changed)}",
             sample=list(map(repr, samples[place].tolist())),
         )
     )

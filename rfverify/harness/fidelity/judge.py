@@ -85,7 +85,7 @@ class Judge:
         limit = f", and --max-changed accepts {self.allowed:,}" if self.allowed else ""
         return (
             f"{cause} changes {len(changed):,} of your {counted(len(self.exact.y), 'sample')}{limit}. "
-            f"{self._example(numbers)}. {self._advice(numbers, hardware=hardware)}; "
+            f"{self.example(self.changes(numbers), numbers)}. {self._advice(numbers, hardware=hardware)}; "
             f"or accept this with --max-changed {len(changed)}"
         )
 
@@ -101,10 +101,10 @@ class Judge:
             return shows_fractions(self.model)
         return None
 
-    def _example(self, numbers: NumberFormat) -> str:
+    def example(self, changes: Changes, numbers: NumberFormat) -> str:
+        """The first changed sample, and what becomes of it."""
         assert self.samples is not None
-        forest, changes = self.model.forest, self.changes(numbers)
-        place = int(changes.changed[0])
+        forest, place = self.model.forest, int(changes.changed[0])
         sample = self.samples[place]
         if not changes.fits[place]:
             feature = int(carried(sample[:, None], numbers).argmin())
