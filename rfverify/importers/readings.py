@@ -34,11 +34,7 @@ def with_readings(forest: Forest, *, go_right: bool, follow_data: bool) -> Fores
     A midpoint with a further digit, as 0.65 has among tenths, is no reading.
     """
     limits, points = defaultdict[int, set[float]](set), defaultdict[int, set[float]](set)
-    plain = forest.splits[np.isfinite(forest.threshold[forest.splits])]
-    for feature, threshold in zip(
-        forest.feature_index[plain].tolist(), forest.threshold[plain].tolist(), strict=True
-    ):
-        limits[feature].add(threshold)
+    limits |= {feature: {*some.tolist()} for feature, some in thresholds_by_feature(forest)}
     for feature, ends in _ends_of_sets(forest):
         limits[feature].update(ends)
     for feature, above, up_to in singled_out(forest):
@@ -46,17 +42,25 @@ def with_readings(forest: Forest, *, go_right: bool, follow_data: bool) -> Fores
         limits[feature] -= {above, up_to}
     found: list[list[float] | None] = [None] * forest.feature_count
     for feature, some in limits.items():
-        thresholds = np.array(sorted(limit for limit in some if BESIDE_ZERO < abs(limit) < 2.0**52))
+        thresholds = np.sort([*some])
+        thresholds = thresholds[(np.abs(thresholds) > BESIDE_ZERO) & (np.abs(thresholds) < 2.0**52)]
         readings = np.full(len(thresholds), np.nan)
         if not (go_right and follow_data):
             readings = _decimals(thresholds, with_halves=not follow_data)
         if go_right:
             readings = np.where(np.isnan(readings), _training_values(thresholds), readings)
-        kept = {
-            one for one in (*readings.tolist(), *points[feature]) if one % 1 > 0 and abs(one) > BESIDE_ZERO
-        }
-        found[feature] = sorted(kept) or None
+        readings = np.append(readings, [*points[feature]])
+        found[feature] = readings[(readings % 1 > 0) & (np.abs(readings) > BESIDE_ZERO)].tolist() or None
     return forest.replace(feature_readings=found) if any(found) else forest
+
+
+def thresholds_by_feature(forest: Forest) -> Iterator[tuple[int, Floats]]:
+    """Each feature's different finite thresholds."""
+    splits = forest.splits[np.isfinite(forest.threshold[forest.splits])]
+    splits = splits[np.argsort(forest.feature_index[splits], kind="stable")]
+    features, starts = np.unique(forest.feature_index[splits], return_index=True)
+    for feature, some in zip(features.tolist(), np.split(forest.threshold[splits], starts[1:]), strict=False):
+        yield feature, np.unique(some)
 
 
 def singled_out(forest: Forest) -> list[tuple[int, float, float]]:

@@ -217,8 +217,10 @@ def test_an_imputed_mean_is_no_sign_of_fractions():
     rows = np.random.default_rng(0).choice([0, 1, 1, np.nan], (200, 2))
     model = make_pipeline(SimpleImputer(), RandomForestClassifier(5, max_depth=2, random_state=0))
     assert rfverify.emit(model.fit(rows, np.isnan(rows[:, 0]) | (rows[:, 1] == 0)), "c", numbers="int8")
-    with pytest.raises(rfverify.CannotHold, match="fitted on fractions"):
-        rfverify.emit(model.fit(*fractions()), "c", numbers="int8")
+    two_levels = np.array([[0.1], [0.3]] * 20)
+    for data in fractions(), (two_levels, two_levels[:, 0] > 0.2):
+        with pytest.raises(rfverify.CannotHold, match="fitted on fractions"):
+            rfverify.emit(model.fit(*data), "c", numbers="int8")
 
 
 def test_the_breast_cancer_forest_is_too_fine_for_q14_0_and_not_for_the_default():
@@ -279,8 +281,8 @@ def test_large_values_do_not_hide_that_small_ones_are_lost(forest, numbers):
     target = "sv" if numbers == "q16.16" else "c"
     with pytest.raises(rfverify.CannotHold, match="differences between the leaves"):
         rfverify.emit(forest, target, numbers=numbers)
-    with pytest.raises(rfverify.CannotHold, match=r"changes [34] of your 4 samples"):
-        rfverify.emit(forest, target, numbers=numbers, samples=[0, 1, 2, 3])
+    with pytest.raises(rfverify.CannotHold, match=r"changes [34]0 of your 40 samples"):
+        rfverify.emit(forest, target, numbers=numbers, samples=[0, 1, 2, 3] * 10)
 
 
 def test_leaves_that_differ_in_their_last_bits_are_not_blurred():

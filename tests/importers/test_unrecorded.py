@@ -9,7 +9,7 @@ import pytest
 import xgboost
 from lightgbm import LGBMRegressor
 from sklearn import datasets
-from sklearn.impute import SimpleImputer
+from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Binarizer, MinMaxScaler, OneHotEncoder, StandardScaler
@@ -250,5 +250,22 @@ def test_a_mark_that_every_tree_sends_right():
     with pytest.raises(InputError, match="add --missing-value -999 if"):
         rfverify.predict("m.json", rows)
     assert rfverify.predict("m.json", rows, missing_value=-999).y.tolist() == model.predict(rows).tolist()
-    model = XGBRegressor(**SMALL).fit(rows := np.array([[-999, 999], [-998, 1]] * 18), [1, 0] * 18)
+    model = XGBRegressor(**SMALL).fit(rows := np.array([[-999, 999], [-998, 998]] * 18), [1, 0] * 18)
     assert rfverify.predict(saved(model), rows).y.tolist() == model.predict(rows).tolist()
+
+
+@pytest.mark.parametrize(("mark", "lowest"), [(9999, 0), (-999, -600)])
+def test_a_mark_that_stands_apart_on_either_side(mark, lowest):
+    rows = np.random.default_rng(0).uniform(lowest, 100, (200, 2)).round()
+    rows[::5, 0] = mark
+    truth = np.where(rows[:, 0] == mark, 30, rows[:, 0])
+    model = XGBRegressor(n_estimators=4, max_depth=3, missing=mark, tree_method="exact").fit(rows, truth)
+    with pytest.raises(InputError, match=f"add --missing-value {mark} if"):
+        rfverify.predict(saved(model), rows)
+    assert rfverify.predict("m.json", rows, missing_value=mark).y.tolist() == model.predict(rows).tolist()
+
+
+def test_an_indicator_of_a_number_is_not_tried_on_nan():
+    rows = np.array([[-999], [1.0], [2.0]] * 5)
+    model = make_pipeline(MissingIndicator(missing_values=-999), XGBRegressor(**SMALL)).fit(rows, rows[:, 0])
+    assert rfverify.predict(model, rows).y.tolist() == model.predict(rows).tolist()

@@ -71,15 +71,14 @@ def find_changes(
 def _most_rounding(forest: Forest, numbers: NumberFormat, values: Floats | None) -> Floats:
     """For each output, the error that counts as rounding: a small part of how much the model's answers vary.
 
-    Where the samples do not show that, it is any error or none, as the leaves say.
+    Large answers can hide that small ones are lost, so blurred leaves excuse nothing.
     """
-    if values is None:
-        return np.zeros(0)
+    if values is None or blurs_leaves(forest, numbers):
+        return np.zeros(1)
     with np.errstate(invalid="ignore", over="ignore"):
         spread = np.diff(np.quantile(values, [0.1, 0.9], axis=0, method="nearest"), axis=0)[0]
-    by_leaves = 0.0 if blurs_leaves(forest, numbers) else np.inf
     varies = (spread > 1e-9 * np.abs(np.median(values, axis=0))) & (len(values) >= _ENOUGH_SAMPLES)
-    return np.where(varies, spread / _PARTS_OF_SPREAD, by_leaves)
+    return np.where(varies, spread / _PARTS_OF_SPREAD, np.inf)
 
 
 def _has_fine_leaves(forest: Forest, numbers: NumberFormat) -> bool:

@@ -1,6 +1,5 @@
 """Signs, in the model alone, that a number format is too coarse for it. They stand in where there are no samples."""
 
-from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from rfverify.common.arrays import Flags, Floats
 from rfverify.importers.loading import Model
-from rfverify.importers.readings import BESIDE_ZERO, shortest_between, singled_out
+from rfverify.importers.readings import BESIDE_ZERO, shortest_between, singled_out, thresholds_by_feature
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT64, FixedFormat, IntegerFormat, NumberFormat
 from rfverify.model.whole_numbers import lost_branches
@@ -41,14 +40,15 @@ def why_too_coarse(model: Model, numbers: NumberFormat) -> str | None:
 def shows_fractions(model: Model) -> str | None:
     """Fitted on whole numbers, a library puts its thresholds on them or halfway between."""
     forest = model.forest
-    for feature, thresholds in _thresholds(forest):
+    for feature, thresholds in thresholds_by_feature(forest):
         if model.thresholds_follow_data or (forest.feature_readings and forest.feature_readings[feature]):
             # XGBoost adds 1e-5 to the threshold past the last value.
             slack = _FLOAT32_SLACK * np.abs(thresholds).max() + 1e-4
             strays = thresholds[~_on_grid(thresholds, 0.5, slack)]
-            if model.preprocessing and model.preprocessing.raw[feature].is_imputed and len(strays):
-                # An imputed mean is a fraction, and its midpoints with whole numbers all lie alike.
-                strays = strays[~_on_grid(strays - strays[0], 0.5, slack)]
+            if model.preprocessing and (fill := model.preprocessing.raw[feature].fill) is not None:
+                # The fill is a training value too: a threshold can be on it, or midway to a whole number.
+                beside = fill if model.preprocessing.imported.readings_go_right else fill / 2
+                strays = strays[~_on_grid(strays - beside, 0.5, slack)]
             if 2 * len(strays) > len(thresholds):
                 return f"{_name(forest, feature)} is split at {strays[0]:.6g}, so the model was fitted on fractions"
     return None
@@ -95,7 +95,7 @@ def blurs_leaves(forest: Forest, numbers: NumberFormat) -> bool:
 
 def _unresolved(forest: Forest, numbers: FixedFormat) -> str | None:
     step = numbers.quantum
-    for feature, thresholds in _thresholds(forest):
+    for feature, thresholds in thresholds_by_feature(forest):
         thresholds = thresholds[np.abs(thresholds) > BESIDE_ZERO]
         if len(thresholds) < _TELLING:
             continue
@@ -136,15 +136,6 @@ def _lost_category(model: Model, numbers: NumberFormat) -> str | None:
         ):
             return f"it cannot tell {reading:.7g}, which the model singles out in {_name(forest, feature)}"
     return None
-
-
-def _thresholds(forest: Forest) -> Iterator[tuple[int, Floats]]:
-    """Each feature's different finite thresholds."""
-    splits = forest.splits[np.isfinite(forest.threshold[forest.splits])]
-    splits = splits[np.argsort(forest.feature_index[splits], kind="stable")]
-    features, starts = np.unique(forest.feature_index[splits], return_index=True)
-    for feature, some in zip(features.tolist(), np.split(forest.threshold[splits], starts[1:]), strict=False):
-        yield feature, np.unique(some)
 
 
 def _on_grid(values: Floats, step: float, slack: Any) -> Flags:

@@ -68,17 +68,22 @@ def _require_known_missing_value(model: Model, samples: Samples) -> None:
 
 
 def _likely_marks(values: Floats, gaps_in_training: tuple[int, ...]) -> Iterator[int]:
-    """Numbers that stand where training had gaps and the samples have no NaN, or far below a column's other values.
-
-    The trees show gaps only where they send them left, which is right for -999 anyway, and wrong for 999.
-    """
+    """Numbers that stand where training had gaps and the samples have no NaN, or apart from a column's other values."""
     lacks_nan = bool(gaps_in_training) and not np.isnan(values[:, gaps_in_training]).any()
     for mark in _USUAL_MARKS:
         has_mark = (values == mark).any(axis=0)
-        marked = values[:, has_mark]
-        is_far = mark < -1 and not ((marked / mark > 0.5) & (marked != mark)).any(axis=0).all()
-        if is_far or (lacks_nan and has_mark[list(gaps_in_training)].mean() > 0.5):
+        is_apart = abs(mark) > 1 and any(_stands_apart(mark, column) for column in values.T[has_mark])
+        if is_apart or (lacks_nan and has_mark[list(gaps_in_training)].mean() > 0.5):
             yield mark
+
+
+def _stands_apart(mark: int, column: Floats) -> bool:
+    """Whether it lies beyond the other values, by far more than they lie from each other."""
+    others = np.unique(column[np.isfinite(column) & (column != mark)] * np.sign(mark))
+    if not len(others):
+        return True
+    usual_step = np.median(np.diff(others)) if len(others) > 1 else 1
+    return bool(abs(mark) - others[-1] > min(10 * usual_step, abs(mark) / 2))
 
 
 def _causes(model: Model, samples: Samples) -> list[str]:

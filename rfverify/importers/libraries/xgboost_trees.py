@@ -345,7 +345,7 @@ class Document:
             # The release does not tell: an older model that is unpickled or saved again states the new one.
             if names and self.stated.categories != {}:
                 raise InputError(
-                    f"it lacks the categories of {names[int(unnamed[0])]!r}, as XGBoost kept none before 3.1; "
+                    f"it lacks the categories of {names[int(unnamed[0])]!r}, which XGBoost keeps only from 3.1 on; "
                     f"{_GIVE_CATEGORIES}, or add --categories '' if it was fitted on codes"
                 )
             self.notes.append(

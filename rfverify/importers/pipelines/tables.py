@@ -22,7 +22,8 @@ class RawColumn:
     """The categories, in order, if the forest takes their index in place of the value."""
     missing_marks: set[str] = field(default_factory=set)
     """Which of "NaN" and "None" some step takes for a missing value."""
-    is_imputed: bool = False
+    fill: float | None = None
+    """The mean or median with which an imputer fills its gaps, if it can be a fraction among whole numbers."""
     missing_number: float | None = None
     """The number that an imputer takes for a missing value."""
     holds_objects: bool = False

@@ -208,8 +208,9 @@ class Trace:
         kept = [
             each for each, fill in zip(columns, step.statistics_, strict=True) if keeps_all or fill == fill
         ]
-        for each in kept:
-            self.raw[each.source].is_imputed = True
+        for each, fill in zip(columns, step.statistics_, strict=True):
+            if each.is_raw and (step.strategy == "mean" or (step.strategy == "median" and fill % 1 == 0.5)):
+                self.raw[each.source].fill = float(fill)
         flagged = [columns[position] for position in step.indicator_.features_] if step.add_indicator else []
         made = _made(after, kept + [replace(each, form="gap") for each in flagged])
         filled = [replace(new, keeps_labels=old.keeps_labels) for old, new in zip(kept, made, strict=False)]
@@ -312,7 +313,11 @@ def _refuses_non_finite(step: Any, feed: Feed) -> Callable[[Floats], Flags]:
             return np.zeros(len(rows), dtype=np.bool_)
         table = dense(feed(rows))
         refused = (table == np.inf) | (table == -np.inf)
-        if not (scalers.is_scaler(step) or get_tags(step).input_tags.allow_nan):
+        mark = (
+            step.missing_values if isinstance(step, MissingIndicator) else None
+        )  # Its tags always allow NaN.
+        has_other_mark = isinstance(mark, numbers.Real) and mark == mark
+        if has_other_mark or not (scalers.is_scaler(step) or get_tags(step).input_tags.allow_nan):
             refused |= table != table
         return np.asarray(refused.any(axis=1))
 
