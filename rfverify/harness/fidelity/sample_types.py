@@ -14,7 +14,7 @@ from rfverify.samples.loading import Samples
 
 _SPOT_CHECKS = 1000
 _FLOAT32_IS_WHOLE_UP_TO = 2**24
-_USUAL_MARKS = (0, -1, -99, -999, -9999, -99999, 999, 9999, 99999)
+_USUAL_MARKS = (-99, -999, -9999, -99999, 999, 9999, 99999, -1, 0)
 _LIGHTGBM_ROUNDS = (
     "LightGBM rounds an array of integers to float32; add --input-type float32, or convert them to float64"
 )
