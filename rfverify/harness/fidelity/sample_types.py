@@ -14,7 +14,7 @@ from rfverify.samples.loading import Samples
 
 _SPOT_CHECKS = 1000
 _FLOAT32_IS_WHOLE_UP_TO = 2**24
-_USUAL_MARKS = (-99, -999, -9999, -99999, 999, 9999, 99999, -1, 0)
+_USUAL_MARKS = (0, -1, -99, -999, -9999, -99999, 999, 9999, 99999)
 _LIGHTGBM_ROUNDS = (
     "LightGBM rounds an array of integers to float32; add --input-type float32, or convert them to float64"
 )
@@ -68,13 +68,15 @@ def _require_known_missing_value(model: Model, samples: Samples) -> None:
 
 
 def _likely_marks(values: Floats, gaps_in_training: tuple[int, ...]) -> Iterator[int]:
-    """Numbers that stand where training had gaps and the samples have no NaN, or apart from a column's other values."""
-    lacks_nan = bool(gaps_in_training) and not np.isnan(values[:, gaps_in_training]).any()
-    for mark in _USUAL_MARKS:
-        has_mark = (values == mark).any(axis=0)
-        is_apart = abs(mark) > 1 and any(_stands_apart(mark, column) for column in values.T[has_mark])
-        if is_apart or (lacks_nan and has_mark[list(gaps_in_training)].mean() > 0.5):
+    """Numbers that stand apart from a column's other values, or where training had gaps and the samples have no NaN."""
+    columns_with = {mark: (values == mark).any(axis=0) for mark in _USUAL_MARKS}
+    for mark, columns in columns_with.items():
+        if abs(mark) > 1 and any(_stands_apart(mark, column) for column in values.T[columns]):
             yield mark
+    if gaps_in_training and not np.isnan(values[:, gaps_in_training]).any():
+        yield from (
+            mark for mark, columns in columns_with.items() if columns[list(gaps_in_training)].mean() > 0.5
+        )
 
 
 def _stands_apart(mark: int, column: Floats) -> bool:
