@@ -233,3 +233,8 @@ def test_no_tolerance_accepts_a_lost_base_score_within_the_last_places_of_float3
     forest = forest.replace(aggregation="sum", sum_type="float32", leaf_value=leaves, base_scores=[base])
     code = forest.replace(base_scores=[in_code])
     assert whole_model.audited(forest, "--tolerance", 1e-3, code=code)["exit_code"] == exit_code
+
+
+@pytest.mark.parametrize("shown", ["[y[0] * 25 / 24]", "[y[0] + 0.5]"])
+def test_no_tolerance_accepts_another_divisor_or_an_added_constant(shown):
+    assert whole_model.audited(small("average"), "--tolerance", 1e4, shown=shown)["exit_code"] == 1

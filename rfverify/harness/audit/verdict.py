@@ -50,7 +50,7 @@ def _is_rounding(evidence: Evidence) -> Flags:
             leaves = evidence.contributions.walker.leaves_by_tree(evidence.samples)
             sums = arithmetic.answers(leaves, np.tile(starts, (len(sums), 1)))
     noise = evidence.noise(sums, evidence.tolerance or 0.0)
-    if _leans_from_base_score(evidence, sums) or _gives_whole_votes(evidence):
+    if _leans_from_base_score(evidence, sums) or _is_rescaled(evidence, sums) or _gives_whole_votes(evidence):
         sums, noise = evidence.expected, evidence.least_noise
     within = (apart := evidence.distance(evidence.got, sums)) <= noise
     if not apart[:INTERIOR].any():
@@ -69,6 +69,19 @@ def _leans_from_base_score(evidence: Evidence, sums: Floats) -> bool:
         errors = evidence.values(evidence.got - sums)[:INTERIOR]
     above, below = (sign * errors > evidence.least_noise[:INTERIOR, None] for sign in (1, -1))
     return bool(((above.any(axis=0) != below.any(axis=0)) & ((above | below).mean(axis=0) > 0.5)).any())
+
+
+def _is_rescaled(evidence: Evidence, sums: Floats) -> bool:
+    """Rounding scatters. Errors that lie on a straight line come from another divisor, or an added constant."""
+    for got, right in zip(
+        *(evidence.values(table[:INTERIOR]).T for table in (evidence.got, sums)), strict=True
+    ):
+        if len(np.unique(got)) >= 8 and (np.abs([got, right]) < 1e150).all():
+            errors, terms = got - right, np.column_stack([right, np.ones_like(right)])
+            scatter = np.abs(errors - terms @ np.linalg.lstsq(terms, errors)[0]).max()
+            if np.abs(errors).max() > max(100 * scatter, 1e-4 * np.abs(right).max()):
+                return True
+    return False
 
 
 def _gives_whole_votes(evidence: Evidence) -> bool:
