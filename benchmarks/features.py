@@ -43,7 +43,7 @@ def _prepare(estimator, rows, count=2_000):
 def shapes():
     columns = {}
     for shape, make in models.SHAPES.items():
-        title = f"{shape} ({_prepare(*make()).row_count:,} rows)"
+        title = f"{shape} ({_prepare(*make()).row_count:,} nodes)"
         columns[title] = [
             "not run" if (name, shape) in _TOO_LONG else measure() for name, measure in FEATURES.items()
         ]
@@ -83,7 +83,7 @@ def growth():
 
 
 def proofs():
-    yield "Fitted forest", "Rows", "`prove`, all three languages"
+    yield "Fitted forest", "Nodes", "`prove`, all three languages"
     for title, estimator, mode in models.for_proofs():
         rfverify.save(estimator, "model.json", mode=mode)
         rows = rfverify.load("model.json").row_count
@@ -92,7 +92,7 @@ def proofs():
 
 def hard_cases():
     """The forests that the simulators and the prover find hardest."""
-    yield "Work", "Rows", "Cost"
+    yield "Work", "Nodes", "Cost"
     for title, model, commands in (
         (
             "10,000 features",

@@ -79,7 +79,7 @@ def default_run():
         sizes.append(rows / forests)
         rates.append(forests / costs[-1].seconds)
         peer_rates.append(_m2cgen_rate(sizes[-1]))
-    work = f"Default `run`: {forests} forests of {mean(sizes):.0f} rows on ten targets ({'; '.join(map(str, costs))})"
+    work = f"Default `run`: {forests} forests of {mean(sizes):.0f} nodes on ten targets ({'; '.join(map(str, costs))})"
     yield _rate_row(work, harmonic_mean(rates), harmonic_mean(peer_rates), "6x")
 
 
@@ -113,7 +113,7 @@ def half_a_million_rows():
     fitting = best_of(1, lambda: estimator.fit(rows, truth))
     rfverify.save(estimator, "huge.json")
     cost = cli("verify", "huge.json", "--target", "c", "--shape", "compact")
-    work = f"`verify --target c --shape compact` of 100 full trees, {rfverify.load('huge.json').row_count:,} rows"
+    work = f"`verify --target c --shape compact` of 100 full trees, {rfverify.load('huge.json').row_count:,} nodes"
     yield work, cost, f"fitting them {fitting:.3g} s", f"{cost.seconds / fitting:.1f}x its time", "5x, 2 GiB"
 
 

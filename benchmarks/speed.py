@@ -67,7 +67,7 @@ def _nanoseconds(argv, expected):
 
 
 def beside_peers():
-    yield "Model", "Rows", "`nested`", "`compact`", "`fast`", "Peers", "`fast` runs", "`fast` builds"
+    yield "Model", "Nodes", "`nested`", "`compact`", "`fast`", "Peers", "`fast` runs", "`fast` builds"
     for title, (model, rivals) in _MODELS.items():
         figures = {exporter: c_code(model, exporter) for exporter in ("nested", "compact", "fast", *rivals)}
         texts = [f"{running:,.0f} ns, {building:.2g} s" for building, running in figures.values()]

@@ -40,6 +40,6 @@ def render_task(forest: Forest, spec: CodeSpec) -> dict[str, str]:
     """The file that runs a PLC's block once in every sampling time, if there is one."""
     if not (spec.language.has_tasks and forest.sampling_time):
         return {}
-    outputs = forest.meaning.outputs(spec.numbers)
+    outputs = forest.combining.outputs(spec.numbers)
     context = {"header": header(spec, forest), "forest": forest, "outputs": outputs}
     return {spec.language.file_names(f"{spec.options.name}_task")[-1]: filled("plc/task.st", spec, context)}

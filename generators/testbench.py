@@ -39,7 +39,7 @@ def render_testbench(
         " ".join(f"{word:0{digits}x}" for word in (*sample.tolist(), *answers.tolist()))
         for sample, answers in zip(inputs, expected, strict=True)
     ]
-    outputs = forest.meaning.outputs(numbers)
+    outputs = forest.combining.outputs(numbers)
     shipped = language.file_names(name)[-1]
     context: dict[str, Any] = {
         "stem": language.stem,

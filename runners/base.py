@@ -18,7 +18,7 @@ from rfverify.common.options import CodeOptions
 from rfverify.generators.constants import Export
 from rfverify.generators.environment import templates_of
 from rfverify.generators.languages import Language
-from rfverify.model.meaning import Outputs
+from rfverify.model.combining import Outputs
 from rfverify.model.numbers import NumberFormat
 from rfverify.runners.footprint import Footprint
 from rfverify.runners.process import LOG_LIMIT, Output, ToolError, excerpt, run_process

@@ -140,7 +140,7 @@ class _Sum:
 
 def datapath(program: Program, cascades: Cascades) -> Datapath:
     result, count, division = program.types.outputs, len(program.starts), program.step(Division)
-    assert isinstance(result, FixedFormat)
+    assert not result.is_float
     choices, cascades = _choices(cascades, count)
     fed = _sums(cascades, choices)
     starts = {f"SUM_{index}_START": int(start) for index, start in program.nonzero_starts}

@@ -95,7 +95,7 @@ class StateMachine:
 
 def state_machine(program: Program, path: Datapath) -> StateMachine:
     numbers = program.types.inputs
-    assert isinstance(numbers, FixedFormat)
+    assert not numbers.is_float
     remarks, trees = Remarks(program), plain_trees(program)
     features = sorted({split.feature for tree in trees for split in tree})
     input_of = {feature: place for place, feature in enumerate(features)}

@@ -19,7 +19,7 @@ from rfverify.common.errors import CannotHold
 from rfverify.common.options import MAX_ROWS
 from rfverify.generators.lowering.program import Constant, Program
 from rfverify.generators.lowering.pruning import extremes, sides
-from rfverify.model.meaning import Leaf
+from rfverify.model.combining import Leaf
 from rfverify.model.numbers import FixedFormat
 
 

@@ -8,14 +8,14 @@ from textwrap import wrap
 from rfverify.generators.lowering.interface import lookups
 from rfverify.generators.lowering.remarks import quoted
 from rfverify.model.forest import Forest
-from rfverify.model.numbers import FixedFormat, NumberFormat
+from rfverify.model.numbers import NumberFormat
 
 _WIDTH, _PIECE = 110, 60
 
 
 def input_notes(forest: Forest, numbers: NumberFormat) -> list[str]:
     notes = [f"Missing values: {_missing(forest, numbers)}"]
-    if isinstance(numbers, FixedFormat) and numbers.fraction_bits and forest.feature_readings:
+    if not numbers.is_float and numbers.fraction_bits and forest.feature_readings:
         step = f"step of 2^-{numbers.fraction_bits}"
         notes.append(f"Round each reading to the nearest {step}, ties upward. The thresholds rely on it.")
     return [line for note in notes for line in wrap(note, _WIDTH, break_on_hyphens=False)]
@@ -30,7 +30,7 @@ def _missing(forest: Forest, numbers: NumberFormat) -> str:
         mark: f"{mark!r} in {_features(features, forest.feature_count)}"
         for mark, features in features_of.items()
     }
-    if not isinstance(numbers, FixedFormat):
+    if numbers.is_float:
         return "; ".join(["NaN", *places.values()]) + "."
     held = {
         mark for mark in places if numbers.lowest <= mark <= numbers.highest and mark % numbers.quantum == 0

@@ -46,7 +46,7 @@ def descriptions(program: Program) -> dict[str, str]:
     is_one = len(program.starts) == 1
     y = "the base score plus the trees' leaves"
     scores = "the margin" if is_one else "the margin of each class"
-    if any(isinstance(step, Divide) for step in program.forest.meaning.steps):
+    if any(isinstance(step, Divide) for step in program.forest.combining.steps):
         y, scores = "the mean of the trees", "the mean probability of each class"
     if scale(program):
         y, scores = (f"{one}, times SCALE_DIVISOR times 2 to the power SCALE_SHIFT" for one in (y, scores))

@@ -7,7 +7,7 @@ processor reads it as `x <= 0`, which is true for 0. `x < 0` is the same test by
 import math
 
 from rfverify.generators.lowering.program import Constant
-from rfverify.model.numbers import FloatFormat, NumberFormat
+from rfverify.model.numbers import NumberFormat
 
 # By width: the least normal number, and the step between those below it.
 _SUBNORMALS = {32: (2.0**-126, 2.0**-149), 64: (2.0**-1022, 2.0**-1074)}
@@ -18,7 +18,7 @@ _ABOVE_ZERO = {">=": ">", "<": "<="}
 
 def flush_proof(operator: str, limit: Constant, numbers: NumberFormat) -> tuple[str, Constant]:
     """The test `x operator limit`, in such a form."""
-    if not isinstance(numbers, FloatFormat):
+    if not numbers.is_float:
         return operator, limit
     least_normal, step = _SUBNORMALS[numbers.bits]
     changes = _BELOW_ZERO if limit < 0 else _ABOVE_ZERO

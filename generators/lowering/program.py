@@ -15,9 +15,9 @@ import numpy as np
 
 from rfverify.common.arrays import Floats
 from rfverify.model.capacity import require_room
+from rfverify.model.combining import Leaf, Outputs
 from rfverify.model.forest import Forest
-from rfverify.model.meaning import Leaf, Outputs
-from rfverify.model.numbers import FLOAT64, FixedFormat, FloatFormat, IntegerFormat, NumberFormat
+from rfverify.model.numbers import FLOAT64, FixedFormat, IntegerFormat, NumberFormat
 from rfverify.model.steps import Argmax, Cutoff, Divide, Link
 from rfverify.model.types import Types, types_of
 
@@ -119,7 +119,7 @@ class Program:
 
     @property
     def outputs(self) -> Outputs:
-        return self.forest.meaning.outputs(self.numbers)
+        return self.forest.combining.outputs(self.numbers)
 
     @property
     def nonzero_starts(self) -> list[tuple[int, Constant]]:
@@ -129,15 +129,15 @@ class Program:
 
 def lower(forest: Forest, numbers: NumberFormat) -> Program:
     require_room(forest, numbers)
-    meaning, types = forest.meaning, types_of(forest, numbers)
+    combining, types = forest.combining, types_of(forest, numbers)
     summed_in = types.sums
     if isinstance(numbers, IntegerFormat):  # Scaled leaves are fixed point, with the point wherever they fit.
         shift = _scale_shift(forest, numbers)
         summed_in = FixedFormat(types.sums.bits - shift, shift)
-    starts = _rounded_to_nearest(np.array(meaning.starts), summed_in)
+    starts = _rounded_to_nearest(np.array(combining.starts), summed_in)
     threshold, intervals = _splits(forest, types)
     steps, scale_divisor = _steps(forest, types, summed_in)
-    has_nan = isinstance(types.inputs, FloatFormat)
+    has_nan = types.inputs.is_float
     return Program(
         forest=forest,
         types=types,
@@ -150,8 +150,8 @@ def lower(forest: Forest, numbers: NumberFormat) -> Program:
         intervals=intervals,
         leaf=_leaves(forest, summed_in, starts),
         starts=starts,
-        adds=meaning.leaf,
-        sum_of_root=dict(zip(forest.tree_roots.tolist(), meaning.tree_sums, strict=True)),
+        adds=combining.leaf,
+        sum_of_root=dict(zip(forest.tree_roots.tolist(), combining.tree_sums, strict=True)),
         steps=tuple(steps),
         scale_shift=summed_in.fraction_bits if isinstance(summed_in, FixedFormat) else 0,
         scale_divisor=scale_divisor,
@@ -160,20 +160,20 @@ def lower(forest: Forest, numbers: NumberFormat) -> Program:
 
 def _steps(forest: Forest, types: Types, summed_in: NumberFormat) -> tuple[list[Step], int]:
     """The steps, and the divisor that they leave out."""
-    floating, whole = isinstance(summed_in, FloatFormat), isinstance(types.sums, IntegerFormat)
+    floating, whole = summed_in.is_float, isinstance(types.sums, IntegerFormat)
     steps: list[Step] = []
     undivided = 1
-    for step in forest.meaning.steps:
+    for step in forest.combining.steps:
         match step:
             case Divide(count):
-                if floating or not (whole or forest.meaning.gives_class):
+                if floating or not (whole or forest.combining.gives_class):
                     steps.append(Division(count))
                 else:
                     undivided *= count
             case Argmax():
                 steps.append(FirstBest())
             case Cutoff(limit):
-                if isinstance(summed_in, FixedFormat):
+                if not summed_in.is_float:
                     scaled = math.floor(Fraction(limit) * undivided * Fraction(2) ** summed_in.fraction_bits)
                     # A cut-off past the format's ends acts like the nearest of them. An integer format's sums never
                     # reach its ends, and compilers warn of a comparison with those.
@@ -189,7 +189,7 @@ def _steps(forest: Forest, types: Types, summed_in: NumberFormat) -> tuple[list[
 
 def _scale_shift(forest: Forest, numbers: IntegerFormat) -> int:
     """The largest at which every leaf fits its bits, and every base score a quarter of the sums' range."""
-    if forest.meaning.leaf == "class":
+    if forest.combining.leaf == "class":
         return 0
     least, most = float(forest.leaf_cells.min()), float(forest.leaf_cells.max())
     leaf_limit, start_limit = 1 << numbers.leaf_bits - (least < 0), 1 << min(numbers.result.bits - 3, 50)
@@ -197,7 +197,7 @@ def _scale_shift(forest: Forest, numbers: IntegerFormat) -> int:
     for value, limit in [
         (least, leaf_limit),
         (most, leaf_limit),
-        *((one, start_limit) for one in forest.meaning.starts),
+        *((one, start_limit) for one in forest.combining.starts),
     ]:
         if value:
             shift = limit.bit_length() - math.frexp(value)[1]
@@ -213,7 +213,7 @@ def _splits(forest: Forest, types: Types) -> tuple[list[Constant], list[Interval
     for node, pairs in sets.items():
         numbers = types.features[forest.feature_index[node]]
         intervals[node], thresholds[node] = _intervals(pairs, numbers), 0
-        if isinstance(numbers, FixedFormat) and intervals[node] in ((), ((-math.inf, math.inf),)):
+        if not numbers.is_float and intervals[node] in ((), ((-math.inf, math.inf),)):
             # No input or every input is in the set, which an infinite threshold says too.
             thresholds[node], intervals[node] = math.inf if intervals[node] else -math.inf, None
     return _rounded_down(thresholds, types.inputs), intervals
@@ -265,7 +265,7 @@ def input_range(numbers: FixedFormat) -> tuple[int, int]:
 def _intervals(pairs: Intervals, numbers: NumberFormat) -> Intervals:
     """Each interval shrunk to the first and last value of the format in it, if it has any."""
     lows, highs = np.array(pairs).T
-    if isinstance(numbers, FloatFormat):
+    if numbers.is_float:
         ends = zip(_rounded_down(-lows, numbers), _rounded_down(highs, numbers), strict=True)
         return tuple((0.0 - minus_low, high) for minus_low, high in ends if -minus_low <= high)
     first, last = input_range(numbers)
@@ -279,7 +279,7 @@ def _intervals(pairs: Intervals, numbers: NumberFormat) -> Intervals:
 
 
 def _leaves(forest: Forest, numbers: NumberFormat, starts: list[Constant]) -> list[Any]:
-    match forest.meaning.leaf:
+    match forest.combining.leaf:
         case "number":
             return _rounded_to_nearest(forest.leaf_value, numbers)
         case "class":
@@ -291,7 +291,7 @@ def _leaves(forest: Forest, numbers: NumberFormat, starts: list[Constant]) -> li
 def _terms(forest: Forest, numbers: NumberFormat, starts: list[Constant]) -> list[Terms]:
     cells, leaves = forest.leaf_cells, forest.leaves
     kept = cells != 0
-    if floating := isinstance(numbers, FloatFormat):
+    if floating := numbers.is_float:
         kept = cells.astype(numbers.name) != 0
         # Adding zero changes only a sum of -0.0, and a sum can be that only if it starts there.
         kept[leaves] |= np.signbit(starts) & np.equal(starts, 0)
@@ -306,7 +306,7 @@ def _terms(forest: Forest, numbers: NumberFormat, starts: list[Constant]) -> lis
 
 def _rounded_down(thresholds: Floats, numbers: NumberFormat) -> list[Constant]:
     """Rounding down sends every input that the format holds the way it goes in binary64."""
-    if isinstance(numbers, FixedFormat):
+    if not numbers.is_float:
         past_the_end = 1 << numbers.bits
         shift, values = numbers.fraction_bits, thresholds.tolist()
         scaled = (
@@ -319,7 +319,7 @@ def _rounded_down(thresholds: Floats, numbers: NumberFormat) -> list[Constant]:
 
 
 def _rounded_to_nearest(values: Floats, numbers: NumberFormat) -> list[Constant]:
-    if isinstance(numbers, FixedFormat):
+    if not numbers.is_float:
         ratios = map(float.as_integer_ratio, values.tolist())
         up, down = max(0, numbers.fraction_bits), max(0, -numbers.fraction_bits)
         return [((top << up + 1) + (bottom << down)) // (bottom << down + 1) for top, bottom in ratios]

@@ -75,7 +75,7 @@ def _compared(program: Program, node: int) -> tuple[Intervals, bool]:
 
 
 def _below(value: Constant, numbers: NumberFormat) -> Constant:
-    if isinstance(numbers, FixedFormat):
+    if not numbers.is_float:
         return value - 1
     kind = np.dtype(numbers.name).type
     with np.errstate(over="ignore"):

@@ -6,7 +6,6 @@ from decimal import Context, Decimal
 from functools import lru_cache
 
 from rfverify.generators.lowering.program import Constant, Program, Terms
-from rfverify.model.numbers import FixedFormat
 
 _LONGEST_NAME, _LONGEST_LIST = 60, 4
 # All but plain characters, and the word that completes a command such as translate_off or full_case, which
@@ -53,7 +52,7 @@ class Remarks:
         feature = self.feature(program.feature[node])
         if program.intervals[node] is not None:
             return f"{feature} in a set"
-        is_whole = isinstance(self._numbers, FixedFormat)
+        is_whole = not self._numbers.is_float
         return f"{feature} <= {float(program.forest.threshold[node])!r}" if is_whole else feature
 
     def amount(self, value: Constant) -> str:
@@ -71,7 +70,7 @@ class Remarks:
         return f"class {quoted(labels[index])} ({index})" if labels else f"class {index}"
 
     def _input(self, value: Constant) -> str:
-        assert isinstance(self._numbers, FixedFormat)
+        assert not self._numbers.is_float
         return _real(value, self._numbers.fraction_bits)
 
 

@@ -38,7 +38,7 @@ class OwnAnswers:
         """
         inputs = self.preprocessing.as_input_type(samples)
         if not (accepted := self.preprocessing.accepts(inputs)).any():
-            return accepted, np.zeros((0, self.imported.forest.meaning.outputs().total))
+            return accepted, np.zeros((0, self.imported.forest.combining.outputs().total))
         return accepted, self._predict(self.preprocessing.table(inputs[accepted], for_model=True))
 
     def on_samples(self, samples: "Samples", wanted: Flags) -> tuple[Flags, Floats]:
@@ -85,10 +85,10 @@ class OwnAnswers:
         forest, order = self.imported.forest, slice(None, None, -1 if self.swapped else 1)
         y = np.asarray(self.parts.whole.predict(copied(table)))
         if not forest.class_count:
-            answers[:, : forest.meaning.sum_count] = y.reshape(len(answers), -1) + 0.0
+            answers[:, : forest.combining.sum_count] = y.reshape(len(answers), -1) + 0.0
             return answers
         classes: Any = getattr(self.parts.whole, "classes_", forest.class_labels)
         answers[:, 0] = y if classes is None else class_index(y, classes[order])
-        if forest.meaning.scores_are_probabilities or forest.link in ("sigmoid", "softmax"):
+        if forest.combining.scores_are_probabilities or forest.link in ("sigmoid", "softmax"):
             answers[:, -forest.class_count :] = self.parts.whole.predict_proba(copied(table))[:, order]
         return answers

@@ -14,10 +14,10 @@ from rfverify.model.whole_numbers import stray_threshold, why_not_whole
 
 def require_room(forest: Forest, numbers: NumberFormat) -> None:
     """Raise `CannotHold`, naming the first value that does not fit and a format in which all do."""
-    meaning = forest.meaning
-    if meaning.link and not meaning.gives_class and not numbers.is_float:
+    combining = forest.combining
+    if combining.link and not combining.gives_class and not numbers.is_float:
         raise CannotHold(
-            f"{numbers.name} has no {meaning.link}, which this regressor needs for y; use float64 or float32"
+            f"{numbers.name} has no {combining.link}, which this regressor needs for y; use float64 or float32"
         )
     if problem := _problem(forest, numbers):
         raise CannotHold(problem)
@@ -31,26 +31,26 @@ def _problem(forest: Forest, numbers: NumberFormat) -> str | None:
         return problem and f"{numbers.name} cannot hold {problem}; {_advice(forest, numbers)}"
     # The base score takes at most a quarter of the range, and results must be exact in binary64 too.
     room = min(3 << types.sums.bits - 3, 1 << 51)
-    if forest.meaning.leaf != "class" and forest.tree_count << types.leaf_bits >= room:
+    if forest.combining.leaf != "class" and forest.tree_count << types.leaf_bits >= room:
         return f"the sum of {forest.tree_count:,} leaves of {types.leaf_bits} bits can overflow; lower --leaf-bits"
     return why_not_whole(forest, types)
 
 
 def _overflow(forest: Forest, types: Types) -> str | None:
-    meaning, outputs = forest.meaning, types.outputs
+    combining, outputs = forest.combining, types.outputs
     if (node := stray_threshold(forest, types, at_top=True)) is not None:
         return f"threshold {float(forest.threshold[node])!r} at node {node}"
     for field, values in (("leaf_value", forest.leaf_value), ("leaf_vector", forest.leaf_vector)):
         if values is not None and len(places := np.argwhere(_too_big(values, types.sums))):
             return f"{field} {float(values[tuple(places[0])])!r} at node {places[0, 0]}"
-    if (unfit := _too_big(np.array(meaning.starts), types.sums)).any():
-        return f"the base score {meaning.starts[unfit.argmax()]!r}"
+    if (unfit := _too_big(np.array(combining.starts), types.sums)).any():
+        return f"the base score {combining.starts[unfit.argmax()]!r}"
     if outputs.is_float:
-        fits = abs(meaning.cutoff) <= float(np.finfo(outputs.name).max)
-        return None if fits else f"the cut-off {meaning.cutoff!r}"
+        fits = abs(combining.cutoff) <= float(np.finfo(outputs.name).max)
+        return None if fits else f"the cut-off {combining.cutoff!r}"
     if forest.class_count - 1 > outputs.highest:
         return f"class index {forest.class_count - 1}"
-    is_mean = meaning.divisor and not meaning.gives_class  # A mean lies among its leaves.
+    is_mean = combining.divisor and not combining.gives_class  # A mean lies among its leaves.
     return None if is_mean else _sum_overflow(forest, outputs)
 
 
@@ -63,14 +63,14 @@ def _too_big(values: Floats, numbers: NumberFormat) -> Flags:
 
 
 def _sum_overflow(forest: Forest, numbers: FixedFormat) -> str | None:
-    meaning = forest.meaning
-    largest = 1.0 if meaning.leaf == "class" else float(np.abs(forest.leaf_cells).max())
-    if (forest.tree_count + 1) * (max(largest, *map(abs, meaning.starts)) + 1) <= numbers.highest:
+    combining = forest.combining
+    largest = 1.0 if combining.leaf == "class" else float(np.abs(forest.leaf_cells).max())
+    if (forest.tree_count + 1) * (max(largest, *map(abs, combining.starts)) + 1) <= numbers.highest:
         return None
     for bound in sum_bounds(forest, numbers.quantum)[::-1]:
         if (outside := (bound < numbers.lowest) | (bound > numbers.highest)).any():
             index = int(np.where(outside, np.abs(bound), -1).argmax())
-            owner = f" for class {index}" if meaning.sum_count == forest.class_count else ""
+            owner = f" for class {index}" if combining.sum_count == forest.class_count else ""
             return f"a score of {float(bound[index])!r}{owner}"
     return None
 
@@ -82,21 +82,21 @@ def sum_bounds(forest: Forest, quantum: float) -> tuple[Floats, Floats]:
         whole = np.floor(values / quantum)
         return np.asarray((whole + (values / quantum - whole >= 0.5)) * quantum)
 
-    meaning, leaves = forest.meaning, forest.leaves
-    trees = forest.tree_of_rows()[leaves]
-    least, most = rounded(np.array([meaning.starts] * 2))
-    if meaning.leaf == "class":
+    combining, leaves = forest.combining, forest.leaves
+    trees = forest.tree_of_nodes()[leaves]
+    least, most = rounded(np.array([combining.starts] * 2))
+    if combining.leaf == "class":
         voters = np.unique(np.stack([forest.leaf_value[leaves].astype(np.intp), trees]), axis=1)
-        return least, most + np.bincount(voters[0], minlength=meaning.sum_count)
+        return least, most + np.bincount(voters[0], minlength=combining.sum_count)
     order = np.argsort(trees, kind="stable")
     cells = rounded(forest.leaf_cells[leaves[order]])
     firsts = trees[order].searchsorted(range(forest.tree_count))
     for bound, extreme in ((least, np.minimum), (most, np.maximum)):
         per_tree = extreme.reduceat(cells, firsts)
-        if meaning.leaf == "vector":
+        if combining.leaf == "vector":
             bound += per_tree.sum(axis=0)
         else:
-            np.add.at(bound, list(meaning.tree_sums), per_tree[:, 0])
+            np.add.at(bound, list(combining.tree_sums), per_tree[:, 0])
     return least, most
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from rfverify.common.errors import MalformedForest
 from rfverify.common.options import MAX_CLASSES
 from rfverify.model.columns import is_column, number, numbers, shown
-from rfverify.model.meaning import PRESETS, Preset
+from rfverify.model.combining import PRESETS, Preset
 from rfverify.model.steps import LinkFunction
 
 _CHOICES = {"sum_type": ("float64", "float32"), "link": get_args(LinkFunction)}

@@ -12,7 +12,7 @@ import numpy as np
 from rfverify.common.arrays import Flags, Floats, Indices
 from rfverify.common.options import Mode
 from rfverify.common.text import counted
-from rfverify.model.meaning import PRESETS, Meaning
+from rfverify.model.combining import PRESETS, Combining
 from rfverify.model.numbers import FLOAT32, FLOAT64
 from rfverify.model.rules import Intervals, checked
 from rfverify.model.steps import Argmax, Cutoff, Divide, Link, LinkFunction, Step
@@ -107,7 +107,7 @@ class Forest:
         return Forest(**(self.fields() | changes))
 
     @cached_property
-    def meaning(self) -> Meaning:
+    def combining(self) -> Combining:
         preset = PRESETS[self.aggregation]
         starts = self.base_scores or (0.0,) * (self.class_count or self.output_count or 1)
         steps: list[Step] = []
@@ -117,7 +117,7 @@ class Forest:
             steps.append(Argmax() if self.cutoff is None else Cutoff(self.cutoff))
         if self.link:
             steps.append(Link(self.link, self.link_divisor or 1.0))
-        return Meaning(
+        return Combining(
             leaf=preset.leaf if self.leaf_vector is None else "vector",
             starts=starts,
             tree_sums=self.score_index or (0,) * self.tree_count,
@@ -135,7 +135,7 @@ class Forest:
         """What each node holds as a leaf: a vector, or its one number or class."""
         if self.leaf_vector is not None:
             return self.leaf_vector
-        return self.leaf_probabilities if self.meaning.leaf == "vector" else self.leaf_value[:, None]
+        return self.leaf_probabilities if self.combining.leaf == "vector" else self.leaf_value[:, None]
 
     @property
     def row_count(self) -> int:
@@ -157,7 +157,7 @@ class Forest:
     def unreached_count(self) -> int:
         return self.row_count - int(self.reached.sum())
 
-    def tree_of_rows(self) -> Indices:
+    def tree_of_nodes(self) -> Indices:
         """Each node's tree, or -1 where no root reaches it."""
         trees = [-1] * self.row_count
         for tree, root in enumerate(self.tree_roots.tolist()):
@@ -186,14 +186,14 @@ class Forest:
     def summary(self) -> str:
         counts = {
             "tree": self.tree_count,
-            "row": self.row_count,
+            "node": self.row_count,
             "feature": self.feature_count,
             "class": self.class_count,
             "output": self.output_count,
         }
         parts = [counted(count, noun) for noun, count in counts.items() if count]
         if self.unreached_count:
-            parts.append(f"{self.unreached_count:,} of the rows unreached")
+            parts.append(f"{self.unreached_count:,} of the nodes unreached")
         return f"{self.aggregation}: {', '.join(parts)}"
 
     def __repr__(self) -> str:

@@ -29,7 +29,7 @@ def dump_forest(forest: Forest) -> str:
             cell and [list(map(_strict, pair)) for pair in cell] for cell in forest.left_intervals
         ]
     fields["leaf_probabilities"] = None
-    if forest.meaning.leaf == "vector":
+    if forest.combining.leaf == "vector":
         vectors: list[list[float] | None] = [None] * forest.row_count
         for node in forest.leaves.tolist():
             vectors[node] = forest.leaf_cells[node].tolist()

@@ -12,7 +12,7 @@ from rfverify.common.errors import MalformedForest
 from rfverify.common.options import MAX_CLASSES, MAX_FEATURES, MAX_INTERVALS, MAX_ROWS, MODES
 from rfverify.model import combining_rules
 from rfverify.model.columns import is_column, number, numbers, shown
-from rfverify.model.meaning import PRESETS
+from rfverify.model.combining import PRESETS
 
 RULES = (
     "parameter",

@@ -29,7 +29,7 @@ class Types:
 
 
 def types_of(forest: Forest, numbers: NumberFormat) -> Types:
-    own = forest.meaning.sum_type
+    own = forest.combining.sum_type
     sums = own if numbers.is_float and own.bits < numbers.bits else numbers.result
     leaf_bits = numbers.leaf_bits if isinstance(numbers, IntegerFormat) else None
     return Types(numbers, (numbers,) * forest.feature_count, sums, numbers.result, leaf_bits)

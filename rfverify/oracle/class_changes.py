@@ -13,7 +13,7 @@ from rfverify.model.numbers import FixedFormat
 from rfverify.model.types import types_of
 from rfverify.oracle.ports import as_inputs
 from rfverify.oracle.readings import as_compared
-from rfverify.oracle.reference import Walker, evaluate, leaf_shift, path
+from rfverify.oracle.reference import Traversal, evaluate, leaf_shift, path
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def class_changes(
     forest: Forest, samples: Floats, numbers: FixedFormat, fixed_y: Floats
 ) -> list[ClassChange]:
     """Every sample whose class in fixed point is not its class in binary64."""
-    if not forest.meaning.gives_class:
+    if not forest.combining.gives_class:
         return []
     exact = evaluate(forest, samples)
     changed = np.flatnonzero(exact.y != fixed_y)
@@ -53,22 +53,24 @@ def _close_scores(
     forest: Forest, scores: Floats, before: int, after: int, numbers: FixedFormat
 ) -> str | None:
     """Each leaf, and a base score, is rounded by at most half a quantum. Votes are not rounded."""
-    meaning = forest.meaning
+    combining = forest.combining
     quanta = forest.tree_count + (forest.base_scores is not None)
-    if meaning.decision == "cutoff":
+    if combining.decision == "cutoff":
         what = "the margin and the cut-off"
-        lead = scores[-1] - meaning.cutoff if before else meaning.cutoff - scores[-1]
+        lead = scores[-1] - combining.cutoff if before else combining.cutoff - scores[-1]
     else:
         what, lead = f"the sums of classes {before} and {after}", scores[before] - scores[after]
-    slack = np.ldexp(quanta / (meaning.divisor or 1), -leaf_shift(forest, numbers))
-    close = meaning.leaf != "class" and lead <= slack
+    slack = np.ldexp(quanta / (combining.divisor or 1), -leaf_shift(forest, numbers))
+    close = combining.leaf != "class" and lead <= slack
     return f"{what} are within {quanta} quanta" if close else None
 
 
 def _first_tree_that_parts(forest: Forest, originals: Floats, compared: Forest, delivered: Floats) -> Indices:
     first = np.full(len(originals), -1)
     pairs = zip(
-        Walker(forest).leaves_by_tree(originals), Walker(compared).leaves_by_tree(delivered), strict=True
+        Traversal(forest).leaves_by_tree(originals),
+        Traversal(compared).leaves_by_tree(delivered),
+        strict=True,
     )
     for tree, (before, after) in enumerate(pairs):
         first[(first < 0) & (before != after)] = tree

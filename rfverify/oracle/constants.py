@@ -21,9 +21,9 @@ _PLC_STRING_BYTES = 80
 def exported(forest: Forest, numbers: NumberFormat, target: str) -> dict[str, Value]:
     """By name, in capitals and without the language's prefix."""
     constants: dict[str, Value] = {**_counts(forest, numbers, target), **_sampling_time(forest, target)}
-    if isinstance(numbers, IntegerFormat) and forest.meaning.leaf != "class":
+    if isinstance(numbers, IntegerFormat) and forest.combining.leaf != "class":
         constants["SCALE_SHIFT"] = leaf_shift(forest, numbers)
-        constants["SCALE_DIVISOR"] = forest.meaning.divisor or 1
+        constants["SCALE_DIVISOR"] = forest.combining.divisor or 1
     if target not in _HARDWARE:
         constants |= {
             name: tuple(_text(one, target) for one in labels) for name, labels in _lists(forest).items()
@@ -42,7 +42,7 @@ def _counts(forest: Forest, numbers: NumberFormat, target: str) -> dict[str, int
         return {}
     if target == "matlab":
         return {"FEATURE_COUNT": forest.feature_count}
-    outputs = forest.meaning.outputs(numbers)
+    outputs = forest.combining.outputs(numbers)
     counts = {
         "FEATURE_COUNT": forest.feature_count,
         "TREE_COUNT": target == "python" and forest.tree_count,

@@ -25,7 +25,7 @@ def nearest(values: Floats, numbers: NumberFormat) -> Floats:
         return np.asarray((whole + (scaled - whole >= 0.5)) * numbers.quantum)
 
 
-def carried(samples: Floats, numbers: NumberFormat) -> Flags:
+def representable(samples: Floats, numbers: NumberFormat) -> Flags:
     """Which samples the format can deliver. The others are left out, never wrapped or saturated."""
     rounded = nearest(samples, numbers)
     if numbers.is_float:
@@ -37,7 +37,7 @@ def as_inputs(samples: Floats, types: Types) -> Floats:
     """Each feature rounded to its own type. Raises `InputError` for a sample that is not representable."""
     parts = []
     for features, numbers in types.runs():
-        if numbers != FLOAT64 and not (fits := carried(samples[:, features], numbers)).all():
+        if numbers != FLOAT64 and not (fits := representable(samples[:, features], numbers)).all():
             raise InputError(f"{numbers.name} cannot carry sample {int(fits.argmin())}")
         parts.append(nearest(samples[:, features], numbers))
     return np.hstack(parts) if parts[1:] else parts[0]

@@ -46,10 +46,10 @@ def evaluate(forest: Forest, samples: Floats, numbers: NumberFormat = FLOAT64) -
     if numbers != FLOAT64:
         require_room(forest, numbers)
     inputs = as_inputs(samples, types_of(forest, numbers))
-    walker = Walker(as_compared(forest, numbers))
+    traversal = Traversal(as_compared(forest, numbers))
     # Every tree reads all of a part's samples, so a part must stay in cache too.
     parts = [
-        combine(forest, walker.leaves_by_tree(part), len(part), numbers)
+        combine(forest, traversal.leaves_by_tree(part), len(part), numbers)
         for part in np.array_split(inputs, 1 + len(samples) // _BLOCK)
     ]
     if len(parts) == 1:
@@ -70,7 +70,7 @@ def combine(forest: Forest, leaves_by_tree: Iterator[Indices], count: int, numbe
     classes = None
     scores = probabilities = np.zeros((count, 0))
     undivided = 1  # Exact sums are this many times what the model has.
-    for step in forest.meaning.steps:
+    for step in forest.combining.steps:
         match step:
             case Divide(by) if types.sums.is_float:
                 sums = sums / sums.dtype.type(by)
@@ -104,7 +104,7 @@ def combine(forest: Forest, leaves_by_tree: Iterator[Indices], count: int, numbe
 
 def _rounds_means(forest: Forest, types: Types) -> bool:
     """Fixed point divides only a regressor's sums, and only if they are not scaled."""
-    return not forest.meaning.gives_class and types.leaf_bits is None
+    return not forest.combining.gives_class and types.leaf_bits is None
 
 
 def leaf_shift(forest: Forest, numbers: NumberFormat) -> int:
@@ -112,9 +112,9 @@ def leaf_shift(forest: Forest, numbers: NumberFormat) -> int:
     types = types_of(forest, numbers)
     if types.leaf_bits is None:
         return 0 if types.sums.is_float else types.sums.fraction_bits
-    if forest.meaning.leaf == "class":
+    if forest.combining.leaf == "class":
         return 0
-    cells, starts = forest.leaf_cells, np.array(forest.meaning.starts)
+    cells, starts = forest.leaf_cells, np.array(forest.combining.starts)
     shifts = []
     # A leaf needs a sign bit only if one is negative. A base score leaves room in the sum for the trees.
     leaf_bits, start_bits = types.leaf_bits - bool(cells.min() < 0), min(types.sums.bits - 3, 50)
@@ -132,7 +132,7 @@ def as_model_values(outputs: Floats, forest: Forest, numbers: NumberFormat) -> F
     types = types_of(forest, numbers)
     if types.outputs.is_float:
         return outputs
-    undivided = 1 if _rounds_means(forest, types) else forest.meaning.divisor or 1
+    undivided = 1 if _rounds_means(forest, types) else forest.combining.divisor or 1
     return np.ldexp(outputs / undivided, types.outputs.fraction_bits - leaf_shift(forest, numbers))
 
 
@@ -146,9 +146,9 @@ def _sums(forest: Forest, leaves_by_tree: Iterator[Indices], count: int, types: 
         bits = (types.leaf_bits or types.sums.bits) + forest.tree_count.bit_length()
         return quanta.astype(object) if bits > 62 else quanta
 
-    meaning = forest.meaning
-    totals = np.tile(in_format(np.array(meaning.starts)), (count, 1))
-    match meaning.leaf:
+    combining = forest.combining
+    totals = np.tile(in_format(np.array(combining.starts)), (count, 1))
+    match combining.leaf:
         case "class":
             classes, samples = forest.leaf_value.astype(np.intp), np.arange(count)
             (one,) = in_format(np.ones(1))
@@ -156,14 +156,14 @@ def _sums(forest: Forest, leaves_by_tree: Iterator[Indices], count: int, types: 
                 totals[samples, classes.take(leaves)] += one
         case "number":
             amounts = in_format(forest.leaf_value)
-            for index, leaves in zip(meaning.tree_sums, leaves_by_tree, strict=False):
+            for index, leaves in zip(combining.tree_sums, leaves_by_tree, strict=False):
                 totals[:, index] += amounts.take(leaves)
         case "vector":
             amounts = in_format(forest.leaf_cells)
             for leaves in leaves_by_tree:
                 totals += amounts.take(leaves, axis=0)
         case _:
-            assert_never(meaning.leaf)
+            assert_never(combining.leaf)
     return totals
 
 
@@ -186,7 +186,7 @@ class _Intervals:
         return np.asarray((last >= 0) & (self.nodes[last] == nodes) & (values <= self.highs[last]))
 
 
-class Walker:
+class Traversal:
     """Moves many samples down a forest at once. A leaf leads to itself, so walks need not end together."""
 
     def __init__(self, forest: Forest) -> None:

@@ -30,8 +30,8 @@ class Recorded:
 
 
 def read_recorded(columns: Columns, chosen: Sequence[int], forest: Forest) -> Recorded:
-    meaning = forest.meaning
-    if meaning.gives_class and len(chosen) == 1:
+    combining = forest.combining
+    if combining.gives_class and len(chosen) == 1:
         labels = forest.class_labels or range(forest.class_count)
         cells, which = columns.cells(chosen[0])
         classes = np.array(label_indices(cells, labels, in_text=columns.is_text), dtype=np.float64)[
@@ -45,14 +45,16 @@ def read_recorded(columns: Columns, chosen: Sequence[int], forest: Forest) -> Re
                 f"{columns.place(row)}: the expected answer {shown(cells[which[row]])} is none of the model's "
                 f"classes, {listed(labels)}"
             )
-    elif len(chosen) != (wanted := forest.class_count or meaning.sum_count):
+    elif len(chosen) != (wanted := forest.class_count or combining.sum_count):
         each = (
             "the class, or one for each class's probability"
-            if meaning.gives_class
+            if combining.gives_class
             else counted(wanted, "output")
         )
         raise InputError(f"--expected names {counted(len(chosen), 'column')}; it needs a column for {each}")
-    if meaning.gives_class and not (meaning.scores_are_probabilities or meaning.outputs().probabilities):
+    if combining.gives_class and not (
+        combining.scores_are_probabilities or combining.outputs().probabilities
+    ):
         raise InputError("this model gives no probabilities, so --expected must name a column of its classes")
     values = columns.numbers(chosen)
     if (absent := ~np.isfinite(values).all(axis=1)).any():
@@ -60,7 +62,7 @@ def read_recorded(columns: Columns, chosen: Sequence[int], forest: Forest) -> Re
     tolerance = np.column_stack(
         [_tolerance(columns, at, some) for at, some in zip(chosen, values.T, strict=True)]
     )
-    return Recorded("probability" if meaning.gives_class else "value", values, tolerance)
+    return Recorded("probability" if combining.gives_class else "value", values, tolerance)
 
 
 def recorded_in_memory(answers: object, count: int, forest: Forest) -> Recorded:

@@ -16,7 +16,7 @@ import numpy as np
 from rfverify.common.arrays import Floats
 from rfverify.common.errors import InputError, MissingTool
 from rfverify.common.reading import one_line
-from rfverify.model.meaning import Outputs
+from rfverify.model.combining import Outputs
 from rfverify.model.numbers import NumberFormat
 from rfverify.runners.base import Build, Unit
 from rfverify.runners.process import Output, ToolError

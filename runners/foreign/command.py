@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from rfverify.common.arrays import Floats
-from rfverify.model.meaning import Outputs
+from rfverify.model.combining import Outputs
 from rfverify.runners.process import LOG_LIMIT, ToolError, excerpt, run_process
 
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE | re.ASCII)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rfverify.common.arrays import Words
-from rfverify.model.numbers import FloatFormat, type_name
+from rfverify.model.numbers import type_name
 from rfverify.runners.base import Build, CompilingRunner
 from rfverify.runners.c import language_options
 from rfverify.runners.microcontrollers import chips
@@ -34,7 +34,7 @@ class ChipRunner(CompilingRunner):
     def run(self, build: Build) -> list[Words]:
         firmware, numbers = self._firmware(build), build.numbers
         # An integer travels in a wider word, whose low bytes are the input.
-        word = f"uint{numbers.bits}" if isinstance(numbers, FloatFormat) else type_name(numbers)
+        word = f"uint{numbers.bits}" if numbers.is_float else type_name(numbers)
         results = firmware.run([unit.inputs.astype(word) for unit in build.units])
         build.footprint = firmware.footprint
         show_constants(firmware.board)

@@ -32,13 +32,13 @@ def _known(forest, random):
         ("rounded_thresholds", {"digits": str(random.choice([".4g", ".6g", ".7g", ".3f", ".6f"]))}),
         ("nan_direction", {"nan_left": bool(random.integers(2))}),
     ]
-    if forest.meaning.gives_class:
+    if forest.combining.gives_class:
         choices.append(("tie_rule", {"last": True}))
-    if forest.meaning.leaf == "vector":
+    if forest.combining.leaf == "vector":
         choices.append(("hard_vote", {"hard": True}))
-    if forest.meaning.divisor:
+    if forest.combining.divisor:
         choices += [("reciprocal", {"reciprocal": True}), ("rounded_output", {"print": ".6f"})]
-    if forest.meaning.leaf == "number":
+    if forest.combining.leaf == "number":
         choices.append(("float32_sums", {"single": True}))
     return choices[random.integers(len(choices))]
 
@@ -46,7 +46,7 @@ def _known(forest, random):
 def with_sibling_leaves_swapped(forest, row):
     order, pair = np.arange(forest.row_count), [forest.left_child[row], forest.right_child[row]]
     order[pair] = pair[::-1]
-    field = "leaf_probabilities" if forest.meaning.leaf == "vector" else "leaf_value"
+    field = "leaf_probabilities" if forest.combining.leaf == "vector" else "leaf_value"
     return forest.replace(**{field: getattr(forest, field)[order]})
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from rfverify.oracle.reference import Walker, evaluate
+from rfverify.oracle.reference import Traversal, evaluate
 from rfverify.oracle.witnesses.plan import plan_samples
 from rfverify.oracle.witnesses.regions import Domain
 from rfverify.oracle.witnesses.search import ABOVE, AT, NAN
@@ -40,9 +40,9 @@ def planted(forest, kind, random):
     if kind == "swapped_children":
         left, right = forest.left_child[row], forest.right_child[row]
         return row, changed("left_child", right) | changed("right_child", left)
-    if forest.meaning.leaf == "number":
+    if forest.combining.leaf == "number":
         return row, changed("leaf_value", forest.leaf_value[row] * (1 + 10.0 ** -random.integers(9)))
-    if forest.meaning.leaf == "class":
+    if forest.combining.leaf == "class":
         return row, changed("leaf_value", another(forest.leaf_value[row], forest.class_count))
     shift = random.integers(1, forest.class_count)
     return row, changed("leaf_probabilities", np.roll(forest.leaf_probabilities[row], shift))
@@ -56,8 +56,8 @@ def found_by_class(plan, samples, each, seed=0):
     """
     forest, random, found = plan.regions.forest, np.random.default_rng(seed), Counter()
     probes = {"less_than": AT, "threshold_up": ABOVE, "nan_direction": NAN}
-    right, trees, walker = evaluate(forest, samples).y, forest.tree_of_rows(), Walker(forest)
-    index, leaves = np.arange(len(samples)), list(walker.leaves_by_tree(samples))
+    right, trees, traversal = evaluate(forest, samples).y, forest.tree_of_nodes(), Traversal(forest)
+    index, leaves = np.arange(len(samples)), list(traversal.leaves_by_tree(samples))
     for kind in KINDS:
         tried = 0
         while tried < each:
@@ -66,7 +66,7 @@ def found_by_class(plan, samples, each, seed=0):
                 continue
             tried += 1
             faulty, tree = forest.replace(**fields), trees[row]
-            ends = Walker(faulty).descend(samples, index, np.full(len(index), forest.tree_roots[tree]))
+            ends = Traversal(faulty).descend(samples, index, np.full(len(index), forest.tree_roots[tree]))
             touched = np.flatnonzero((ends != leaves[tree]) | (ends == row))
             parts = (touched[:200], touched[200:])
             found[kind] += any((evaluate(faulty, samples[part]).y != right[part]).any() for part in parts)

@@ -143,7 +143,7 @@ def planted(fault, random, sizes):
                 model, model.leaf_cells**1.2 if classes and not model.link else model.leaf_cells * 1.2
             )
         case "one tree replaced":
-            inside = model.tree_of_rows() == random.integers(model.tree_count)
+            inside = model.tree_of_nodes() == random.integers(model.tree_count)
             features = np.where(inside, (model.feature_index + 1) % count, model.feature_index)
             how["code"] = model.replace(feature_index=features)
         case _:
@@ -168,7 +168,7 @@ def _without_marks(fitted):
 
 
 def _with_leaves(forest, cells):
-    if forest.meaning.leaf == "vector":
+    if forest.combining.leaf == "vector":
         return forest.replace(leaf_probabilities=cells / np.maximum(cells.sum(axis=1, keepdims=True), 1e-9))
     return forest.replace(leaf_value=cells[:, 0])
 

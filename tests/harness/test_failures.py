@@ -50,7 +50,7 @@ def test_a_fault_in_one_node_is_traced_to_its_tree_and_row(monkeypatch):
         monkeypatch, "gcc", rf"s/<= {threshold}\)/< {threshold})/; s/> {threshold}\)/>= {threshold})/", "*.c"
     )
     (failure,) = checked("verify", saved(forest), "--target", "c")["failures"]
-    assert (failure["parting"]["tree"], failure["parting"]["row"]) == (forest.tree_of_rows()[row], row)
+    assert (failure["parting"]["tree"], failure["parting"]["row"]) == (forest.tree_of_nodes()[row], row)
     assert failure["rows"] == 3
 
 

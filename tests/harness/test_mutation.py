@@ -121,7 +121,7 @@ LAYOUTS = [
     (mode, layout)
     for mode, (forest, _) in EACH_MODE.items()
     for layout in VOTE_LAYOUTS
-    if layout == "per-tree" or forest.meaning.leaf != "number"
+    if layout == "per-tree" or forest.combining.leaf != "number"
 ]
 # Each case runs in floating point, and in one of these. A regressor's link has only floating point.
 WHOLE = [("verilog", "icarus", "q16.16"), ("python", "python", "uint8"), ("verilog", "icarus", "int8")]
@@ -141,7 +141,7 @@ def test_every_kind_is_killed_in_every_mode_and_layout(target, runner, numbers, 
     forest, more = EACH_MODE[mode]
     expected = KINDS | ON_SETS | more | {"NaN direction", "NaN direction on a set"}
     expected |= constant_kinds(target)
-    if forest.meaning.decision == "cutoff":
+    if forest.combining.decision == "cutoff":
         expected |= {"cut-off moved up", "cut-off moved down"}
     if numbers != "float64":
         expected = expected - FLOATING_ONLY | {

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
 from rfverify.importers.loading import load_model
-from rfverify.oracle.reference import Walker, evaluate
+from rfverify.oracle.reference import Traversal, evaluate
 
 RANDOM, ROWS = np.random.default_rng(0), 240
 
@@ -93,7 +93,7 @@ def probes(forest, data, dtype):
     """The data, and for each split a row that reaches it: missing, and on and beside each end."""
     rows = data.astype(dtype).astype(float)
     reaching, made = np.zeros(forest.row_count, dtype=np.intp), [rows]
-    for which, splits, _ in Walker(forest).visits(rows):
+    for which, splits, _ in Traversal(forest).visits(rows):
         reaching[splits] = which
     for split in forest.splits.tolist():
         feature = forest.feature_index[split]

@@ -30,7 +30,7 @@ from rfverify.common.errors import InputError, MalformedForest
 from rfverify.importers.folding import fold_float32_cast, fold_transform
 from rfverify.importers.loading import load_model
 from rfverify.model.forest import Forest
-from rfverify.oracle.reference import Walker, evaluate
+from rfverify.oracle.reference import Traversal, evaluate
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(120, 4)) * [1, 1e-3, 250, 7] + [0, 0.1, 1e4, -3]
@@ -53,7 +53,7 @@ def probes(forest: Forest, dtype: type[np.floating] = np.float64) -> Floats:
     """The data, with and without NaN, and for each split a row that reaches it, on and beside it."""
     rows = np.vstack([X, HOLED]).astype(dtype).astype(np.float64)
     reaching = np.zeros(forest.row_count, dtype=np.intp)
-    for which, splits, _ in Walker(forest).visits(rows):
+    for which, splits, _ in Traversal(forest).visits(rows):
         reaching[splits] = which
     splits = forest.splits[np.isfinite(forest.threshold[forest.splits])]
     on, sets = forest.threshold[splits].astype(dtype), [rows]

@@ -71,7 +71,7 @@ def test_the_cost_is_that_of_the_margins():
 )
 def test_only_a_link_has_a_tolerance_and_it_is_small(model, target, exact):
     loaded = load_model(model.fit(X, target))
-    theirs, eps = loaded.own_answers(X)[1], np.finfo(f"float{loaded.forest.meaning.sum_type.bits}").eps
+    theirs, eps = loaded.own_answers(X)[1], np.finfo(f"float{loaded.forest.combining.sum_type.bits}").eps
     for column in range(theirs.shape[1]):
         changed = theirs.copy()
         changed[:, column] = np.nextafter(theirs[:, column], np.inf)

@@ -61,7 +61,7 @@ def test_unread_cells_and_rows_leave_no_trace():
     stray = {
         name: [*column, 0] for name, column in STUMP.items() if name not in ("aggregation", "tree_roots")
     }
-    assert "1 of the rows unreached" in Forest(**STUMP | stray).summary()
+    assert "1 of the nodes unreached" in Forest(**STUMP | stray).summary()
 
 
 def test_a_column_may_be_lists_of_one():

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from rfverify import Forest, InputError, load, strategies
 from rfverify.harness.engine.stumps import stumps
-from rfverify.model.numbers import FLOAT32, FLOAT64, Q16_16, FixedFormat, number_format
+from rfverify.model.numbers import FLOAT32, FLOAT64, Q16_16, number_format
 from rfverify.oracle.class_changes import class_changes
 from rfverify.oracle.hold import held_samples
-from rfverify.oracle.ports import carried, from_bits, nearest, to_bits
+from rfverify.oracle.ports import from_bits, nearest, representable, to_bits
 from rfverify.oracle.reference import evaluate
 from rfverify.oracle.witnesses.plan import plan_samples
 from rfverify.oracle.witnesses.regions import Domain
@@ -22,7 +22,7 @@ FORMATS = [FLOAT64, FLOAT32, Q16_16, number_format("q4.3"), number_format("q24.2
 
 def plain_answer(forest, sample, numbers):
     """The semantics once more, one number at a time and in exact fractions where it can be."""
-    fixed = isinstance(numbers, FixedFormat)
+    fixed = not numbers.is_float
 
     def held(value):
         if fixed:
@@ -104,8 +104,8 @@ def test_bits_go_both_ways_and_nothing_wraps():
     assert from_bits(np.array([0x80000000], dtype=np.uint64), Q16_16).tolist() == [-32768.0]
     assert to_bits(np.array([-0.0]), FLOAT32).tolist() == [0x80000000]
     samples = np.array([[32767.99999], [32768 - 2.0**-17], [math.nan], [-32768 - 2.0**-17], [1e39]])
-    assert carried(samples, Q16_16).tolist() == [True, False, False, True, False]
-    assert carried(samples, FLOAT32).tolist() == [True, True, True, True, False]
+    assert representable(samples, Q16_16).tolist() == [True, False, False, True, False]
+    assert representable(samples, FLOAT32).tolist() == [True, True, True, True, False]
     with pytest.raises(InputError, match="cannot carry sample 1"):
         evaluate(stumps("average", [(1, 2)]), samples, Q16_16)
 

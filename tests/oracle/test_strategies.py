@@ -19,7 +19,7 @@ from rfverify.harness.commands import run
 from rfverify.model.capacity import require_room
 from rfverify.model.numbers import FLOAT64, Q16_16, number_format
 from rfverify.oracle.drawing.seeded_draws import drawer
-from rfverify.oracle.reference import Walker, evaluate
+from rfverify.oracle.reference import Traversal, evaluate
 from rfverify.oracle.witnesses.plan import plan_samples
 from rfverify.oracle.witnesses.regions import Domain, Regions
 
@@ -37,7 +37,7 @@ def forests(numbers=FLOAT64):
 
 def tree_shapes(forest):
     """(splits, depth) of each tree."""
-    depth, trees = np.zeros(forest.row_count, dtype=int), forest.tree_of_rows()
+    depth, trees = np.zeros(forest.row_count, dtype=int), forest.tree_of_nodes()
     for row in forest.splits:
         depth[[forest.left_child[row], forest.right_child[row]]] = depth[row] + 1
     return [((trees == tree).sum() // 2, depth[trees == tree].max()) for tree in range(forest.tree_count)]
@@ -59,7 +59,7 @@ SHAPES = {
     "bushy": lambda f: any(
         splits >= 15 and depth == int(splits).bit_length() for splits, depth in tree_shapes(f)
     ),
-    "interleaved": lambda f: (np.diff(f.tree_of_rows()[f.reached]) < 0).any(),
+    "interleaved": lambda f: (np.diff(f.tree_of_nodes()[f.reached]) < 0).any(),
     "roots out of order": lambda f: (np.diff(f.tree_roots) < 0).any(),
     "unreached rows": lambda f: f.unreached_count,
     "repeated threshold": lambda f: len(set(thresholds(f))) < len(f.splits),
@@ -134,7 +134,7 @@ def low_bits_all_ones(samples):
 def times_reciprocal(forest, samples):
     if forest.class_count:
         return answers(forest, samples)
-    total = sum(forest.leaf_value[leaves] for leaves in Walker(forest).leaves_by_tree(samples))
+    total = sum(forest.leaf_value[leaves] for leaves in Traversal(forest).leaves_by_tree(samples))
     return (total * (1 / forest.tree_count))[:, None]
 
 

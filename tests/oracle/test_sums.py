@@ -18,7 +18,7 @@ from rfverify.model.forest_file import dump_forest
 from rfverify.model.numbers import number_format
 from rfverify.oracle.class_changes import class_changes
 from rfverify.oracle.links import exp
-from rfverify.oracle.reference import Walker, as_model_values, evaluate, leaf_shift, path
+from rfverify.oracle.reference import Traversal, as_model_values, evaluate, leaf_shift, path
 from tests import support
 
 SIDES = np.array([[0.0], [1.0]])
@@ -116,7 +116,7 @@ def test_a_set_holds_its_ends():
 def test_the_two_walks_agree_on_sets(forest, seed):
     ends = [end for pairs in forest.set_splits.values() for pair in pairs for end in pair]
     samples = np.random.default_rng(seed).choice([*ends, math.nan, 0.5], (8, forest.feature_count))
-    walked = np.array(list(Walker(forest).leaves_by_tree(samples))).T.tolist()
+    walked = np.array(list(Traversal(forest).leaves_by_tree(samples))).T.tolist()
     assert walked == [
         [path(forest, sample, root)[-1] for root in forest.tree_roots.tolist()] for sample in samples
     ]

@@ -405,7 +405,7 @@ def test_against_brute_force_a_fault_that_can_change_an_output_is_found_or_its_s
     mode, numbers, leaves, fields
 ):
     def step(value, way):
-        if isinstance(numbers, FixedFormat):
+        if not numbers.is_float:
             return value + way * numbers.quantum
         return float(np.nextafter(np.dtype(numbers.name).type(value), way * math.inf))
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rfverify.common.errors import CannotHold
-from rfverify.model.meaning import Meaning
+from rfverify.model.combining import Combining
 from rfverify.oracle.drawing.strategies import forests
 from rfverify.oracle.petri.guards import ANYTHING, Span, at_most, more_than, narrowed
 from rfverify.oracle.petri.invariants import merged, never_enabled, violations
@@ -17,7 +17,7 @@ from tests.support import grown
 
 def one_tree(guards, features):
     transitions = tuple(Transition(0, node, guard, (0.0,)) for node, guard in enumerate(guards))
-    return Net(Meaning("number", (0.0,), (0,), ()), 1, features, transitions)
+    return Net(Combining("number", (0.0,), (0,), ()), 1, features, transitions)
 
 
 def assert_shown(net, violation):

@@ -23,6 +23,6 @@ from rfverify.oracle.reference import evaluate
 )
 def test_steps_act_in_order(steps, outputs):
     forest, samples = stumps("sum", [(0, 0)]), np.zeros((1, 1))
-    vars(forest)["meaning"] = replace(forest.meaning, steps=steps)
+    vars(forest)["combining"] = replace(forest.combining, steps=steps)
     assert evaluate(forest, samples).table().tolist() == [outputs]
     assert Game(build_net(forest)).outputs(samples).tolist() == [outputs]

@@ -8,9 +8,9 @@ import numpy as np
 
 from rfverify.common.errors import InputError
 from rfverify.model.forest import Forest
-from rfverify.model.numbers import FloatFormat, NumberFormat
+from rfverify.model.numbers import NumberFormat
 from rfverify.oracle.hold import held_samples
-from rfverify.oracle.ports import carried, digits
+from rfverify.oracle.ports import digits, representable
 from rfverify.oracle.reference import evaluate
 from rfverify.samples.loading import Samples
 
@@ -31,12 +31,12 @@ def write_predictions(
     held = (
         np.arange(len(values)) if samples.times is None else held_samples(samples.times, forest.sampling_time)
     )
-    fits = carried(values, numbers)
+    fits = representable(values, numbers)
     answered = (held >= 0) & fits[held]
     evaluate(forest, values[:0], numbers)  # A refusal comes before any output.
     labels = [as_cell(label) for label in forest.class_labels or ()]
-    meaning, outputs = forest.meaning, forest.meaning.outputs(numbers)
-    scores_are_probabilities = meaning.scores_are_probabilities and isinstance(numbers, FloatFormat)
+    combining, outputs = forest.combining, forest.combining.outputs(numbers)
+    scores_are_probabilities = combining.scores_are_probabilities and numbers.is_float
     probabilities = outputs.scores if scores_are_probabilities else outputs.probabilities
     if with_probabilities and not probabilities:
         raise InputError(
@@ -60,7 +60,7 @@ def write_predictions(
         if with_probabilities:
             shown.append(answers.scores if scores_are_probabilities else answers.probabilities)
         columns = []
-        if meaning.gives_class:
+        if combining.gives_class:
             classes = answers.y.astype(np.intp).tolist()
             columns += [list(map(str, classes)), *([[labels[index] for index in classes]] if labels else [])]
         else:

@@ -54,7 +54,7 @@ class _Writer:
     def declarations(self, sample: list[float]) -> None:
         block = self._new(add(self.cpnet, "globbox"), "block")
         add(block, "id", "Forest")
-        leaf = ml.LEAF_COLOURS[self.net.meaning.leaf]
+        leaf = ml.LEAF_COLOURS[self.net.combining.leaf]
         for simple in ("unit", "int", "real"):
             self._colour_set(block, simple.upper(), simple, simple)
         self._compound(block, "REALS", "list", "REAL")
@@ -65,7 +65,7 @@ class _Writer:
         add(add(union, "unionfield"), "id", "Missing")
         self._compound(block, "SAMPLE", "list", "VALUE")
         self._compound(block, "TOKEN", "product", "INT", leaf)
-        if self.net.meaning.gives_class:
+        if self.net.combining.gives_class:
             self._compound(block, "ANSWER", "product", "INT", "REALS")
         for colour_set, names in (("SAMPLE", ["u"]), (leaf, ml.variables(self.net))):
             variables = self._new(block, "var")
@@ -78,8 +78,8 @@ class _Writer:
 
     def pages(self, legend: list[str]) -> None:
         top, middle = self._page("Forest"), -_STEP * (self.net.tree_count - 1) / 2
-        meaning = self.net.meaning
-        answer = "ANSWER" if meaning.gives_class else "REALS" if meaning.sum_count > 1 else "REAL"
+        combining = self.net.combining
+        answer = "ANSWER" if combining.gives_class else "REALS" if combining.sum_count > 1 else "REAL"
         # An arc would make it a socket. The trees reach it through the fusion set.
         self._input(top, 0, 1.5 * _STEP)
         collector = self._place(top, "Collector", "TOKEN", 400, middle)

@@ -42,9 +42,9 @@ def drawing(forest: Forest, net: Net, sample: Floats | None) -> str:
         y, last_exit = sheet.subnet(tree, subnet, y)
         exits.append(last_exit)
     sheet.line("read", _INPUT, 100 + _RADIUS / 2, "V", sheet.last_read)
-    meaning = net.meaning
-    adding = f"count {net.tree_count} votes" if meaning.leaf == "class" else "add in tree order"
-    rule = wrap(adding + "".join(map(_step_text, meaning.steps)), 22)
+    combining = net.combining
+    adding = f"count {net.tree_count} votes" if combining.leaf == "class" else "add in tree order"
+    rule = wrap(adding + "".join(map(_step_text, combining.steps)), 22)
     answer = wrap(output_text(forest, played.output), 30) if played else []
     right, bottom = sheet.combining(exits[-1], rule, answer)
     width, height = round(max(right, 40 + _width(heading))), round(max(y, bottom))

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 from fractions import Fraction
 
-from rfverify.model.meaning import Meaning
+from rfverify.model.combining import Combining
 from rfverify.model.steps import Argmax, Cutoff, Divide, Link
 from rfverify.oracle.petri.combining import EXP_FORMS
 from rfverify.oracle.petri.guards import Guard, Span
@@ -54,42 +54,42 @@ def real(value: float) -> str:
 
 def functions(net: Net, sample: Iterable[float]) -> list[str]:
     values = _list("Missing" if math.isnan(value) else f"Number {real(value)}" for value in sample)
-    meaning = net.meaning
-    rounding = _SINGLE if meaning.sum_type.bits == 32 else _DOUBLE
-    return [*_TESTS, *rounding, _SUM, *_combining(meaning), f"val sample = {values};"]
+    combining = net.combining
+    rounding = _SINGLE if combining.sum_type.bits == 32 else _DOUBLE
+    return [*_TESTS, *rounding, _SUM, *_combining(combining), f"val sample = {values};"]
 
 
-def _combining(meaning: Meaning) -> list[str]:
+def _combining(combining: Combining) -> list[str]:
     """`combine` gives `y` and any scores. A classifier's probabilities follow from those, and are left out."""
-    match meaning.leaf:
+    match combining.leaf:
         case "class":
             terms = "List.map (fn p => if p = c then 1.0 else 0.0) ps"
         case "vector":
             terms = "List.map (fn p => List.nth (p, c)) ps"
         case "number":
             trees = [
-                [tree for tree, own in enumerate(meaning.tree_sums) if own == c]
-                for c in range(meaning.sum_count)
+                [tree for tree, own in enumerate(combining.tree_sums) if own == c]
+                for c in range(combining.sum_count)
             ]
             lists = _list(_list(map(str, some)) for some in trees)
             terms = f"List.map (fn t => List.nth (ps, t)) (List.nth ({lists}, c))"
-    score = f"sum (List.nth ({_list(map(real, meaning.starts))}, c), {terms})"
-    answer, links = "scores" if meaning.sum_count > 1 else "List.nth (scores, 0)", []
-    for step in meaning.steps:
+    score = f"sum (List.nth ({_list(map(real, combining.starts))}, c), {terms})"
+    answer, links = "scores" if combining.sum_count > 1 else "List.nth (scores, 0)", []
+    for step in combining.steps:
         match step:
             case Divide(count):
                 score = f"{score} / {real(float(count))}"
             case Link(function, divisor):
                 score = f"{function}Link (rounded ({score} / rounded {real(divisor)}))"
-                links = _links(meaning.sum_type.bits)
+                links = _links(combining.sum_type.bits)
             case Argmax():
                 answer = "(winner scores, scores)"
                 break
             case Cutoff(limit):
-                last = f"List.nth (scores, {meaning.sum_count - 1})"
+                last = f"List.nth (scores, {combining.sum_count - 1})"
                 answer = f"(if {last} > {real(limit)} then 1 else 0, scores)"
                 break
-    scores = f"List.tabulate ({meaning.sum_count}, fn c => {score})"
+    scores = f"List.tabulate ({combining.sum_count}, fn c => {score})"
     return [*links, _WINNER, f"fun combine ps =\n  let val scores = {scores}\n  in {answer} end;"]
 
 
@@ -118,9 +118,9 @@ def guard(conditions: Guard) -> str:
 
 def token(net: Net, transition: Transition) -> str:
     first = transition.colour[0]
-    if net.meaning.leaf == "vector":
+    if net.combining.leaf == "vector":
         return f"({transition.tree}, {_list(map(real, transition.colour))})"
-    return f"({transition.tree}, {int(first) if net.meaning.leaf == 'class' else real(first)})"
+    return f"({transition.tree}, {int(first) if net.combining.leaf == 'class' else real(first)})"
 
 
 def variables(net: Net) -> list[str]:

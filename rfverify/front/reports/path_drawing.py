@@ -105,7 +105,7 @@ class Drawing:
 
     def _leaf(self, node: int) -> str:
         forest = self.forest
-        if forest.meaning.leaf != "vector":
+        if forest.combining.leaf != "vector":
             return leaf_text(forest, forest.leaf_cells[node].tolist())
         shares = enumerate(forest.leaf_cells[node].tolist())
         return ", ".join(f"p[{index}] = {share:.3g}" for index, share in shares if share)

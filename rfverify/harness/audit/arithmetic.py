@@ -12,8 +12,8 @@ import numpy as np
 from rfverify.common.arrays import Floats, Indices
 from rfverify.common.text import counted
 from rfverify.harness.audit.evidence import Evidence
-from rfverify.model.meaning import Link
 from rfverify.model.numbers import FLOAT32, FLOAT64, NumberFormat
+from rfverify.model.steps import LinkFunction
 from rfverify.oracle.links import Reals, linked
 from rfverify.oracle.ports import nearest
 
@@ -59,7 +59,7 @@ SHORTEST_LEAVES = Fault(
 )
 
 
-def _library_link(link: Link, sums: Reals, divisor: float, *, careful: bool) -> Reals:
+def _library_link(link: LinkFunction, sums: Reals, divisor: float, *, careful: bool) -> Reals:
     """As code with a maths library computes it. `careful` code avoids overflow, and adds shares in float64."""
 
     def exp(values: Reals) -> Reals:
@@ -119,15 +119,15 @@ def rounded(values: Floats, spec: str | None) -> Floats:
 
 def roundings(evidence: Evidence) -> list[list[list[Fault]]]:
     """For the sums and then for the printing, lists of ways to round that exclude each other."""
-    meaning = evidence.forest.meaning
+    combining = evidence.forest.combining
     if evidence.numbers != FLOAT64:  # The reference has that format's arithmetic already.
         return []
-    single, soft = meaning.sum_type == FLOAT32, meaning.scores_are_probabilities
+    single, soft = combining.sum_type == FLOAT32, combining.scores_are_probabilities
     sums = [
         [DOUBLE_SUMS if single else SINGLE_SUMS],
-        [RECIPROCAL, DIVIDED_FIRST] if meaning.divisor or meaning.leaf == "class" else [],
+        [RECIPROCAL, DIVIDED_FIRST] if combining.divisor or combining.leaf == "class" else [],
         [SHORTEST_LEAVES] if single else LEAF_DIGITS + (RENORMALISED if soft else []),
-        [BASE_LAST] if any(meaning.starts) else [],
+        [BASE_LAST] if any(combining.starts) else [],
         OWN_LINKS if evidence.is_linked.any() else [],
     ]
     return [sums, [OUTPUT_DIGITS]]
@@ -141,28 +141,28 @@ class Arithmetic:
 
     @property
     def width(self) -> NumberFormat:
-        own = self.evidence.forest.meaning.sum_type
+        own = self.evidence.forest.combining.sum_type
         return FLOAT32 if SINGLE_SUMS in self.ways else FLOAT64 if DOUBLE_SUMS in self.ways else own
 
     @property
-    def link(self) -> Callable[[Link, Reals, float], Reals]:
+    def link(self) -> Callable[[LinkFunction, Reals, float], Reals]:
         return setting(self.ways, "library_exp") or linked
 
     def scores(
         self, leaves_by_tree: Iterable[Indices], amounts: Floats, starts: Floats, divisor: float
     ) -> Floats:
         """The divided sums. `amounts` is what each node adds as a leaf, and `starts` has a row for each sample."""
-        ways, width, meaning = self.ways, self.width, self.evidence.forest.meaning
+        ways, width, combining = self.ways, self.width, self.evidence.forest.combining
         if total_of := setting(ways, "renormalised"):
             amounts = amounts / total_of(amounts)[:, None]
         if DIVIDED_FIRST in ways:
             amounts, divisor = amounts / divisor, 1
-        amounts, starts = nearest(amounts, meaning.sum_type), nearest(starts, meaning.sum_type)
+        amounts, starts = nearest(amounts, combining.sum_type), nearest(starts, combining.sum_type)
         if spec := setting(ways, "rounded_leaves"):
             amounts = rounded(amounts, spec)
             amounts = amounts if spec == "shortest" else nearest(amounts, width)
         total = starts * (BASE_LAST not in ways)
-        for index, leaves in zip(meaning.tree_sums, leaves_by_tree, strict=False):
+        for index, leaves in zip(combining.tree_sums, leaves_by_tree, strict=False):
             fed = slice(index, index + amounts.shape[1])
             total[:, fed] = nearest(total[:, fed] + amounts.take(leaves, axis=0), width)
         if BASE_LAST in ways:
@@ -171,7 +171,7 @@ class Arithmetic:
         return nearest(total * factor if RECIPROCAL in ways else total / divisor, width)
 
     def printed(self, table: Floats) -> Floats:
-        first = int(self.evidence.forest.meaning.gives_class)
+        first = int(self.evidence.forest.combining.gives_class)
         return np.hstack([table[:, :first], rounded(table[:, first:], setting(self.ways, "rounded_output"))])
 
     def answers(self, leaves_by_tree: Iterable[Indices], starts: Floats) -> Floats:

@@ -18,8 +18,8 @@ from rfverify.harness.engine.trials import Trial
 from rfverify.harness.provenance import without_own_folders
 from rfverify.harness.report import Report
 from rfverify.harness.settings import Settings
-from rfverify.model.meaning import Meaning
-from rfverify.model.numbers import FLOAT32, FLOAT64, FixedFormat
+from rfverify.model.combining import Combining
+from rfverify.model.numbers import FLOAT32, FLOAT64
 from rfverify.oracle.links import linked
 from rfverify.oracle.ports import from_bits, nearest
 from rfverify.runners.foreign.base import Call, Signature
@@ -37,8 +37,8 @@ _COMPILERS = {"c": ("gcc", "clang"), "cpp": ("g++", "clang++")}
 class Caller:
     """Gives a row for each sample: `y`, then whatever else the code shows."""
 
-    def __init__(self, call: Call, meaning: Meaning, *, is_scaled: bool = False) -> None:
-        self._call, self._meaning, self._is_scaled = call, meaning, is_scaled
+    def __init__(self, call: Call, combining: Combining, *, is_scaled: bool = False) -> None:
+        self._call, self._combining, self._is_scaled = call, combining, is_scaled
         self.columns: list[int] = []
         """Which of the model's outputs the rows hold, once the code has answered."""
 
@@ -53,22 +53,22 @@ class Caller:
 
     def decide(self, columns: list[int], table: Floats) -> Floats:
         """Code that shows no class leaves the choice to its caller, who chooses as the model does."""
-        meaning = self._meaning
-        values = table[:, : meaning.sum_count]
-        if meaning.decision != "cutoff":
+        combining = self._combining
+        values = table[:, : combining.sum_count]
+        if combining.decision != "cutoff":
             return np.asarray(values.argmax(axis=1), dtype=np.float64)
         if self._is_scaled:
             raise ToolError("fixed-point and integer scores cannot be held against the cut-off: print y too")
-        if columns[0] <= meaning.score_count:
-            return (values[:, -1] > meaning.cutoff).astype(np.float64)
-        beyond = (table[:, -1] - _linked_cutoff(meaning)) * meaning.link_divisor
+        if columns[0] <= combining.score_count:
+            return (values[:, -1] > combining.cutoff).astype(np.float64)
+        beyond = (table[:, -1] - _linked_cutoff(combining)) * combining.link_divisor
         return (beyond > 0).astype(np.float64)
 
 
-def _linked_cutoff(meaning: Meaning) -> float:
-    assert meaning.link
-    cutoff = np.array([[meaning.cutoff]], dtype=meaning.sum_type.name)
-    return float(linked(meaning.link, cutoff, meaning.link_divisor)[0, 0])
+def _linked_cutoff(combining: Combining) -> float:
+    assert combining.link
+    cutoff = np.array([[combining.cutoff]], dtype=combining.sum_type.name)
+    return float(linked(combining.link, cutoff, combining.link_divisor)[0, 0])
 
 
 def _second_of_two(call: Call, samples: Floats) -> tuple[list[int], Floats]:
@@ -102,7 +102,7 @@ def _read_constants_on_host(builds: BuildPool, trial: Trial, target: str, report
 def calling(job: AuditJob, builds: BuildPool, report: Report) -> Iterator[Caller]:
     """Build the code and give a `Caller` for it. The runner and its tools are recorded in `report`."""
     code, forest, settings, (result,) = job.code, job.forest, builds.settings, report.results
-    meaning = forest.meaning
+    combining = forest.combining
     is_ours, seconds = code.generator == GENERATOR, forest.row_count / 50
     compilers = _COMPILERS.get(code.target, ())
     allowed = (*compilers, *(runner.name for runner in CHIP_RUNNERS)) if compilers else ()
@@ -115,8 +115,8 @@ def calling(job: AuditJob, builds: BuildPool, report: Report) -> Iterator[Caller
         if any(settings.flags.values()):
             raise InputError("--command takes no compiler flags")
         result.commands = [without_own_folders(job.command)]
-        command = Command(job.command, meaning.outputs(), builds.timeout(seconds))
-        yield Caller(command, meaning, is_scaled=isinstance(code.numbers, FixedFormat))
+        command = Command(job.command, combining.outputs(), builds.timeout(seconds))
+        yield Caller(command, combining, is_scaled=not code.numbers.is_float)
         return
     chip = None if is_ours else chip_of(settings)
     if chip:  # Its runner is for C and may lack float64. Neither bears on another tool's code.
@@ -143,11 +143,11 @@ def calling(job: AuditJob, builds: BuildPool, report: Report) -> Iterator[Caller
         return list(range(trial.outputs.total)), from_bits(outcome.got, code.numbers.result)
 
     if is_ours:
-        yield (caller := Caller(call_ours, meaning))
+        yield (caller := Caller(call_ours, combining))
         return
-    at_cutoff = _linked_cutoff(meaning) if meaning.gives_class and meaning.link == "exp" else None
+    at_cutoff = _linked_cutoff(combining) if combining.gives_class and combining.link == "exp" else None
     signature = Signature(
-        forest.feature_count, forest.class_count, forest.class_labels, meaning.outputs(), at_cutoff
+        forest.feature_count, forest.class_count, forest.class_labels, combining.outputs(), at_cutoff
     )
     # m2cgen gives every classifier a value for each class, even one that has a single margin and no link.
     doubled = code.generator == "m2cgen" and signature.classes > len(signature.values)
@@ -164,7 +164,7 @@ def calling(job: AuditJob, builds: BuildPool, report: Report) -> Iterator[Caller
                 )
             else:
                 call = adapter.start(build, code, signature, report.notes)
-            yield Caller(partial(_second_of_two, call) if doubled else call, meaning)
+            yield Caller(partial(_second_of_two, call) if doubled else call, combining)
         finally:
             result.measured(build.footprint)
             result.commands = list(map(without_own_folders, dict.fromkeys(build.commands)))

@@ -30,7 +30,7 @@ from rfverify.harness.settings import Settings
 from rfverify.importers.loading import Model
 from rfverify.model.capacity import require_room
 from rfverify.model.forest import Forest
-from rfverify.model.numbers import FLOAT32, FLOAT64, FixedFormat
+from rfverify.model.numbers import FLOAT32, FLOAT64
 from rfverify.oracle.readings import as_compared
 from rfverify.oracle.witnesses.coverage import measure
 from rfverify.oracle.witnesses.plan import SamplePlan
@@ -98,7 +98,7 @@ def audit(
         plan = planned.plans[-1]
         plan = plan if evidence.numbers == reference else planned.fixed_plans.get(evidence.floors, plan)
         coverage = measure(plan.regions, plan.witnesses, planned.job.samples)
-        report.sections["coverage"] = cast(CoverageSection, coverage.counts() | coverage.rows())
+        report.sections["coverage"] = cast(CoverageSection, coverage.counts() | coverage.nodes())
         if not coverage.is_complete:
             report.failures.append(Failure("the samples do not cover the model"))
     branches = report.sections["audit"].get("kinds", {}).get("branch")
@@ -132,12 +132,12 @@ def _plan(subject: Subject, own: Floats, domain: Domain, seed: int) -> _Planned:
         plans[-1] = for_emitted_code(plans[-1], spec_of(code).options.layout, seed)
     lines = constants.comparisons(subject.lines, code, forest)
     pool = plans[0].samples[: plans[0].packed]
-    if forest.meaning.gives_class:
+    if forest.combining.gives_class:
         pool = np.concatenate([pool, champions(plans[0], own, seed)])
     more = [plan.samples for plan in plans] + [pool[plans[0].packed :]]
     # Leaves that differ in one reference can be equal in the other, so each needs its own witnesses.
     fixed_plans = {}
-    if narrow and isinstance(code.numbers, FixedFormat):
+    if narrow and not code.numbers.is_float:
         fixed_plans[False] = inputs.plan_in(forest, domain, narrow[0], seed)
         if as_compared(forest, narrow[0]) is not forest:
             fixed_plans[True] = inputs.plan_in(floored(forest), domain, narrow[0], seed)
@@ -191,7 +191,7 @@ def _run(
             got = call(job.samples)
             report.notes += builds.unread_constants()
             # Like the class, a probability near 0 or 1 hides what one tree adds.
-            if planned and job.forest.meaning.gives_class and 1 not in call.columns:
+            if planned and job.forest.combining.gives_class and 1 not in call.columns:
                 report_steering(report, steering := steer(planned.plans, planned.own, settings.seed))
                 if len(steering.samples):
                     job = replace(job, samples=np.concatenate([job.samples, steering.samples]))
@@ -267,7 +267,7 @@ def _domain(code: Code, forest: Forest, missing: bool) -> Domain:
     largest, sizes = float(np.finfo(np.float32).max), np.abs(forest.threshold[forest.splits])
     if code.numbers == FLOAT64 and (np.isfinite(sizes) & (sizes >= largest)).any():
         largest = float(np.finfo(np.float64).max)
-    if isinstance(code.numbers, FixedFormat) and ((sizes >= 2.0**53) & (sizes < code.numbers.highest)).any():
+    if not code.numbers.is_float and ((sizes >= 2.0**53) & (sizes < code.numbers.highest)).any():
         raise InputError(
             "a threshold lies beyond 2**53, where samples cannot hold the integers on both sides"
         )

@@ -55,7 +55,7 @@ def _on_line(line: str, code: Code, feature_count: int) -> Iterator[SourceConsta
         else:
             value = int(number["hex"], 16) if number["hex"] else int(number["binary"], 2)
         value = -value if number["minus"] else value
-        if isinstance(code.numbers, FixedFormat):
+        if not code.numbers.is_float:
             if value >= 2 ** (code.numbers.bits - 1):
                 value -= 2**code.numbers.bits
             value *= code.numbers.quantum

@@ -14,8 +14,8 @@ from rfverify.harness.audit.subjects import COMMAND
 from rfverify.harness.engine.trials import differing
 from rfverify.importers.folding import fold_float32_cast
 from rfverify.model.forest import Forest
-from rfverify.model.meaning import Link
-from rfverify.model.numbers import FLOAT32, FLOAT64, FixedFormat, NumberFormat
+from rfverify.model.numbers import FLOAT32, FLOAT64, NumberFormat
+from rfverify.model.steps import LinkFunction
 from rfverify.oracle.links import Reals, linked
 from rfverify.oracle.ports import nearest
 from rfverify.oracle.reference import as_model_values, evaluate
@@ -35,7 +35,7 @@ def _casts(forest: Forest) -> bool:
 
 def is_xgboost(forest: Forest) -> bool:
     """Only XGBoost's models add in float32. It tests `<` against float32 thresholds."""
-    return forest.meaning.sum_type == FLOAT32 and _casts(forest)
+    return forest.combining.sum_type == FLOAT32 and _casts(forest)
 
 
 @dataclass(frozen=True)
@@ -67,27 +67,27 @@ class Evidence(AuditJob):
 
     @property
     def shows_scores(self) -> bool:
-        return self.forest.meaning.gives_class and len(self.columns) > 1
+        return self.forest.combining.gives_class and len(self.columns) > 1
 
     @property
     def shows_only_class(self) -> bool:
-        return self.forest.meaning.gives_class and not self.shows_scores
+        return self.forest.combining.gives_class and not self.shows_scores
 
     def values(self, table: Floats) -> Floats:
         """Every column but the class."""
-        return table[:, int(self.forest.meaning.gives_class) :]
+        return table[:, int(self.forest.combining.gives_class) :]
 
     @cached_property
     def is_linked(self) -> Flags:
         """For each column but the class, whether it went through the link."""
-        meaning = self.forest.meaning
-        columns = np.array(self.columns[meaning.gives_class :])
-        return np.asarray((columns >= meaning.gives_class + meaning.score_count) & bool(meaning.link))
+        combining = self.forest.combining
+        columns = np.array(self.columns[combining.gives_class :])
+        return np.asarray((columns >= combining.gives_class + combining.score_count) & bool(combining.link))
 
     @property
     def gives_shares(self) -> bool:
         """Exporters give a hard vote's scores as shares of the trees, and not as counts."""
-        return self.forest.meaning.leaf == "class" and self.code.generator not in (GENERATOR, COMMAND)
+        return self.forest.combining.leaf == "class" and self.code.generator not in (GENERATOR, COMMAND)
 
     @property
     def divisor(self) -> float:
@@ -95,64 +95,66 @@ class Evidence(AuditJob):
         if self.gives_shares:
             return self.forest.tree_count
         step = float(as_model_values(np.ones(1), self.forest, self.numbers)[0])
-        return (self.forest.meaning.divisor or 1) * step
+        return (self.forest.combining.divisor or 1) * step
 
     def divisor_of(self, trees: int) -> float:
         """The same for code with so many trees. A mean is over those that it has."""
-        is_mean = self.gives_shares or self.forest.meaning.divisor
+        is_mean = self.gives_shares or self.forest.combining.divisor
         return self.divisor * trees / self.forest.tree_count if is_mean else self.divisor
 
     def table(
         self,
         scores: Floats,
-        link: Callable[[Link, Reals, float], Reals] = linked,
+        link: Callable[[LinkFunction, Reals, float], Reals] = linked,
         width: NumberFormat = FLOAT64,
     ) -> Floats:
         """What the code would show if these were its divided sums, with the link computed in `width`."""
-        meaning = self.forest.meaning
+        combining = self.forest.combining
         after: Reals = scores[:, :0]
-        if meaning.link:
-            after = link(meaning.link, scores.astype(width.name), meaning.link_divisor)
-            if meaning.outputs().probabilities > meaning.sum_count:
+        if combining.link:
+            after = link(combining.link, scores.astype(width.name), combining.link_divisor)
+            if combining.outputs().probabilities > combining.sum_count:
                 after = np.hstack([1 - after, after])
         parts: list[Any]
-        match meaning.decision:
+        match combining.decision:
             case "value":
-                parts = [after if meaning.link else scores]
+                parts = [after if combining.link else scores]
             case "argmax":
                 parts = [scores.argmax(axis=1), scores, after]
             case "cutoff":
-                parts = [scores[:, -1] > meaning.cutoff, scores, after]
+                parts = [scores[:, -1] > combining.cutoff, scores, after]
         return np.column_stack(parts).astype(np.float64)[:, self.columns]
 
-    def margins(self, table: Floats, link: Link | None, divisor: float, *, of_scores: bool = False) -> Floats:
+    def margins(
+        self, table: Floats, link: LinkFunction | None, divisor: float, *, of_scores: bool = False
+    ) -> Floats:
         """The divided sums behind what shows, or NaN if the link cannot give it. Those of a softmax add up to 0.
 
         Scores that show are taken as they are, unless the link is `of_scores`.
         """
-        meaning, values = self.forest.meaning, self.values(table)
+        combining, values = self.forest.combining, self.values(table)
         if not (self.is_linked.all() or of_scores):
-            return values[:, : meaning.sum_count]
-        values = values[:, -meaning.sum_count :]
+            return values[:, : combining.sum_count]
+        values = values[:, -combining.sum_count :]
         with np.errstate(divide="ignore", invalid="ignore"):
             sums = np.log(values / (1 - values if link == "sigmoid" else 1)) * divisor if link else values
             return np.asarray(sums - sums.mean(axis=1, keepdims=True) if link == "softmax" else sums)
 
     def sums(self, table: Floats) -> Floats:
         """`margins` under the model's own link."""
-        return self.margins(table, self.forest.meaning.link, self.forest.meaning.link_divisor)
+        return self.margins(table, self.forest.combining.link, self.forest.combining.link_divisor)
 
     def effect(self, sums: Floats, change: Floats) -> Floats:
         """How a change in the sums of `contributions` moves each column but the class."""
-        meaning = self.forest.meaning
+        combining = self.forest.combining
 
         def shown(sums: Floats) -> Floats:
-            if meaning.decision == "cutoff":  # The first column is the cut-off itself.
+            if combining.decision == "cutoff":  # The first column is the cut-off itself.
                 sums = np.column_stack([self.forest.tree_count - sums[:, 1], sums[:, 1]])
-            return self.values(self.table(sums[:, -meaning.sum_count :] / self.divisor))
+            return self.values(self.table(sums[:, -combining.sum_count :] / self.divisor))
 
         # Without a link the sums do not matter, and large ones would round the change away.
-        before = sums if meaning.link else 0 * change
+        before = sums if combining.link else 0 * change
         with np.errstate(over="ignore", invalid="ignore"):
             return shown(before + change) - shown(before)
 
@@ -163,7 +165,7 @@ class Evidence(AuditJob):
     @property
     def amounts(self) -> Floats:
         """What each node adds to the sums as a leaf. A vote is 1 for its class."""
-        return self.contributions.amounts if self.forest.meaning.leaf == "class" else self.forest.leaf_cells
+        return self.contributions.amounts if self.forest.combining.leaf == "class" else self.forest.leaf_cells
 
     @cached_property
     def model_casts(self) -> bool:
@@ -187,7 +189,7 @@ class Evidence(AuditJob):
         return differing(self.got.view(np.uint64), self.expected.view(np.uint64))
 
     def other_class(self, first: Floats, second: Floats) -> Flags:
-        return np.asarray((first[:, 0] != second[:, 0]) & self.forest.meaning.gives_class)
+        return np.asarray((first[:, 0] != second[:, 0]) & self.forest.combining.gives_class)
 
     def error(self, first: Floats, second: Floats) -> Floats:
         """For each sample, the largest difference in the prediction or in a score. NaN is infinitely far."""
@@ -202,20 +204,22 @@ class Evidence(AuditJob):
     @cached_property
     def _magnitude(self) -> Floats:
         """The size of what is added up for each sample, to which rounding errors are proportional."""
-        meaning, size = self.forest.meaning, np.ones(len(self.samples))
-        if meaning.gives_class and (meaning.divisor or meaning.leaf == "class"):
+        combining, size = self.forest.combining, np.ones(len(self.samples))
+        if combining.gives_class and (combining.divisor or combining.leaf == "class"):
             return size
         with np.errstate(over="ignore", invalid="ignore"):
             shares = np.abs(self.forest.leaf_cells).max(axis=1) / self.divisor
-            ends = self.contributions.walker.leaves_by_tree(self.samples)
+            ends = self.contributions.traversal.leaves_by_tree(self.samples)
             size = sum(
-                (shares[leaves] for leaves in ends), size * max(map(abs, meaning.starts)) / self.divisor
+                (shares[leaves] for leaves in ends), size * max(map(abs, combining.starts)) / self.divisor
             )
             if self.is_linked.any():
                 # The link rounds its own result, and passes on the sums' errors by its slope.
                 values = self.values(self.expected)[:, self.is_linked]
-                own, slope = (values, values) if meaning.link == "exp" else (values**0, values * (1 - values))
-                passed = own.max(axis=1) + size * slope.max(axis=1) / abs(meaning.link_divisor)
+                own, slope = (
+                    (values, values) if combining.link == "exp" else (values**0, values * (1 - values))
+                )
+                passed = own.max(axis=1) + size * slope.max(axis=1) / abs(combining.link_divisor)
                 # Where margins show too, a steep link must not excuse an error in them.
                 size = passed if self.is_linked.all() else np.maximum(size, 1.0)
         return np.maximum(np.nan_to_num(size), np.finfo(np.float64).tiny)
@@ -246,7 +250,7 @@ class Evidence(AuditJob):
         with np.errstate(over="ignore"):
             relative = np.sort(self.error(self.got[:INTERIOR], predicted[:INTERIOR]) / size[:INTERIOR])
             plausible = (steps * _SINGLE + 1e-5) * size + 1e-6
-            if isinstance(self.numbers, FixedFormat):
+            if not self.numbers.is_float:
                 plausible += self.numbers.quantum
             # Errors too large for any float type count as rounding only if most samples have them.
             usual = np.minimum(16 * relative[INTERIOR * 9 // 10] * size, plausible)

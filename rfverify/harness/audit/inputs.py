@@ -10,7 +10,7 @@ from rfverify.harness.audit.constants import SourceConstant
 from rfverify.harness.engine.planning import RANDOM_SAMPLES
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT64, FixedFormat, NumberFormat
-from rfverify.oracle.ports import carried, nearest
+from rfverify.oracle.ports import nearest, representable
 from rfverify.oracle.witnesses.effects import Effects
 from rfverify.oracle.witnesses.plan import SamplePlan, plan_samples
 from rfverify.oracle.witnesses.regions import Domain
@@ -69,7 +69,7 @@ def merges_leaves(forest: Forest, numbers: NumberFormat) -> bool:
 
 def delivered(samples: Floats, numbers: NumberFormat) -> Floats:
     """The samples as the feature type delivers them, without those that it cannot hold."""
-    return nearest(samples[carried(samples, numbers)], numbers)
+    return nearest(samples[representable(samples, numbers)], numbers)
 
 
 def within(samples: Floats, domain: Domain) -> Floats:

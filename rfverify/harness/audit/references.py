@@ -14,7 +14,7 @@ from rfverify.harness.audit.inputs import INTERIOR
 from rfverify.harness.audit.subjects import COMMAND
 from rfverify.model.capacity import require_room
 from rfverify.model.forest import Forest
-from rfverify.model.numbers import FLOAT32, FLOAT64, FixedFormat, IntegerFormat, NumberFormat, number_format
+from rfverify.model.numbers import FLOAT32, FLOAT64, IntegerFormat, NumberFormat, number_format
 from rfverify.oracle.ports import nearest
 from rfverify.oracle.readings import as_compared
 from rfverify.runners.foreign.base import Code
@@ -47,7 +47,7 @@ def choose_reference(evidence: Evidence) -> Evidence:
     if not others or not model.wrong.any():
         return model
     narrow = _held_to(evidence, others[0])
-    if evidence.columns[-1] >= evidence.forest.meaning.outputs(narrow.numbers).total:
+    if evidence.columns[-1] >= evidence.forest.combining.outputs(narrow.numbers).total:
         return model  # Fixed point has no probabilities.
     if narrow.forest is not evidence.forest:
         others_way = replace(evidence, forest=floored(evidence.forest), numbers=narrow.numbers, floors=True)
@@ -81,7 +81,7 @@ def _strays_from_fixed_point(fixed: Evidence, model: Evidence) -> bool:
 
     Beside the model, such a fault would be lost in the format's own rounding.
     """
-    if not isinstance(fixed.numbers, FixedFormat):
+    if fixed.numbers.is_float:
         return False
     unlike_fixed, unlike_model = (evidence.wrong[:INTERIOR].mean() for evidence in (fixed, model))
     strays = fixed.error(fixed.got, fixed.expected) > fixed.numbers.quantum

@@ -54,7 +54,7 @@ def report_diagnosis(report: Report, diagnosis: Diagnosis, findings: list[Findin
     reference = f"the {evidence.numbers.name} reference" + " with thresholds rounded down" * evidence.floors
     report.conclusion = f"{agreement} agrees with {reference} on {result.samples:,} samples"
     if evidence.numbers != FLOAT64:
-        values, first = evidence.expected.copy(), int(evidence.forest.meaning.gives_class)
+        values, first = evidence.expected.copy(), int(evidence.forest.combining.gives_class)
         values[:, first:] = as_model_values(values[:, first:], evidence.forest, evidence.numbers)
         model = replace(evidence, forest=evidence.given, got=values, numbers=FLOAT64)
         section["reference_against_model"] = counts = _counts(model, model.wrong)
@@ -64,7 +64,7 @@ def report_diagnosis(report: Report, diagnosis: Diagnosis, findings: list[Findin
 
 
 def _names(evidence: Evidence) -> list[str]:
-    return list(map(evidence.forest.meaning.outputs().name, evidence.columns))
+    return list(map(evidence.forest.combining.outputs().name, evidence.columns))
 
 
 def _advice(evidence: Evidence, kind: str) -> str:

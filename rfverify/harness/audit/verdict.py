@@ -40,14 +40,14 @@ def verdict(evidence: Evidence) -> Verdict:
 
 def _is_rounding(evidence: Evidence) -> Flags:
     """Whether each answer is what the model's own leaves add up to, give or take the code's measured noise."""
-    starts, sums = np.array(evidence.forest.meaning.starts), evidence.expected
+    starts, sums = np.array(evidence.forest.combining.starts), evidence.expected
     if evidence.numbers == FLOAT64:  # Any other reference has its format's arithmetic already.
         points, arithmetic = _nearest_arithmetic(evidence, starts)
         # A lost base score can be smaller than a float32's last place, and still change its bits.
         if starts.any() and _nearest_arithmetic(evidence, 0 * starts)[0] > points:
             return np.zeros_like(evidence.wrong)
         if arithmetic.ways:
-            leaves = evidence.contributions.walker.leaves_by_tree(evidence.samples)
+            leaves = evidence.contributions.traversal.leaves_by_tree(evidence.samples)
             sums = arithmetic.answers(leaves, np.tile(starts, (len(sums), 1)))
     noise = evidence.noise(sums, evidence.tolerance or 0.0)
     if _leans_from_base_score(evidence, sums) or _is_rescaled(evidence, sums) or _gives_whole_votes(evidence):
@@ -56,14 +56,14 @@ def _is_rounding(evidence: Evidence) -> Flags:
     if not apart[:INTERIOR].any():
         # The same leaves give the same bits, so where they give the exact sum once, they must every time.
         keys = np.random.default_rng(0).integers(2**63, size=evidence.forest.row_count)
-        leaves_key = sum(map(keys.take, evidence.contributions.walker.leaves_by_tree(evidence.samples)))
+        leaves_key = sum(map(keys.take, evidence.contributions.traversal.leaves_by_tree(evidence.samples)))
         within &= (apart == 0) | ~np.isin(leaves_key, np.extract(apart == 0, leaves_key))
     return np.asarray(within)
 
 
 def _leans_from_base_score(evidence: Evidence, sums: Floats) -> bool:
     """Rounding errs both ways. A lost base score, however small, errs one way."""
-    if not any(evidence.forest.meaning.starts):
+    if not any(evidence.forest.combining.starts):
         return False
     with np.errstate(over="ignore", invalid="ignore"):
         errors = evidence.values(evidence.got - sums)[:INTERIOR]
@@ -86,7 +86,7 @@ def _is_rescaled(evidence: Evidence, sums: Floats) -> bool:
 
 def _gives_whole_votes(evidence: Evidence) -> bool:
     """Whether the answers are a hard vote's, where the model's are not, however near its leaves are to 0 and 1."""
-    if not evidence.forest.meaning.scores_are_probabilities:
+    if not evidence.forest.combining.scores_are_probabilities:
         return False
     with np.errstate(over="ignore", invalid="ignore"):
         votes = np.array([evidence.got, evidence.expected])[:, :INTERIOR, 1:] * evidence.divisor
@@ -98,7 +98,7 @@ def _nearest_arithmetic(evidence: Evidence, starts: Floats) -> tuple[int, Arithm
     """The usual way to add up and print the model's leaves that is nearest to the code's answers, and its points."""
     some = np.random.default_rng(0).permutation(np.flatnonzero(evidence.wrong))[:_COMPARED]
     index = np.union1d(np.arange(INTERIOR), some)
-    leaves = list(evidence.contributions.walker.leaves_by_tree(evidence.samples[index]))
+    leaves = list(evidence.contributions.traversal.leaves_by_tree(evidence.samples[index]))
 
     def points(ways: FaultSet) -> Indices:
         answers = Arithmetic(evidence, ways).answers(leaves, np.tile(starts, (len(index), 1)))

@@ -22,7 +22,7 @@ from rfverify.harness.commands.drift import drift
 from rfverify.harness.fidelity.judge import Judge
 from rfverify.importers.loading import Model
 from rfverify.model.forest import Forest
-from rfverify.model.numbers import FloatFormat, NumberFormat
+from rfverify.model.numbers import NumberFormat
 from rfverify.oracle.constants import exported
 from rfverify.oracle.ports import nearest
 
@@ -94,7 +94,7 @@ def write_or_check(folder: Path, forest: Forest, emitted: Emitted, *, check: boo
 def _domain(language: Language, numbers: NumberFormat) -> "Domain":
     from rfverify.oracle.witnesses.regions import Domain
 
-    if language.finite_only and isinstance(numbers, FloatFormat):
+    if language.finite_only and numbers.is_float:
         return Domain(numbers, nan=False, largest=float(np.finfo(numbers.name).max))
     return Domain(numbers)
 
@@ -111,7 +111,7 @@ def _vectors(forest: Forest, domain: "Domain", layout: str, has_subnormals: bool
     if beyond.all():
         raise CannotHold("every sum of this forest overflows to infinity, which a PLC's testbench must avoid")
     kept = ~beyond
-    if isinstance(domain.numbers, FloatFormat) and not has_subnormals:
+    if domain.numbers.is_float and not has_subnormals:
         sizes = np.abs(np.hstack([nearest(trial.samples, domain.numbers), trial.answers.table()]))
         kept &= ~((sizes > 0) & (sizes < np.finfo(domain.numbers.name).tiny)).any(axis=1)
     if not kept.any():

@@ -135,7 +135,7 @@ def _add_traces(report: Report, forest: Forest, traces: list[Trace]) -> None:
         output = output_text(forest, one.output)
         report.findings.append(f"  {len(one.fired) + 1}. combine empties the collector and puts out {output}")
         steps = [{"tree": fired.tree, "row": fired.node, "token": fired.colour} for fired in one.fired]
-        counts = forest.meaning.outputs()
+        counts = forest.combining.outputs()
         y, scores = one.output[: counts.y], one.output[counts.y :][: counts.scores]
         records.append({"sample": one.sample, "steps": steps, "y": y if y[1:] else y[0], "scores": scores})
 

@@ -174,7 +174,7 @@ def _random_trial(
     forest: Forest, numbers: NumberFormat, settings: Settings, index: int, totals: Counter[str]
 ) -> Trial:
     mode = forest.aggregation
-    per_class = index % 2 and forest.row_count * forest.meaning.sum_count <= _PER_CLASS_NODES
+    per_class = index % 2 and forest.row_count * forest.combining.sum_count <= _PER_CLASS_NODES
     code = replace(
         settings.code, name=f"drawn_{mode}_{index}", layout="per-class" if per_class else "per-tree"
     )

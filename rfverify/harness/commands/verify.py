@@ -30,7 +30,7 @@ from rfverify.harness.tally import Tally
 from rfverify.importers.loading import Model
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT64, NumberFormat, number_format
-from rfverify.oracle.ports import carried, nearest
+from rfverify.oracle.ports import nearest, representable
 from rfverify.oracle.witnesses.coverage import Coverage, measure
 from rfverify.oracle.witnesses.plan import SamplePlan
 from rfverify.oracle.witnesses.regions import Domain, Regions
@@ -103,7 +103,9 @@ def _planned(
     """The trial has the user's samples that the backends' format can carry, and then the plan's."""
     numbers, slowly = backends[0].numbers, any(backend.runner.is_slow for backend in backends)
     plan = plan_for_model(forest, Domain(numbers), settings.code.layout, settings.seed, runs_slowly=slowly)
-    samples = plan.samples if own is None else np.concatenate([own[carried(own, numbers)], plan.samples])
+    samples = (
+        plan.samples if own is None else np.concatenate([own[representable(own, numbers)], plan.samples])
+    )
     return plan, Trial(forest, numbers, samples, settings.code)
 
 
@@ -157,7 +159,7 @@ def _report_coverage(report: Report, planned: Sequence[tuple[SamplePlan, Trial]]
     for plan, trial in planned:
         ran = any(result.samples for result in report.results if result.numbers == trial.numbers.name)
         coverage = measure(plan.regions, plan.witnesses, trial.samples if ran else trial.samples[:0])
-        formats[trial.numbers.name] = section = cast(CoverageSection, coverage.counts() | coverage.rows())
+        formats[trial.numbers.name] = section = cast(CoverageSection, coverage.counts() | coverage.nodes())
         section |= {
             "unreachable_by_format": _unreachable_by_format(trial, coverage),
             "witnesses": plan.packed,

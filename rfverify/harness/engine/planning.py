@@ -32,15 +32,15 @@ def for_emitted_code(plan: SamplePlan, layout: str, seed: int = 0) -> SamplePlan
     """The plan with witnesses for the splits as the code has them. Nodes that are masked there become masked in it."""
     forest, domain = plan.regions.forest, plan.regions.domain
     # The per-class layout has a copy of each split for each score, and a fault in one copy changes only that score.
-    is_copied = layout == "per-class" and forest.meaning.leaf != "number"
-    scores: Sequence[int | None] = range(forest.meaning.sum_count) if is_copied else [None]
+    is_copied = layout == "per-class" and forest.combining.leaf != "number"
+    scores: Sequence[int | None] = range(forest.combining.sum_count) if is_copied else [None]
     forms = [(forest, score, forest.reached) for score in scores if is_copied]
     # Software leaves out the branches that no input reaches, so a sample that turns the wrong way can end elsewhere.
     if (nodes := _above_dead_branches(forest, plan.witnesses.reachable)).any():
         program = pruned(lower(forest, domain.numbers))
         shorter = forest.replace(tree_roots=program.roots, left_child=program.left, right_child=program.right)
         # Of two subtrees that are alike once pruned, one is left, and its splits stand for the other's too.
-        tests = forest.tree_of_rows() * forest.feature_count + forest.feature_index
+        tests = forest.tree_of_nodes() * forest.feature_count + forest.feature_index
         nodes |= np.isin(tests, tests[nodes & ~shorter.reached])
         forms += [(shorter, score, nodes) for score in scores]
     parts, random = [plan.samples[: plan.packed]], np.random.default_rng(seed)

@@ -8,7 +8,7 @@ import numpy as np
 from rfverify.harness.engine.trials import Trial
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import NumberFormat
-from rfverify.oracle.ports import carried
+from rfverify.oracle.ports import representable
 
 
 def stumps(
@@ -36,4 +36,4 @@ BOTH_SIDES = np.array([[0.0], [1.0], [-1.0]])
 
 
 def stump(numbers: NumberFormat) -> Trial:
-    return Trial(stumps("average", [(1.0, -1.0)]), numbers, BOTH_SIDES[carried(BOTH_SIDES, numbers)])
+    return Trial(stumps("average", [(1.0, -1.0)]), numbers, BOTH_SIDES[representable(BOTH_SIDES, numbers)])

@@ -14,9 +14,9 @@ from rfverify.generators.languages import Language
 from rfverify.generators.languages.spec import CodeSpec
 from rfverify.generators.lowering.program import Program, lower
 from rfverify.generators.render import render
+from rfverify.model.combining import Outputs
 from rfverify.model.forest import Forest
-from rfverify.model.meaning import Outputs
-from rfverify.model.numbers import FixedFormat, NumberFormat
+from rfverify.model.numbers import NumberFormat
 from rfverify.oracle.class_changes import ClassChange, class_changes
 from rfverify.oracle.ports import input_bits, to_bits
 from rfverify.oracle.readings import as_compared
@@ -77,20 +77,20 @@ class Trial:
 
     @cached_property
     def class_changes(self) -> list[ClassChange]:
-        if not isinstance(self.numbers, FixedFormat):
+        if self.numbers.is_float:
             return []
         return class_changes(self.forest, self.samples, self.numbers, self.answers.y)
 
     @property
     def outputs(self) -> Outputs:
-        return self.forest.meaning.outputs(self.numbers)
+        return self.forest.combining.outputs(self.numbers)
 
     @property
     def weight(self) -> int:
         """About how many nodes its code has."""
-        meaning = self.forest.meaning
-        copied = self.code.layout == "per-class" and meaning.leaf != "number"
-        return self.forest.row_count * (meaning.sum_count if copied else 1)
+        combining = self.forest.combining
+        copied = self.code.layout == "per-class" and combining.leaf != "number"
+        return self.forest.row_count * (combining.sum_count if copied else 1)
 
     def files(self, language: Language) -> Mapping[str, str]:
         if self.sources is not None:

@@ -31,7 +31,7 @@ def explain(result: Result, reduction: Reduction) -> Failure:
 
     def locate(node: int, reference_path: list[int], code_path: list[int]) -> str:
         origin = int(reduction.nodes[node])
-        tree = int(reduction.original.tree_of_rows()[origin])
+        tree = int(reduction.original.tree_of_nodes()[origin])
         failure.parting = Divergence(tree, origin, reference_path, code_path)
         return f"tree {tree}, node {origin}"
 
@@ -81,7 +81,7 @@ def _matching_turn(outcome: Outcome, index: int) -> tuple[int, list[int], list[i
     sample = nearest(outcome.trial.samples[index], numbers)
     paths = tree_paths(forest, sample)
     splits = nearest_splits(forest, sample, paths)[:_TURNS_TRIED]
-    trees, detours = forest.tree_of_rows()[splits], [wrong_turn(forest, sample, node) for node in splits]
+    trees, detours = forest.tree_of_nodes()[splits], [wrong_turn(forest, sample, node) for node in splits]
     ends = np.array([nodes[-1] for nodes in detours], dtype=np.intp)
     leaves_by_tree = (np.where(trees == tree, ends, nodes[-1]) for tree, nodes in enumerate(paths))
     results = to_bits(combine(forest, leaves_by_tree, len(splits), numbers).table(), numbers.result)

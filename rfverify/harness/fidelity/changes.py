@@ -12,9 +12,9 @@ import numpy as np
 from rfverify.common.arrays import Flags, Floats, Indices
 from rfverify.harness.fidelity.coarse import blurs_leaves
 from rfverify.model.forest import Forest
-from rfverify.model.numbers import FLOAT64, FixedFormat, IntegerFormat, NumberFormat
-from rfverify.oracle.ports import carried
-from rfverify.oracle.reference import Answers, Walker, as_model_values, combine, evaluate
+from rfverify.model.numbers import FLOAT64, IntegerFormat, NumberFormat
+from rfverify.oracle.ports import representable
+from rfverify.oracle.reference import Answers, Traversal, as_model_values, combine, evaluate
 
 NEAR_TIE_BITS = 16
 """With leaves of fewer bits, or fewer fraction bits, a class that their rounding turns is a change."""
@@ -39,9 +39,9 @@ def find_changes(
 
     Given the model's `scores`, a classifier's are held to them as a regressor's outputs are.
     """
-    fits = carried(samples, numbers)
+    fits = representable(samples, numbers)
     places, answers = np.flatnonzero(fits), evaluate(forest, samples[fits], numbers)
-    is_class = forest.meaning.gives_class
+    is_class = forest.combining.gives_class
     values = scores if is_class else exact.reshape(len(exact), -1)
 
     def errors(ours: Answers, at: Indices) -> Floats:
@@ -57,8 +57,8 @@ def find_changes(
     differs = turned | (error != 0).any(axis=1)
     places, turned = places[differs], turned[differs]
     excused = np.zeros(len(places), dtype=np.bool_)
-    if len(places) and numbers != FLOAT64 and forest.meaning.leaf != "class":
-        on_own_path = combine(forest, Walker(forest).leaves_by_tree(samples[places]), len(places), numbers)
+    if len(places) and numbers != FLOAT64 and forest.combining.leaf != "class":
+        on_own_path = combine(forest, Traversal(forest).leaves_by_tree(samples[places]), len(places), numbers)
         most = np.minimum(errors(on_own_path, places), _most_rounding(forest, numbers, values))
         excused = (np.isfinite(error[differs]) & (error[differs] <= most)).all(axis=1)
         if is_class:
@@ -83,6 +83,6 @@ def _most_rounding(forest: Forest, numbers: NumberFormat, values: Floats | None)
 
 def _has_fine_leaves(forest: Forest, numbers: NumberFormat) -> bool:
     bits = NEAR_TIE_BITS
-    if isinstance(numbers, FixedFormat):
+    if not numbers.is_float:
         bits = numbers.leaf_bits if isinstance(numbers, IntegerFormat) else numbers.fraction_bits
     return bits >= NEAR_TIE_BITS and not blurs_leaves(forest, numbers)

@@ -27,7 +27,7 @@ def why_too_coarse(model: Model, numbers: NumberFormat) -> str | None:
     if numbers == FLOAT64:
         return None
     signs = [_lost_category(model, numbers)]
-    if isinstance(numbers, FixedFormat):
+    if not numbers.is_float:
         signs.append(
             shows_fractions(model) if numbers.fraction_bits == 0 else _unresolved(model.forest, numbers)
         )
@@ -60,21 +60,21 @@ def blurs_leaves(forest: Forest, numbers: NumberFormat) -> bool:
 
     Distances are medians within a tree, so that a few large leaves hide nothing. A classifier's scores count as one.
     """
-    meaning = forest.meaning
-    if meaning.leaf == "class" or numbers in (FLOAT64, meaning.sum_type):
+    combining = forest.combining
+    if combining.leaf == "class" or numbers in (FLOAT64, combining.sum_type):
         return False
-    trees = forest.tree_of_rows()[forest.leaves]
+    trees = forest.tree_of_nodes()[forest.leaves]
     by_tree = np.split(forest.leaves[np.argsort(trees, kind="stable")], np.bincount(trees).cumsum()[:-1])
     shift = leaf_shift(forest, numbers) if isinstance(numbers, FixedFormat) else None
-    level, (spread, error) = np.array(meaning.starts), np.zeros((2, meaning.sum_count))
-    noise = float(np.finfo(meaning.sum_type.name).eps) ** 0.85
-    stride = 1 + forest.tree_count // (_TREES_JUDGED * meaning.sum_count)
+    level, (spread, error) = np.array(combining.starts), np.zeros((2, combining.sum_count))
+    noise = float(np.finfo(combining.sum_type.name).eps) ** 0.85
+    stride = 1 + forest.tree_count // (_TREES_JUDGED * combining.sum_count)
     for tree, leaves in enumerate(by_tree):
         cells = forest.leaf_cells[leaves[:: 1 + len(leaves) // _LEAVES_JUDGED]]
-        sums = slice(meaning.tree_sums[tree], meaning.tree_sums[tree] + cells.shape[1])
+        sums = slice(combining.tree_sums[tree], combining.tree_sums[tree] + cells.shape[1])
         with np.errstate(over="ignore", invalid="ignore"):
             middle = np.sort(cells, axis=0)[(len(cells) - 1) // 2]
-            if tree // meaning.sum_count % stride == 0:
+            if tree // combining.sum_count % stride == 0:
                 if shift is None:  # A float's steps grow with the sum so far.
                     rounded = (level[sums] + cells).astype(np.float32) - level[sums].astype(
                         np.float32
@@ -88,7 +88,7 @@ def blurs_leaves(forest: Forest, numbers: NumberFormat) -> bool:
                 spread[sums] += np.take_along_axis(distances, usual[None], axis=0)[0]
                 error[sums] += np.abs(rounded - cells).mean(axis=0)
             level[sums] += middle
-    if meaning.gives_class:
+    if combining.gives_class:
         spread, error = spread.sum(keepdims=True), error.sum(keepdims=True)
     return bool(((4 * error > spread) & (spread > 0)).any())
 
@@ -109,12 +109,12 @@ def _lost_leaves(forest: Forest, numbers: FixedFormat) -> str | None:
     """A large forest is judged by its first trees."""
     if isinstance(numbers, IntegerFormat):  # It has refused a single one already.
         return None
-    trees = forest.tree_of_rows()
+    trees = forest.tree_of_nodes()
     count = 1 + int(np.bincount(trees[forest.reached]).cumsum().searchsorted(_NODES_SEARCHED))
     todo = [branch.child for branch in lost_branches(forest, numbers.quantum, trees=count)]
-    for row in todo:  # The list grows as children are found.
-        if forest.left_child[row] >= 0:
-            todo += int(forest.left_child[row]), int(forest.right_child[row])
+    for node in todo:  # The list grows as children are found.
+        if forest.left_child[node] >= 0:
+            todo += int(forest.left_child[node]), int(forest.right_child[node])
     lost, leaves = (
         np.count_nonzero(forest.left_child[todo] < 0),
         np.count_nonzero(trees[forest.leaves] < count),

@@ -42,7 +42,7 @@ def report_costs(report: Report, judge: Judge, samples: Samples, formats: Sequen
 def _cost(judge: Judge, numbers: NumberFormat, expected: Floats, against: str) -> Cost:
     forest, changes = judge.model.forest, judge.changes(numbers)
     answers, theirs = changes.answers, expected[changes.fits]
-    is_classifier, hard_vote = forest.meaning.gives_class, judge.model.soft_forest is not None
+    is_classifier, hard_vote = forest.combining.gives_class, judge.model.soft_forest is not None
     ours = as_model_values(answers.scores if is_classifier else answers.table(), forest, numbers)
     if hard_vote:
         ours = ours / forest.tree_count  # Votes, to be held against probabilities.

@@ -104,21 +104,21 @@ def _spot_checks(forest: Forest) -> Floats:
 
 def compare(forest: Forest, samples: Floats, theirs: Floats) -> Agreement:
     """Sums and classes must have the same bits. Only what has passed through a link has a tolerance."""
-    meaning, ours = forest.meaning, evaluate(forest, samples).table()
-    tied, sums = np.zeros(len(ours), dtype=np.bool_), meaning.sum_count
+    combining, ours = forest.combining, evaluate(forest, samples).table()
+    tied, sums = np.zeros(len(ours), dtype=np.bool_), combining.sum_count
     if not len(ours):
         return Agreement(ours, tied, tied)
-    if meaning.link and not meaning.gives_class:
+    if combining.link and not combining.gives_class:
         ours = np.hstack([ours, evaluate(forest.replace(link=None, link_divisor=None), samples).table()])
     if ours.shape != theirs.shape:
         return Agreement(ours, ~tied, tied)
     same = to_bits(ours, FLOAT64) == to_bits(theirs, FLOAT64)
-    if meaning.link:
-        linked = slice(1 + sums, None) if meaning.gives_class else slice(sums)
+    if combining.link:
+        linked = slice(1 + sums, None) if combining.gives_class else slice(sums)
         same[:, linked] = np.isclose(
             ours[:, linked], theirs[:, linked], rtol=0, atol=link_tolerance(forest, theirs[:, linked])
         )
-        if meaning.decision == "argmax":
+        if combining.decision == "argmax":
             tied = _are_tied(ours[:, 0], theirs, forest) & same[:, 1:].all(axis=1)
     return Agreement(ours, ~same.all(axis=1) & ~tied, tied)
 
@@ -129,16 +129,16 @@ def _are_tied(our_class: Floats, theirs: Floats, forest: Forest) -> Flags:
     margins, probabilities = (
         np.take_along_axis(part, classes, axis=1).T for part in np.hsplit(theirs[:, 1:], 2)
     )
-    gap = (margins[0] - margins[1]) / forest.meaning.link_divisor
-    half_the_digits = np.sqrt(np.finfo(f"float{forest.meaning.sum_type.bits}").eps)
+    gap = (margins[0] - margins[1]) / forest.combining.link_divisor
+    half_the_digits = np.sqrt(np.finfo(f"float{forest.combining.sum_type.bits}").eps)
     return np.asarray((probabilities[0] == probabilities[1]) & (gap > 0) & (gap < half_the_digits))
 
 
 def link_tolerance(forest: Forest, values: Floats) -> Floats:
     """How far another `exp` may take these results. A probability's last place is that of 1, as one is 1 - p."""
-    real = np.finfo(f"float{forest.meaning.sum_type.bits}")
+    real = np.finfo(f"float{forest.combining.sum_type.bits}")
     margin = LAST_PLACES * float(real.eps)
-    if forest.meaning.gives_class or forest.link == "sigmoid":
+    if forest.combining.gives_class or forest.link == "sigmoid":
         return np.full(values.shape, margin)
     # Just above the smallest normal number, our exp already gives 0.
     return np.asarray(margin * np.abs(np.nan_to_num(values, posinf=0)) + 2 * float(real.smallest_normal))

@@ -25,7 +25,7 @@ from rfverify.model.numbers import (
     IntegerFormat,
     NumberFormat,
 )
-from rfverify.oracle.ports import carried
+from rfverify.oracle.ports import representable
 from rfverify.oracle.reference import Answers, as_model_values, evaluate
 
 _TRIED_FIRST = 200
@@ -107,15 +107,15 @@ class Judge:
         forest, place = self.model.forest, int(changes.changed[0])
         sample = self.samples[place]
         if not changes.fits[place]:
-            feature = int(carried(sample[:, None], numbers).argmin())
+            feature = int(representable(sample[:, None], numbers).argmin())
             name = repr(forest.feature_names[feature]) if forest.feature_names else feature
             return f"Sample {place + 1:,} has {sample[feature]} in feature {name}, which {numbers.name} cannot carry"
         at = np.count_nonzero(changes.fits[:place])
         ours, theirs = changes.answers.y[at], self.exact.y[place]
-        if forest.meaning.gives_class and ours != theirs:
+        if forest.combining.gives_class and ours != theirs:
             ours, theirs = (f"class {label(forest, y)}" for y in (ours, theirs))
         else:
-            if forest.meaning.gives_class:
+            if forest.combining.gives_class:
                 ours, theirs = changes.answers.scores[at], self.exact.scores[place]
             ours, theirs = as_model_values(np.asarray(ours), forest, numbers).tolist(), theirs.tolist()
         values = ", ".join(map(repr, sample[:_VALUES_SHOWN].tolist())) + ", ..." * (
@@ -171,7 +171,7 @@ class Judge:
 
     def _fixed_formats(self, numbers: NumberFormat) -> Iterator[FixedFormat]:
         """First with the user's integer bits, then with as few as hold the model, which leaves more for fractions."""
-        assert isinstance(numbers, FixedFormat)
+        assert not numbers.is_float
         # Without samples nothing shows that fewer would do, so the advice has the default's 16 fraction bits or more.
         first = max(numbers.fraction_bits, 16 if self.samples is None else 0)
         least = next((bits for bits in range(2, MAX_FIXED_BITS) if self._has_range(bits)), MAX_FIXED_BITS)
@@ -182,7 +182,7 @@ class Judge:
 
     def _has_range(self, integer_bits: int) -> bool:
         numbers = FixedFormat(integer_bits, MAX_FIXED_BITS - integer_bits)
-        if self.samples is not None and not carried(self._extremes, numbers).all():
+        if self.samples is not None and not representable(self._extremes, numbers).all():
             return False
         try:
             require_room(self.model.forest, numbers)

@@ -20,7 +20,7 @@ _ROUNDS, _KEPT, _VARIANTS = 24, 8, 32
 def require_unsaturated(model: Model, samples: Floats | None = None) -> None:
     """On these samples, or else on the worst inputs that a search finds."""
     forest = model.given
-    if not (model.library and forest.link == "sigmoid" and forest.meaning.decision == "argmax"):
+    if not (model.library and forest.link == "sigmoid" and forest.combining.decision == "argmax"):
         return
     if not _might_saturate(forest):
         return
@@ -35,7 +35,7 @@ def require_unsaturated(model: Model, samples: Floats | None = None) -> None:
 
 def _saturation(forest: Forest, samples: Floats) -> Floats:
     """1 or more where the classes cannot be told apart."""
-    margins = np.sort(evaluate(forest, samples).scores) / forest.meaning.link_divisor
+    margins = np.sort(evaluate(forest, samples).scores) / forest.combining.link_divisor
     return np.asarray(np.maximum(margins[:, -2] / _ONE_FROM, margins[:, -1] / _ZERO_FROM))
 
 
@@ -44,7 +44,7 @@ def _might_saturate(forest: Forest) -> bool:
     sizes = np.abs(np.where(forest.left_child < 0, forest.leaf_value, 0))
     by_tree = np.maximum.reduceat(sizes, forest.tree_roots)  # An imported tree's nodes follow its root.
     by_class = np.sort(np.bincount(np.array(forest.score_index), by_tree))
-    return bool(by_class[-2] / forest.meaning.link_divisor >= _ONE_FROM)
+    return bool(by_class[-2] / forest.combining.link_divisor >= _ONE_FROM)
 
 
 def _worst_inputs(forest: Forest) -> Floats:

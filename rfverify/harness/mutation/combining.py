@@ -19,8 +19,8 @@ from rfverify.model.capacity import require_room
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT32, FLOAT64, FixedFormat, IntegerFormat, NumberFormat
 from rfverify.model.steps import Cutoff, Link
-from rfverify.oracle.ports import carried, nearest
-from rfverify.oracle.reference import Walker, evaluate
+from rfverify.oracle.ports import nearest, representable
+from rfverify.oracle.reference import Traversal, evaluate
 from rfverify.oracle.witnesses.effects import Effects
 from rfverify.oracle.witnesses.races import Race
 
@@ -38,9 +38,9 @@ def kinds_for(forest: Forest, numbers: NumberFormat) -> list[str]:
     """The kinds that are planted for a model, on it or on small forests."""
     has = {
         **dict.fromkeys(
-            (CUTOFF, CUTOFF_UP, CUTOFF_DOWN), any(isinstance(step, Cutoff) for step in forest.meaning.steps)
+            (CUTOFF, CUTOFF_UP, CUTOFF_DOWN), any(isinstance(step, Cutoff) for step in forest.combining.steps)
         ),
-        MAJORITY: forest.meaning.leaf == "class" and isinstance(numbers, IntegerFormat),
+        MAJORITY: forest.combining.leaf == "class" and isinstance(numbers, IntegerFormat),
         SUM_TYPE: forest.base_scores,
         LINK: forest.link,
         LINK_DIVISOR: forest.link,
@@ -73,7 +73,7 @@ def exposing_trials(kinds: list[str], numbers: NumberFormat, code: CodeOptions) 
         forests.append(stumps("sum", [(0.25, 1), (0.125, -0.25)], cutoff=0.5))
     if MAJORITY in kinds:
         forests.append(stumps("vote", [(0, 1)] * 2 + [(1, 0)] * 3))
-    if SUM_TYPE in kinds and not isinstance(numbers, FixedFormat):
+    if SUM_TYPE in kinds and numbers.is_float:
         margins: dict[str, Any] = {"base_scores": [0.1, -0.7], "score_index": [0, 1], "link": "softmax"}
         forests.append(stumps("sum", [(0.3, 1.1), (0.7, -0.9)], **margins))
     for forest in forests:
@@ -81,18 +81,18 @@ def exposing_trials(kinds: list[str], numbers: NumberFormat, code: CodeOptions) 
             require_room(forest, numbers)
         except CannotHold:
             continue  # A narrow format has no room for 256 votes; the smaller forests still expose its counters.
-        yield Trial(forest, numbers, BOTH_SIDES[carried(BOTH_SIDES, numbers)], code)
+        yield Trial(forest, numbers, BOTH_SIDES[representable(BOTH_SIDES, numbers)], code)
 
 
 def _sums(trial: Trial) -> Any:
     """Each sample's sums before they become means, in the format's own arithmetic."""
-    forest, numbers, meaning = trial.forest, trial.numbers, trial.forest.meaning
+    forest, numbers, combining = trial.forest, trial.numbers, trial.forest.combining
     amounts = Effects(forest, numbers).amounts
     amounts = amounts if isinstance(numbers, FixedFormat) else amounts.astype(numbers.name)
-    sums = np.zeros((len(trial.samples), meaning.sum_count), dtype=amounts.dtype)
-    leaves_by_tree = Walker(trial.compared).leaves_by_tree(nearest(trial.samples, numbers))
+    sums = np.zeros((len(trial.samples), combining.sum_count), dtype=amounts.dtype)
+    leaves_by_tree = Traversal(trial.compared).leaves_by_tree(nearest(trial.samples, numbers))
     with np.errstate(over="ignore"):
-        for first, leaves in zip(meaning.tree_sums, leaves_by_tree, strict=True):
+        for first, leaves in zip(combining.tree_sums, leaves_by_tree, strict=True):
             sums[:, first : first + amounts.shape[1]] += amounts[leaves]
     return sums
 
@@ -130,7 +130,7 @@ def _moved_cutoff(trial: Trial, *, up: bool) -> Edit | None:
     if not len(scores):
         return None
     score = scores.min() if up else scores.max()
-    if isinstance(numbers, FixedFormat):
+    if not numbers.is_float:
         return set_step(AboveLimit(round(score / numbers.quantum) - (not up)))
     with np.errstate(over="ignore"):
         below = float(np.nextafter(score.astype(numbers.name), np.float32(-np.inf)))
@@ -151,7 +151,7 @@ def _reciprocal(trial: Trial) -> Edit | None:
     if not (step := trial.program.step(Division)):
         return None
     edit, numbers, divisor = set_step(replace(step, by_reciprocal=True)), trial.numbers, step.count
-    if isinstance(numbers, FixedFormat):
+    if not numbers.is_float:
         dividends, mean = _dividends(trial, edit(trial.program))
         exposed = any(n * mean.multiplier >> mean.shift != n // divisor for n in dividends)
     else:
@@ -165,16 +165,16 @@ def _narrow(trial: Trial) -> Edit | None:
     """With whole numbers, one bit fewer than the largest sum seen needs. In floating point, a float32 mean."""
     forest, numbers, step = trial.forest, trial.numbers, trial.program.step(Division)
     divisor = step and step.count
-    if isinstance(numbers, FixedFormat):
+    if not numbers.is_float:
         if divisor:  # What wraps away must be worth at least one step of the mean.
             bits = max(_dividends(trial, trial.program)[0]).bit_length() - 1
             least = max(2, divisor.bit_length())
         else:
-            sums = trial.answers.scores if forest.meaning.gives_class else trial.answers.y
-            unit, least = (1, 1) if forest.meaning.leaf == "class" else (numbers.quantum, 2)
+            sums = trial.answers.scores if forest.combining.gives_class else trial.answers.y
+            unit, least = (1, 1) if forest.combining.leaf == "class" else (numbers.quantum, 2)
             bits = round(np.abs(sums).max() / unit).bit_length() - 1
         return set_fields(sum_bits=bits) if bits >= least else None
-    if numbers != FLOAT64 or forest.meaning.gives_class or not divisor:
+    if numbers != FLOAT64 or forest.combining.gives_class or not divisor:
         return None
     sizes = np.abs(forest.leaf_cells[forest.leaf_cells != 0])
     if not ((sizes > 1e-30) & (sizes < 1e30)).all():
@@ -211,7 +211,7 @@ def _link(trial: Trial) -> Edit | None:
     if trial.program.step(AboveLimit):  # No other link has as many outputs, so the margin's sign is lost.
         is_exposed = (np.abs(trial.answers.scores / link.divisor) > 2**-10).any()
         return set_step(Link(link.function, -link.divisor)) if is_exposed else None
-    other = "softmax" if trial.forest.meaning.gives_class else "exp"
+    other = "softmax" if trial.forest.combining.gives_class else "exp"
     return _as_if(trial, link=other if link.function == "sigmoid" else "sigmoid")
 
 

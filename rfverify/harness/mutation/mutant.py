@@ -19,8 +19,8 @@ class Mutant:
     place: str
     edit: Edit
     """Applied when the mutant is about to be built, so that hundreds need not be held at once."""
-    row: int | None = None
-    """Only samples that pass this row can notice it. None stands for all samples."""
+    node: int | None = None
+    """Only samples that pass this node can notice it. None stands for all samples."""
     equivalent: bool = False
     """The table shows that no input can notice it."""
     leaves: tuple[int, ...] = ()
@@ -31,13 +31,13 @@ class Mutant:
     """Some of their code lacks the place. Where the edit changes no file, it is not planted."""
 
 
-def set_cells(row: int, **cells: Any) -> Edit:
-    """An edit of one row, in the columns named."""
+def set_cells(node: int, **cells: Any) -> Edit:
+    """An edit of one node, in the columns named."""
 
     def edit(program: Program) -> Program:
         columns: dict[str, Any] = {name: list(getattr(program, name)) for name in cells}
         for name, value in cells.items():
-            columns[name][row] = value
+            columns[name][node] = value
         return replace(program, **columns)
 
     return edit

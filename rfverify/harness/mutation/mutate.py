@@ -30,8 +30,8 @@ from rfverify.importers.loading import Model
 from rfverify.model.capacity import require_room
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import NumberFormat
-from rfverify.oracle.ports import carried, nearest
-from rfverify.oracle.reference import Walker
+from rfverify.oracle.ports import nearest, representable
+from rfverify.oracle.reference import Traversal
 from rfverify.oracle.witnesses.regions import Domain
 from rfverify.runners.base import WrongConstant
 from rfverify.runners.process import ToolError
@@ -102,7 +102,7 @@ def _subjects(
     mutants += exposed_mutants(ours, kinds, "the model")
     groups = [plan.samples]
     if own is not None:
-        groups += [some[carried(some, numbers)] for some in (own, _uniform_like(own, seed))]
+        groups += [some[representable(some, numbers)] for some in (own, _uniform_like(own, seed))]
     origins = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
     masked = frozenset(np.flatnonzero(plan.witnesses.masked).tolist())
     subjects = [_Subject(replace(ours, samples=np.concatenate(groups)), origins, mutants, masked=masked)]
@@ -148,7 +148,7 @@ def _plant(builds: BuildPool, subjects: list[_Subject], backends: list[Backend],
         # The small forests go in unmutated too, as a control.
         for index, mutant in enumerate(subject.mutants if subject.is_model else [*subject.mutants, None]):
             if takers := _takers(whole, mutant, backends) if mutant else backends:
-                chosen = _passing(whole, mutant.row if mutant else None)
+                chosen = _passing(whole, mutant.node if mutant else None)
                 program = mutant.edit(whole.program) if mutant else None
                 trial = replace(whole, samples=whole.samples[chosen], mutant=program)
                 trial = trial.renamed(f"mutant_{index}_of_{number}")
@@ -195,10 +195,10 @@ def _passing(trial: Trial, node: int | None) -> Indices:
     if node is None:
         return everything
     # Made a leaf, the node is where those samples end.
-    walker = Walker(trial.compared)
-    walker.is_split[node], walker.next_node[2 * node : 2 * node + 2] = False, node
-    root = np.full(len(everything), forest.tree_roots[forest.tree_of_rows()[node]])
-    ends = walker.descend(np.ascontiguousarray(nearest(trial.samples, trial.numbers)), everything, root)
+    traversal = Traversal(trial.compared)
+    traversal.is_split[node], traversal.next_node[2 * node : 2 * node + 2] = False, node
+    root = np.full(len(everything), forest.tree_roots[forest.tree_of_nodes()[node]])
+    ends = traversal.descend(np.ascontiguousarray(nearest(trial.samples, trial.numbers)), everything, root)
     return everything[ends == node] if node in ends else everything[:1]
 
 
@@ -230,7 +230,7 @@ class _Scores:
                 counts.update(["planted", verdict, *(_COMPARED[origin] for origin in catchers - {_OURS})])
                 counts["killed_on_model"] += subject.is_model and verdict == "killed"
                 if verdict == "survived":
-                    why = _MASKED if subject.masked.intersection([mutant.row, *mutant.leaves]) else ""
+                    why = _MASKED if subject.masked.intersection([mutant.node, *mutant.leaves]) else ""
                     self._fail(backend, "fail", f"a mutant survived: {what}{why}")
 
     def add_clocked(self, backend: Backend, outcome: Outcome, fault: ClockedFault | None) -> None:

@@ -251,9 +251,9 @@ class _Faults:
 
     def _nudged_leaf(self, kind: str, node: int) -> Mutant | None:
         leaf = self.program.leaf[node]
-        match self.forest.meaning.leaf:
+        match self.forest.combining.leaf:
             case "class":
-                nudged = (leaf + 1) % self.forest.meaning.sum_count
+                nudged = (leaf + 1) % self.forest.combining.sum_count
             case "number":
                 nudged = self._nudged(leaf)
             case "vector":
@@ -262,7 +262,7 @@ class _Faults:
                     (other, self._nudged(amount) if other == index else same) for other, same in leaf
                 )
             case _:
-                assert_never(self.forest.meaning.leaf)
+                assert_never(self.forest.combining.leaf)
         return None if nudged == leaf else self._at(kind, node, self._box(node) is None, leaf=nudged)
 
     def _nudged(self, value: Constant) -> Constant:
@@ -284,7 +284,7 @@ class _Faults:
 
     def _in_tree(self, kind: str, root: int, **fields: Any) -> Mutant:
         leaves = [node for node, _ in self.regions.reachable([root]) if self.program.left[node] < 0]
-        adds_nothing = self.forest.meaning.leaf != "class" and not self.effects.sizes[leaves].any()
+        adds_nothing = self.forest.combining.leaf != "class" and not self.effects.sizes[leaves].any()
         place = f"tree {self.trees[root]}"
         return Mutant(kind, place, set_fields(**fields), equivalent=adds_nothing, leaves=tuple(leaves))
 

@@ -14,8 +14,8 @@ from rfverify.importers.imported import Imported, as_table, class_index, damaged
 from rfverify.importers.libraries.lightgbm_trees import ModelText, for_sparse_rows
 from rfverify.importers.split_sets import numeric_categories
 from rfverify.importers.stated import Stated
+from rfverify.model.combining import Combining
 from rfverify.model.forest import Forest
-from rfverify.model.meaning import Meaning
 
 
 def import_lightgbm(model: Any, stated: Stated) -> Imported:
@@ -54,7 +54,7 @@ def read_lightgbm(content: str, stated: Stated) -> Imported:
 def _imported(text: ModelText, forest: Forest, load: Callable[[], Any]) -> Imported:
     return Imported(
         forest,
-        predict=partial(_predict, load, forest.meaning),
+        predict=partial(_predict, load, forest.combining),
         numeric_categories=numeric_categories(text.categories),
         probabilities=partial(_probabilities, text),
         thresholds_follow_data=True,
@@ -73,12 +73,12 @@ def _probabilities(text: ModelText, margins: Floats) -> Floats:
     return as_table(1 - second, second)
 
 
-def _predict(load: Callable[[], Any], meaning: Meaning, rows: Any) -> Floats:
+def _predict(load: Callable[[], Any], combining: Combining, rows: Any) -> Floats:
     with quietly():
         model = load()
         y, margins = model.predict(rows), model.predict(rows, raw_score=True)
-        if not meaning.gives_class:
-            return as_table(y, margins) if meaning.link else as_table(y)
+        if not combining.gives_class:
+            return as_table(y, margins) if combining.link else as_table(y)
         if hasattr(model, "predict_proba"):
             return as_table(class_index(y, model.classes_), margins, model.predict_proba(rows))
     probabilities = as_table(1 - y, y) if y.ndim == 1 else y

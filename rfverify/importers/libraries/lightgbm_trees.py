@@ -15,9 +15,9 @@ from rfverify.importers.libraries.boosting import Node, Split, Table, find_cutof
 from rfverify.importers.split_sets import Categories, SetSplit, as_missing, below, bits_set, with_categories
 from rfverify.importers.stated import Stated
 from rfverify.model.forest import Forest
-from rfverify.model.meaning import Link
+from rfverify.model.steps import LinkFunction
 
-_LINKS: dict[str, Link | None] = {
+_LINKS: dict[str, LinkFunction | None] = {
     "binary": "sigmoid",
     "cross_entropy": "sigmoid",
     "custom": None,

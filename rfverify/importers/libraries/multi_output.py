@@ -19,9 +19,9 @@ _BY_NODE = ("feature_index", "threshold", "missing_left", "leaf_value")
 def joined(parts: Sequence[Imported]) -> Imported:
     forests = [part.forest for part in parts]
     first = forests[0]
-    if any(forest.meaning.gives_class or forest.meaning.sum_count > 1 for forest in forests):
+    if any(forest.combining.gives_class or forest.combining.sum_count > 1 for forest in forests):
         raise InputError("MultiOutputRegressor holds a model that does not give one number")
-    for name in (*_SHARED, *_SHARED_SUMS, *(["tree_count"] if first.meaning.divisor else [])):
+    for name in (*_SHARED, *_SHARED_SUMS, *(["tree_count"] if first.combining.divisor else [])):
         if len({getattr(forest, name) for forest in forests}) > 1:
             raise InputError(
                 f"the models of this MultiOutputRegressor differ in {name}; "
@@ -47,7 +47,7 @@ def joined(parts: Sequence[Imported]) -> Imported:
         missing_marks=[next((mark for mark in each if mark is not None), None) for each in marks],
         output_count=len(forests),
         score_index=np.repeat(range(len(forests)), [forest.tree_count for forest in forests]),
-        base_scores=first.base_scores and [forest.meaning.starts[0] for forest in forests],
+        base_scores=first.base_scores and [forest.combining.starts[0] for forest in forests],
     )
     return Imported(
         forest,

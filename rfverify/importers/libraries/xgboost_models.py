@@ -18,7 +18,7 @@ from rfverify.importers.imported import Imported, as_table, damaged, quietly
 from rfverify.importers.libraries.xgboost_trees import NEWEST_RELEASE, Document, Wrapper
 from rfverify.importers.split_sets import numeric_categories
 from rfverify.importers.stated import Stated
-from rfverify.model.meaning import Meaning
+from rfverify.model.combining import Combining
 
 
 def import_xgboost(model: Any, stated: Stated) -> Imported:
@@ -139,7 +139,7 @@ def _import(
     return replace(
         imported,
         accepts=_accepts,
-        predict=partial(_predict, model, forest.meaning, rounds, missing),
+        predict=partial(_predict, model, forest.combining, rounds, missing),
         numeric_categories=numeric_categories(document.categories),
         probabilities=partial(_probabilities, document),
     )
@@ -178,7 +178,7 @@ def _accepts(samples: Any) -> Flags:
         return np.asarray(~np.isinf(samples.astype(np.float32)).any(axis=1))
 
 
-def _predict(load: Callable[[], Any], meaning: Meaning, rounds: int, missing: float, rows: Any) -> Floats:
+def _predict(load: Callable[[], Any], combining: Combining, rounds: int, missing: float, rows: Any) -> Floats:
     import xgboost
 
     with _quietly():
@@ -187,15 +187,15 @@ def _predict(load: Callable[[], Any], meaning: Meaning, rounds: int, missing: fl
             rows = xgboost.DMatrix(rows, missing=missing, enable_categorical=True)
             options["iteration_range"] = (0, rounds)
         y, margins = model.predict(rows, **options), model.predict(rows, output_margin=True, **options)
-        if not meaning.gives_class:
-            return as_table(y, margins) if meaning.link else as_table(y)
-        if not meaning.link:
+        if not combining.gives_class:
+            return as_table(y, margins) if combining.link else as_table(y)
+        if not combining.link:
             return as_table(y, margins)
         if isinstance(model, xgboost.XGBClassifier):
             probabilities = model.predict_proba(rows, **options)
             # With two classes and multi:softprob, it marks the class in a row of two.
             return as_table(y if y.ndim == 1 else y.argmax(axis=1), margins, probabilities)
-    if meaning.link == "sigmoid":
+    if combining.link == "sigmoid":
         return as_table(y > 0.5, margins, 1 - y, y)
     if y.ndim == 1:  # multi:softmax gives the class, and XGBClassifier takes its probabilities from SciPy.
         from scipy.special import softmax

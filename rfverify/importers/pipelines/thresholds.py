@@ -44,8 +44,8 @@ def with_cutoff(imported: Imported, parts: Parts) -> Forest:
     so if the wrapper reads the first, the classes change places.
     """
     forest, wrapper, estimator = imported.forest, parts.threshold_wrapper, parts.last
-    is_vote = forest.meaning.scores_are_probabilities
-    if forest.class_count != 2 or not (is_vote or forest.meaning.sum_count == 1):
+    is_vote = forest.combining.scores_are_probabilities
+    if forest.class_count != 2 or not (is_vote or forest.combining.sum_count == 1):
         raise InputError(
             f"{name_of(wrapper)} is read only around two classes, with a forest's vote or one margin"
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from rfverify.model.meaning import Leaf
+from rfverify.model.combining import Leaf
 
 _JUNK = (-2, None, math.nan, "", "n/a", 1e300, -7.5, 10**9, math.inf)
 

@@ -64,7 +64,7 @@ def _edits(
 ) -> dict[str, list[tuple[str, int | None, Any]]]:
     """For each rule, the ways to break it, as (field, node or None for the whole field, new value)."""
     nodes, classes = forest.row_count, forest.class_count
-    sums = forest.meaning.sum_count
+    sums = forest.combining.sum_count
 
     def on_a_set(*pairs: Any) -> tuple[str, None, Any]:
         return "left_intervals", None, [list(pairs) if node == split else None for node in range(nodes)]
@@ -131,8 +131,8 @@ def _edits(
             ("score_index", None, [0] * (forest.tree_count + 1)),
             ("link_divisor", None, 0.0),
             ("output_count", None, 2 if classes else 0),
-            *([("cutoff", None, 0.0)] if forest.meaning.decision != "cutoff" else []),
-            *([("link", None, "softmax")] if forest.meaning.decision != "argmax" else []),
+            *([("cutoff", None, 0.0)] if forest.combining.decision != "cutoff" else []),
+            *([("link", None, "softmax")] if forest.combining.decision != "argmax" else []),
         ],
         "leaf_value": [
             ("leaf_value", leaf, value)

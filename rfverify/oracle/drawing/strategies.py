@@ -19,8 +19,8 @@ from hypothesis import strategies as st
 from rfverify.common.arrays import Floats, default_float_errors
 from rfverify.common.errors import InputError
 from rfverify.common.options import MODES
+from rfverify.model.combining import PRESETS, Preset
 from rfverify.model.forest import Forest
-from rfverify.model.meaning import PRESETS, Preset
 from rfverify.model.numbers import FLOAT64, IntegerFormat, NumberFormat, number_format
 from rfverify.oracle.drawing.designs import Design
 from rfverify.oracle.reference import evaluate

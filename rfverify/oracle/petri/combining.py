@@ -8,7 +8,7 @@ from typing import Any, assert_never
 import numpy as np
 
 from rfverify.common.arrays import Floats
-from rfverify.model.meaning import Meaning
+from rfverify.model.combining import Combining
 from rfverify.model.steps import Argmax, Cutoff, Divide, Link, LinkFunction
 
 # By width: ln 2, its high part, 1 over the rest, the fraction's terms from the inside, and the argument's range.
@@ -18,13 +18,13 @@ EXP_FORMS = {
 }
 
 
-def combined(meaning: Meaning, tokens: Iterable[Floats], count: int) -> Floats:
+def combined(combining: Combining, tokens: Iterable[Floats], count: int) -> Floats:
     """The output tokens for `count` inputs. Each of `tokens` is one tree's colours, in tree order."""
-    real, indices = meaning.sum_type.name, np.arange(meaning.sum_count)
-    total = np.repeat(np.array([meaning.starts], dtype=real), count, axis=0)
+    real, indices = combining.sum_type.name, np.arange(combining.sum_count)
+    total = np.repeat(np.array([combining.starts], dtype=real), count, axis=0)
     with np.errstate(over="ignore", invalid="ignore"):
-        for own_sum, colours in zip(meaning.tree_sums, tokens, strict=True):
-            match meaning.leaf:
+        for own_sum, colours in zip(combining.tree_sums, tokens, strict=True):
+            match combining.leaf:
                 case "class":
                     total += colours == indices
                 case "number":
@@ -32,18 +32,18 @@ def combined(meaning: Meaning, tokens: Iterable[Floats], count: int) -> Floats:
                 case "vector":
                     total += colours.astype(real)
                 case _:
-                    assert_never(meaning.leaf)
-        return _after_steps(meaning, total)
+                    assert_never(combining.leaf)
+        return _after_steps(combining, total)
 
 
-def _after_steps(meaning: Meaning, total: Any) -> Floats:
+def _after_steps(combining: Combining, total: Any) -> Floats:
     decided: list[Any] = []  # The class and the scores, and then any probabilities.
-    for step in meaning.steps:
+    for step in combining.steps:
         match step:
             case Divide(count):
                 total = total / count
             case Argmax():
-                classes = np.arange(meaning.sum_count)
+                classes = np.arange(combining.sum_count)
                 leaders = np.where(total == total.max(axis=1, keepdims=True), classes, len(classes))
                 decided = [leaders.min(axis=1, keepdims=True), total]
             case Cutoff(limit):
@@ -51,7 +51,7 @@ def _after_steps(meaning: Meaning, total: Any) -> Floats:
             case Link(function, divisor):
                 total = _linked(function, total, divisor)
                 if decided:
-                    is_binary = function == "sigmoid" and meaning.sum_count == 1
+                    is_binary = function == "sigmoid" and combining.sum_count == 1
                     decided += [1 - total, total] if is_binary else [total]
             case _:
                 assert_never(step)

@@ -45,7 +45,7 @@ class Game:
 
     def outputs(self, samples: Floats) -> Floats:
         """The output token for each sample: `y`, the scores, then any probabilities. Raises `Unplayable`."""
-        outputs = np.empty((len(samples), self.net.meaning.outputs().total))
+        outputs = np.empty((len(samples), self.net.combining.outputs().total))
         for first in range(0, len(samples), _TOGETHER):
             some = samples[first : first + _TOGETHER]
             holds = self.guards_hold(some)
@@ -60,7 +60,7 @@ class Game:
             fired = np.empty_like(slots)
             fired[slots] = transition
             tokens = (self._colours[of_tree] for of_tree in fired.reshape(-1, len(some)))
-            outputs[first : first + _TOGETHER] = combined(self.net.meaning, tokens, len(some))
+            outputs[first : first + _TOGETHER] = combined(self.net.combining, tokens, len(some))
         return outputs
 
     def guards_hold(self, samples: Floats) -> Flags:
@@ -103,5 +103,5 @@ class Marking:
             raise ValueError("the combining transition is not enabled")
         self.collector = []
         colours = (np.array([colour]) for _, colour in tokens)
-        output: list[float] = combined(self.net.meaning, colours, 1)[0].tolist()
+        output: list[float] = combined(self.net.combining, colours, 1)[0].tolist()
         return output

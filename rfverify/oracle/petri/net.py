@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from rfverify.common.errors import CannotHold
+from rfverify.model.combining import Combining
 from rfverify.model.forest import Forest
-from rfverify.model.meaning import Meaning
 from rfverify.oracle.petri.guards import Guard, at_most, more_than, narrowed, span_of
 
 # A guard names every feature on its path, so a deep tree on many features needs far more than its nodes.
@@ -24,7 +24,7 @@ class Transition(NamedTuple):
 
 @dataclass(frozen=True)
 class Net:
-    meaning: Meaning
+    combining: Combining
     tree_count: int
     feature_count: int
     transitions: tuple[Transition, ...]
@@ -60,4 +60,4 @@ def build_net(forest: Forest) -> Net:
                 right = left.outside()
             paths.append((rights[node], narrowed(guard, feature, right)))
             paths.append((lefts[node], narrowed(guard, feature, left)))
-    return Net(forest.meaning, forest.tree_count, forest.feature_count, tuple(transitions))
+    return Net(forest.combining, forest.tree_count, forest.feature_count, tuple(transitions))

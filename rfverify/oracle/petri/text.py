@@ -27,7 +27,7 @@ def conditions_text(forest: Forest, guard: Guard) -> list[str]:
 
 
 def leaf_text(forest: Forest, cells: Sequence[float]) -> str:
-    match forest.meaning.leaf:
+    match forest.combining.leaf:
         case "number":
             return repr(cells[0])
         case "class":
@@ -41,7 +41,7 @@ def token_text(forest: Forest, transition: Transition) -> str:
 
 
 def output_text(forest: Forest, output: Sequence[float]) -> str:
-    outputs = forest.meaning.outputs()
+    outputs = forest.combining.outputs()
     if not outputs.scores:
         return repr(output[0] if outputs.y == 1 else list(output))
     scores, probabilities = list(output[1 : 1 + outputs.scores]), list(output[1 + outputs.scores :])

@@ -211,7 +211,7 @@ class _Bins:
         """Take up another tree. Only the latest bins are tried, which keeps the time linear."""
         self._open = np.arange(max(0, self.count - _OPEN_BINS_PER_SPLIT * splits), self.count)
         starts = np.full(len(self._open), root)
-        self._places = place[self._regions.effects.walker.descend(self._inputs, self._open, starts)]
+        self._places = place[self._regions.effects.traversal.descend(self._inputs, self._open, starts)]
 
     def fitting(self, boxes: Bounds, features: Indices, places: Floats, *, are_pairs: bool) -> Indices:
         """For each box a bin of its own that it overlaps, or -1. `features` are those of the boxes' splits."""

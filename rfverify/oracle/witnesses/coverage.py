@@ -8,7 +8,7 @@ import numpy as np
 
 from rfverify.common.arrays import Flags, Floats, Indices
 from rfverify.oracle.ports import nearest
-from rfverify.oracle.reference import Walker
+from rfverify.oracle.reference import Traversal
 from rfverify.oracle.witnesses.races import Closeness, closeness, samples_at_once
 from rfverify.oracle.witnesses.regions import PROBES, Regions
 from rfverify.oracle.witnesses.search import Witnesses
@@ -38,7 +38,7 @@ class Coverage:
         masked = {"splits_masked": len(self.masked_splits), "leaves_masked": len(self.masked_leaves)}
         return {name: getattr(self, name) for name in names} | masked
 
-    def rows(self) -> dict[str, Any]:
+    def nodes(self) -> dict[str, Any]:
         """What a report on one model names, under its JSON names."""
         return {
             "unreachable_rows": list(self.unreachable),
@@ -48,13 +48,13 @@ class Coverage:
 
 
 def measure(regions: Regions, witnesses: Witnesses, samples: Floats) -> Coverage:
-    forest, is_split, masked = regions.forest, regions.effects.walker.is_split, witnesses.masked
+    forest, is_split, masked = regions.forest, regions.effects.traversal.is_split, witnesses.masked
     samples = nearest(samples, regions.domain.numbers)
     samples = samples[regions.domain.holds(samples)]
     # A large tree is first walked by the samples that are meant for it. Only if those fall short must all be.
-    guided = [_OwnTreesWalker(witnesses, samples)] if len(witnesses.bulk.samples) and len(samples) else []
-    for walker in (*guided, regions.effects.walker):
-        simulation = FaultSimulation(regions, samples, walker, thorough=~masked)
+    guided = [_OwnTreesTraversal(witnesses, samples)] if len(witnesses.bulk.samples) and len(samples) else []
+    for traversal in (*guided, regions.effects.traversal):
+        simulation = FaultSimulation(regions, samples, traversal, thorough=~masked)
         if (done := _done(simulation, witnesses))[witnesses.reachable].all():
             break
     splits, leaves = witnesses.reachable & is_split, witnesses.reachable & ~is_split
@@ -91,7 +91,7 @@ def _done(simulation: "FaultSimulation", witnesses: Witnesses) -> Flags:
     return done
 
 
-class _OwnTreesWalker(Walker):
+class _OwnTreesTraversal(Traversal):
     """It takes a sample that was made in bulk only down the trees that it is meant for."""
 
     def __init__(self, witnesses: Witnesses, samples: Floats) -> None:
@@ -113,8 +113,8 @@ class FaultSimulation:
     Asking the reference about a maskable difference is slow, so only at the `thorough` nodes is every visit put to it.
     """
 
-    def __init__(self, regions: Regions, samples: Floats, walker: Walker, *, thorough: Flags) -> None:
-        self._regions, self._samples, self._walker = regions, np.ascontiguousarray(samples), walker
+    def __init__(self, regions: Regions, samples: Floats, traversal: Traversal, *, thorough: Flags) -> None:
+        self._regions, self._samples, self._traversal = regions, np.ascontiguousarray(samples), traversal
         forest = regions.forest
         self.reached: Flags = np.zeros(forest.row_count, dtype=np.bool_)
         self.reached[forest.tree_roots] = len(samples) > 0
@@ -133,9 +133,9 @@ class FaultSimulation:
 
     def _visits(self) -> Iterator[tuple[Indices, Indices]]:
         """Bunches of (samples, goals), where a goal is the flat index of a site and a probe."""
-        walker, bunch, size = self._walker, [], 0
-        for which, nodes, values in walker.visits(self._samples):
-            self.reached[walker.child(nodes, walker.goes_left(nodes, values))] = True
+        traversal, bunch, size = self._traversal, [], 0
+        for which, nodes, values in traversal.visits(self._samples):
+            self.reached[traversal.child(nodes, traversal.goes_left(nodes, values))] = True
             sites, probes = self._regions.probes_of(nodes, values)
             bunch.append((which, sites * len(PROBES) + probes))
             if (size := size + len(nodes)) > _VISITS_AT_ONCE:

@@ -15,7 +15,7 @@ from rfverify.model.numbers import FixedFormat, NumberFormat
 from rfverify.model.steps import Argmax, Cutoff, Divide, Link
 from rfverify.model.types import types_of
 from rfverify.oracle.ports import nearest
-from rfverify.oracle.reference import Walker, combine, leaf_shift
+from rfverify.oracle.reference import Traversal, combine, leaf_shift
 
 CELLS_AT_ONCE = 1_000_000
 # Up to this argument, two values of a link are between them off by fewer than so many last places.
@@ -26,24 +26,24 @@ class Effects:
     """With `score`, only what the leaves add to that one sum counts."""
 
     def __init__(self, forest: Forest, numbers: NumberFormat, score: int | None = None) -> None:
-        self.forest, self.numbers, self.walker = forest, numbers, Walker(forest)
-        self._outputs = slice(None) if score is None else [forest.meaning.gives_class + score]
+        self.forest, self.numbers, self.traversal = forest, numbers, Traversal(forest)
+        self._outputs = slice(None) if score is None else [forest.combining.gives_class + score]
         self.types = types_of(forest, numbers)
         self.amounts: Floats
         """For each node, what its leaf holds: one column, or one for each sum. Outside floating point, in steps."""
         self.bound: float
         """A difference larger than this is clear."""
         cells = forest.leaf_cells
-        match forest.meaning.leaf:
+        match forest.combining.leaf:
             case "class":
                 self.amounts, self.bound = cells if score is None else (cells == score) * 1.0, 0.0
             case "number" | "vector":
                 self.amounts = self._in_format(cells if score is None else cells[:, [score]])
                 self.bound = self._rounding_bound()
             case _:
-                assert_never(forest.meaning.leaf)
+                assert_never(forest.combining.leaf)
         # Adding 0.0 and adding -0.0 differ only if the sum is -0.0, which it can be only if it starts there.
-        starts = nearest(np.array(forest.meaning.starts), self.types.sums)
+        starts = nearest(np.array(forest.combining.starts), self.types.sums)
         self._zeros_differ = self.types.sums.is_float and np.signbit(starts[starts == 0]).any()
         self.keys_are_amounts = self.amounts.shape[1] == 1 and not self._zeros_differ
 
@@ -54,22 +54,22 @@ class Effects:
 
     def _rounding_bound(self) -> float:
         """The most that rounding can hide, in the sums and in the steps after them."""
-        meaning, sums = self.forest.meaning, self.types.sums
+        combining, sums = self.forest.combining, self.types.sums
         bound = largest_sum = eps = 0.0  # A sum in fixed point is exact.
         if sums.is_float:
             limits = np.finfo(sums.name)
-            largest_sum = max(map(abs, meaning.starts)) + sum(self.largest_leaves.tolist())
+            largest_sum = max(map(abs, combining.starts)) + sum(self.largest_leaves.tolist())
             if largest_sum > float(limits.max) / 2:  # A sum that overflows hides any difference.
                 return math.inf
             # Both sums are rounded for each tree and then divided, each time by at most half a last place.
             eps = float(limits.eps)
             bound = (self.forest.tree_count + 2) * max(largest_sum * eps, float(limits.smallest_subnormal))
-        for step in meaning.steps:
+        for step in combining.steps:
             match step:
                 case Argmax() | Cutoff():  # The sums are shown as scores, so later steps hide nothing.
                     break
                 case Divide(count):
-                    if not (meaning.gives_class or sums.is_float or self.types.leaf_bits):
+                    if not (combining.gives_class or sums.is_float or self.types.leaf_bits):
                         bound += count - 1
                 case Link(function, divisor):  # It errs by a few last places, and far out it levels off.
                     if (reach := largest_sum / abs(divisor)) > _EXP_REACH:
@@ -83,7 +83,7 @@ class Effects:
     @cached_property
     def trees(self) -> Indices:
         """Each node's tree."""
-        return self.forest.tree_of_rows()
+        return self.forest.tree_of_nodes()
 
     @cached_property
     def sizes(self) -> Floats:
@@ -134,11 +134,11 @@ class Effects:
 
         Where the node is a leaf, that is its baseline.
         """
-        walker = self.walker
-        left = walker.goes_left(nodes, samples[which, walker.feature[nodes]])
-        ways = np.concatenate([walker.child(nodes, left), walker.child(nodes, ~left)])
-        taken, other = walker.descend(samples, np.tile(which, 2), ways).reshape(2, -1)
-        return taken, np.where(walker.is_split[nodes], other, self.baselines[nodes])
+        traversal = self.traversal
+        left = traversal.goes_left(nodes, samples[which, traversal.feature[nodes]])
+        ways = np.concatenate([traversal.child(nodes, left), traversal.child(nodes, ~left)])
+        taken, other = traversal.descend(samples, np.tile(which, 2), ways).reshape(2, -1)
+        return taken, np.where(traversal.is_split[nodes], other, self.baselines[nodes])
 
     def node_shows(self, samples: Floats, which: Indices, nodes: Indices) -> Flags:
         """Whether `nodes[i]`, which sample `which[i]` passes, makes a difference to that sample's output."""
@@ -148,11 +148,13 @@ class Effects:
         """Whether the output for sample `which[i]` changes if it ends in `other[i]` in place of `taken[i]`."""
         forest, shown = self.forest, self.is_clear(taken, other)
         maskable = np.flatnonzero(~shown & (self.keys[taken] != self.keys[other]))
-        step = max(1, CELLS_AT_ONCE // (forest.tree_count + forest.feature_count + forest.meaning.sum_count))
+        step = max(
+            1, CELLS_AT_ONCE // (forest.tree_count + forest.feature_count + forest.combining.sum_count)
+        )
         for first in range(0, len(maskable), step):
             part = maskable[first : first + step]
             distinct, back = np.unique(which[part], return_inverse=True)
-            leaves = np.stack(list(self.walker.leaves_by_tree(samples[distinct])))[:, back]
+            leaves = np.stack(list(self.traversal.leaves_by_tree(samples[distinct])))[:, back]
             both = np.hstack([leaves, np.where(leaves == taken[part], other[part], leaves)])
             outputs = combine(forest, iter(both), 2 * len(part), self.numbers).table().view(np.uint64)
             shown[part] = (outputs[: len(part)] != outputs[len(part) :])[:, self._outputs].any(axis=1)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rfverify.common.arrays import Flags, Floats, Indices
-from rfverify.model.numbers import FixedFormat, IntegerFormat
+from rfverify.model.numbers import IntegerFormat
 from rfverify.oracle.witnesses.effects import Effects
 from rfverify.oracle.witnesses.races import Race, has_race, samples_at_once
 
@@ -44,8 +44,8 @@ def margin_samples(effects: Effects, pool: Floats, random: np.random.Generator, 
     forest, effort = effects.forest, _THOROUGH if thorough else _QUICK
     # A sum's two extremes take `exp` through the branches that the forest can reach, and overflow an integer type
     # that is too narrow.
-    is_floating = not isinstance(effects.numbers, FixedFormat)
-    has_extremes = isinstance(effects.numbers, IntegerFormat) or (is_floating and bool(forest.meaning.link))
+    is_floating = effects.numbers.is_float
+    has_extremes = isinstance(effects.numbers, IntegerFormat) or (is_floating and bool(forest.combining.link))
     # With one feature, or one tree, the witnesses already give every outcome.
     is_simple = min(forest.feature_count, forest.tree_count, len(pool), len(forest.splits)) <= 1
     if is_simple or not (has_extremes or has_race(forest)):
@@ -68,7 +68,7 @@ class _Climb:
         self, race: Race, donors: Floats, random: np.random.Generator, pairs: int, *, has_extremes: bool
     ) -> None:
         self.race, self.forest, self.random = race, race.forest, random
-        self._is_vote = self.forest.meaning.leaf == "class"
+        self._is_vote = self.forest.combining.leaf == "class"
         self._tested = self.forest.feature_index[self.forest.splits]
         self.donors, self.donor_leaves = donors, race.leaves(donors)
         totals = race.totals(self.donor_leaves)
@@ -80,7 +80,7 @@ class _Climb:
             climbers += [(_COMEBACK, *pair) for pair in few]
             climbers += [(_MANY_VOTES, *pair) for pair in few if self._is_vote]
         if has_extremes:
-            sums = [1] if self.forest.meaning.decision == "cutoff" else range(totals.shape[1])
+            sums = [1] if self.forest.combining.decision == "cutoff" else range(totals.shape[1])
             climbers += [(aim, one, one) for one in sums[:_MOST_SUMS_PUSHED] for aim in (_HIGHEST, _LOWEST)]
         self.aim, self.winner, self.rival = np.array(climbers).T
         # Each starts on a donor that is near its aim, by the totals alone.
@@ -108,12 +108,12 @@ class _Climb:
         totals[samples, winner] = -np.inf
         best_other = totals.max(axis=1)
         # A tie goes to the earlier class, so a later one must win by a step.
-        is_whole = self._is_vote or isinstance(race.effects.numbers, FixedFormat)
+        is_whole = self._is_vote or not race.effects.numbers.is_float
         step = 1.0 if is_whole else np.abs(won) * 1e-15 + 1e-300
         shortfall = np.maximum(best_other - won + step * (winner > totals.argmax(axis=1)), 0)
         leads = (race.gains(leaves, rival) - race.gains(leaves, winner)).cumsum(axis=0)
         lead = np.maximum(leads.max(axis=0), 0)
-        height = won - (mean if self.forest.meaning.link == "softmax" else 0)
+        height = won - (mean if self.forest.combining.link == "softmax" else 0)
         trees = self.forest.tree_count
         # A shortfall costs more than it gains, so that the winner does win. Among many votes, the rival's count most,
         # then the winner's, and last how early the rival has its own.
@@ -204,7 +204,7 @@ class _Climb:
 
     def _to_better_leaves(self, who: Indices) -> Floats:
         """The climbers' samples, each changed so that one tree ends in a leaf that should bring it nearer."""
-        race, random, walker = self.race, self.random, self.race.effects.walker
+        race, random, traversal = self.race, self.random, self.race.effects.traversal
         aim, winner, rival = self.aim[who], self.winner[who], self.rival[who]
         shape = _DONORS_COMPARED, len(who)
         trees = random.integers(self.forest.tree_count, size=shape)
@@ -214,20 +214,22 @@ class _Climb:
         helps_winner = np.where(aim == _COMEBACK, is_late, self.needs[who] > 0)
         helped = np.where(helps_winner, winner, rival)
         lowers = aim == _LOWEST
-        if self.forest.meaning.decision == "cutoff":  # No leaf adds to class 0, so class 1 must lose instead.
+        if (
+            self.forest.combining.decision == "cutoff"
+        ):  # No leaf adds to class 0, so class 1 must lose instead.
             lowers, helped = lowers | (helped == 0), np.ones_like(helped)
         gains = race.gains(self.donor_leaves[trees, donors], helped, trees)
         gains -= race.gains(self.leaves[trees, who], helped, trees)
         best = (np.where(lowers, -gains, gains).argmax(axis=0), np.arange(len(who)))
         samples, lent = self.samples[who], self.donors[donors[best]]
         which, nodes = best[1], self.forest.tree_roots[trees[best]]
-        while len(which := which[(inside := walker.is_split[nodes])]):
+        while len(which := which[(inside := traversal.is_split[nodes])]):
             nodes = nodes[inside]
-            features = walker.feature[nodes]
-            left = walker.goes_left(nodes, lent[which, features])
-            strays = left != walker.goes_left(nodes, samples[which, features])
+            features = traversal.feature[nodes]
+            left = traversal.goes_left(nodes, lent[which, features])
+            strays = left != traversal.goes_left(nodes, samples[which, features])
             samples[which[strays], features[strays]] = lent[which[strays], features[strays]]
-            nodes = walker.child(nodes, left)
+            nodes = traversal.child(nodes, left)
         return np.asarray(samples)
 
     def harvest(self) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from rfverify.common.arrays import Flags, Floats, Indices
 from rfverify.model.forest import Forest
-from rfverify.oracle.ports import carried
+from rfverify.oracle.ports import representable
 from rfverify.oracle.witnesses.bulk import Bulk
 from rfverify.oracle.witnesses.coverage import FaultSimulation
 from rfverify.oracle.witnesses.margins import margin_samples
@@ -52,7 +52,7 @@ def plan_samples(
     witnesses = Witnesses(regions, bulk)
     packed = _witness_samples(witnesses, random)
     extras = np.concatenate([_special(forest, domain, random), _random(forest, domain, random_count, random)])
-    extras = extras[carried(extras, domain.numbers)]
+    extras = extras[representable(extras, domain.numbers)]
     # Code that keeps state shows it when a sample comes twice running, or again after others.
     repeats = np.repeat(packed[random.permutation(len(packed))[:_REPEATS]], 2, axis=0)
     latest = packed[-_LATEST:]
@@ -79,7 +79,7 @@ def _witness_samples(witnesses: Witnesses, random: np.random.Generator) -> Float
     regions, in_bulk = witnesses.regions, witnesses.bulk.samples
     first, hidden_pairs = _samples_for(witnesses, witnesses.first_pass(), [], in_bulk, random)
     met = FaultSimulation(
-        regions, first, regions.effects.walker, thorough=np.zeros_like(witnesses.masked)
+        regions, first, regions.effects.traversal, thorough=np.zeros_like(witnesses.masked)
     ).shown
     counted = witnesses.far_probes(met) + witnesses.singles_for(hidden_pairs)
     rest, _ = _samples_for(witnesses, counted, witnesses.unpaired_ends(first), first, random)

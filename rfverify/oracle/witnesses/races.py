@@ -26,15 +26,15 @@ class Race:
     """
 
     def __init__(self, effects: Effects) -> None:
-        self.effects, self.forest, meaning = effects, effects.forest, effects.forest.meaning
+        self.effects, self.forest, combining = effects, effects.forest, effects.forest.combining
         numbers = effects.numbers
-        self._amounts, self._sum_of_tree = effects.amounts, np.array(meaning.tree_sums)[:, None]
-        starts = list(meaning.starts)
-        if meaning.decision == "cutoff":
-            starts = [meaning.cutoff * (meaning.divisor or 1), starts[-1]]
+        self._amounts, self._sum_of_tree = effects.amounts, np.array(combining.tree_sums)[:, None]
+        starts = list(combining.starts)
+        if combining.decision == "cutoff":
+            starts = [combining.cutoff * (combining.divisor or 1), starts[-1]]
             last = self._amounts[:, -1]
-            if meaning.leaf == "number":
-                self._sum_of_tree = np.where(self._sum_of_tree == meaning.sum_count - 1, 1, -1)
+            if combining.leaf == "number":
+                self._sum_of_tree = np.where(self._sum_of_tree == combining.sum_count - 1, 1, -1)
             else:
                 self._amounts = np.column_stack([np.zeros_like(last), last])
         with np.errstate(over="ignore"):
@@ -42,11 +42,11 @@ class Race:
             self.starts: Floats = np.ldexp(starts, shift)
 
     def leaves(self, samples: Floats) -> Indices:
-        return np.stack(list(self.effects.walker.leaves_by_tree(samples)))
+        return np.stack(list(self.effects.traversal.leaves_by_tree(samples)))
 
     def gains(self, leaves: Indices, sums: Indices, trees: Indices | None = None) -> Floats:
         """What each leaf adds to its sample's own sum. `trees` is for leaves that are not in their trees' rows."""
-        match leaf := self.forest.meaning.leaf:
+        match leaf := self.forest.combining.leaf:
             case "class":
                 return np.asarray(self._amounts[:, 0].take(leaves) == sums, dtype=np.float64)
             case "number":
@@ -60,14 +60,14 @@ class Race:
     def totals(self, leaves: Indices) -> Floats:
         """By sample and sum."""
         count, width = leaves.shape[1], len(self.starts)
-        if self.forest.meaning.leaf == "vector":
+        if self.forest.combining.leaf == "vector":
             step = max(1, CELLS_AT_ONCE // (count * width))
             parts = (leaves[first : first + step] for first in range(0, len(leaves), step))
             return np.asarray(
                 sum((self._amounts.take(part, axis=0).sum(axis=0) for part in parts), self.starts)
             )
         amounts = self._amounts[:, 0].take(leaves)
-        if self.forest.meaning.leaf == "class":
+        if self.forest.combining.leaf == "class":
             sums, amounts = amounts.astype(np.intp), np.ones_like(amounts)
         else:
             sums, amounts = np.maximum(self._sum_of_tree, 0), np.where(self._sum_of_tree < 0, 0.0, amounts)
@@ -85,8 +85,8 @@ class Race:
         forest, winners = self.forest, answers.y.astype(np.intp)
         with np.errstate(all="ignore"):
             scores = as_model_values(answers.scores, forest, self.effects.numbers)
-            if forest.meaning.decision == "cutoff":
-                return np.abs(scores[:, -1] - forest.meaning.cutoff), 1 - winners
+            if forest.combining.decision == "cutoff":
+                return np.abs(scores[:, -1] - forest.combining.cutoff), 1 - winners
             others = np.where(np.arange(scores.shape[1]) == winners[:, None], -np.inf, scores)
             gaps = np.nan_to_num(scores.max(axis=1) - others.max(axis=1), nan=np.inf, posinf=np.inf)
             return gaps, others.argmax(axis=1)
@@ -116,7 +116,7 @@ def has_race(forest: Forest) -> bool:
 
 def samples_at_once(forest: Forest) -> int:
     """How many samples to keep the leaves of, so that a large forest takes little memory."""
-    cells = forest.tree_count + forest.feature_count + forest.meaning.sum_count
+    cells = forest.tree_count + forest.feature_count + forest.combining.sum_count
     return min(max(4 * CELLS_AT_ONCE // cells, 16), 2_048)
 
 
@@ -126,13 +126,13 @@ def closeness(effects: Effects, samples: Floats) -> Closeness:
     race = Race(effects)
     answers = race.answers(leaves := race.leaves(nearest(samples, effects.numbers)))
     winners, (gaps, seconds) = answers.y.astype(np.intp), race.gaps(answers)
-    is_cut = forest.meaning.decision == "cutoff"
+    is_cut = forest.combining.decision == "cutoff"
     names = ("below_cutoff", "above_cutoff") if is_cut else ("earlier_class_wins_by", "later_class_wins_by")
     found: Closeness = {
         name: min(gaps[side & np.isfinite(gaps)].tolist(), default=None)
         for name, side in zip(names, (winners < seconds, winners > seconds), strict=True)
     }
-    if forest.meaning.leaf == "class":
+    if forest.combining.leaf == "class":
         found["votes_of_early_loser"] = race.most_votes_lost(leaves, winners)
         found["majority"] = forest.tree_count // 2 + 1
     return found

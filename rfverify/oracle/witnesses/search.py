@@ -100,7 +100,7 @@ class Witnesses:
         """Witnesses for the far probes, except those that other samples have `met` already, as most are."""
         regions, self._asked = self.regions, []
         self.testable[:, FAR_PROBES] |= met[:, FAR_PROBES]
-        unmet = ~met[:, FAR_PROBES] & regions.effects.walker.is_split[regions.node_of, None]
+        unmet = ~met[:, FAR_PROBES] & regions.effects.traversal.is_split[regions.node_of, None]
         unmet[regions.forest.row_count :, FAR_PROBES.index(WELL_ABOVE)] = False  # A segment has none.
         is_unmet = unmet.tolist()
         for node, box in self._unsettled():

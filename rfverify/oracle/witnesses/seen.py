@@ -19,7 +19,7 @@ class Seen:
     """
 
     def __init__(self, regions: Regions, samples: Floats, wanted: Flags) -> None:
-        forest, effects, walker = regions.forest, regions.effects, regions.effects.walker
+        forest, effects, traversal = regions.forest, regions.effects, regions.effects.traversal
         self.leaves: set[int] = set()
         self._visits: dict[int, tuple[list[int], list[int]]] = {}
         """For a split, the points of its feature in order, and the sample that has each."""
@@ -31,20 +31,20 @@ class Seen:
         points[np.isnan(samples)] = BEYOND
         self._samples: list[list[int]] = points.tolist()
 
-        leaves = np.concatenate(list(walker.leaves_by_tree(samples)))
+        leaves = np.concatenate(list(traversal.leaves_by_tree(samples)))
         self.leaves.update(leaves[~effects.is_maskable[leaves]].tolist())
         maskable = np.flatnonzero(effects.is_maskable[leaves])
         visits = [
             (maskable % len(samples), leaves[maskable]),
-            *(visit[:2] for visit in walker.visits(samples)),
+            *(visit[:2] for visit in traversal.visits(samples)),
         ]
         which, nodes = np.concatenate(visits, axis=1)
         which, nodes = which[wanted[nodes]], nodes[wanted[nodes]]
         shows = effects.node_shows(samples, which, nodes)
-        self.leaves.update(nodes[shows & ~walker.is_split[nodes]].tolist())
+        self.leaves.update(nodes[shows & ~traversal.is_split[nodes]].tolist())
 
         which, nodes = which[shows], nodes[shows]
-        own = points[which, walker.feature[nodes]]
+        own = points[which, traversal.feature[nodes]]
         order = np.lexsort((own, nodes))
         distinct, starts = np.unique(nodes[order], return_index=True)
         parts = zip(np.split(own[order], starts)[1:], np.split(which[order], starts)[1:], strict=True)

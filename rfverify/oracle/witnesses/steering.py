@@ -22,7 +22,7 @@ import numpy as np
 
 from rfverify.common.arrays import Flags, Floats, Indices
 from rfverify.model.forest import Forest
-from rfverify.oracle.reference import Walker
+from rfverify.oracle.reference import Traversal
 from rfverify.oracle.witnesses.plan import SamplePlan
 from rfverify.oracle.witnesses.ranges import Box
 from rfverify.oracle.witnesses.regions import ABOVE, AT, FAR_PROBES, NAN, PROBES, Regions
@@ -49,22 +49,22 @@ class Contributions:
     """What each tree adds to each class's score. Where a cut-off decides, it is the score of class 0."""
 
     def __init__(self, forest: Forest) -> None:
-        self.forest, self.walker, meaning = forest, Walker(forest), forest.meaning
-        self.starts: Floats = np.array(meaning.starts)
+        self.forest, self.traversal, combining = forest, Traversal(forest), forest.combining
+        self.starts: Floats = np.array(combining.starts)
         self.amounts: Floats
-        sums = np.arange(meaning.sum_count)
-        match meaning.leaf:
+        sums = np.arange(combining.sum_count)
+        match combining.leaf:
             case "number":
-                fed = np.array(meaning.tree_sums)[forest.tree_of_rows()]
+                fed = np.array(combining.tree_sums)[forest.tree_of_nodes()]
                 self.amounts = np.where(fed[:, None] == sums, forest.leaf_value[:, None], 0.0)
             case "class":
                 self.amounts = (forest.leaf_value[:, None] == sums).astype(np.float64)
             case "vector":
                 self.amounts = forest.leaf_cells
             case _:
-                assert_never(meaning.leaf)
-        if meaning.decision == "cutoff":
-            self.starts = np.array([meaning.cutoff * (meaning.divisor or 1), self.starts[-1]])
+                assert_never(combining.leaf)
+        if combining.decision == "cutoff":
+            self.starts = np.array([combining.cutoff * (combining.divisor or 1), self.starts[-1]])
             self.amounts = np.column_stack([np.zeros(forest.row_count), self.amounts[:, -1]])
         # With two shares of one vote, what one class loses the other gains. Otherwise no gain may be counted on.
         self._is_zero_sum = forest.class_count == 2 and np.allclose(self.amounts[forest.leaves].sum(1), 1)
@@ -73,19 +73,21 @@ class Contributions:
         """The leaves, by tree and sample, and the summed scores."""
         leaves = np.empty((self.forest.tree_count, len(samples)), dtype=np.intp)
         sums = np.tile(self.starts, (len(samples), 1))
-        for tree, ends in enumerate(self.walker.leaves_by_tree(samples)):
+        for tree, ends in enumerate(self.traversal.leaves_by_tree(samples)):
             leaves[tree] = ends
             sums += self.amounts.take(ends, axis=0)
         return leaves, sums
 
     def change(self, samples: Floats, which: Indices, nodes: Indices) -> Floats:
         """What the sums gain if sample `which[i]` turns the other way at `nodes[i]`, or loses that leaf."""
-        walker = self.walker
-        left = walker.goes_left(nodes, samples[which, walker.feature[nodes]])
-        taken, other = (walker.descend(samples, which, walker.child(nodes, way)) for way in (left, ~left))
+        traversal = self.traversal
+        left = traversal.goes_left(nodes, samples[which, traversal.feature[nodes]])
+        taken, other = (
+            traversal.descend(samples, which, traversal.child(nodes, way)) for way in (left, ~left)
+        )
         lost = self.amounts[taken]
         instead = lost[:, ::-1] * (lost[:, :1] != lost[:, -1:]) if self._is_zero_sum else 0.0
-        return np.asarray(np.where(walker.is_split[nodes, None], self.amounts[other], instead) - lost)
+        return np.asarray(np.where(traversal.is_split[nodes, None], self.amounts[other], instead) - lost)
 
 
 def decides(sums: Floats, change: Floats) -> Flags:
@@ -244,7 +246,7 @@ class _Search:
             count = ((drawn < low) | (drawn > high)).sum(axis=1)
             fewer = count < changes
             best[fewer], changes[fewer] = drawn[fewer], count[fewer]
-        splits = np.where(self.contributions.walker.is_split[nodes], nodes, self.parent[nodes])
+        splits = np.where(self.contributions.traversal.is_split[nodes], nodes, self.parent[nodes])
         for index, node in enumerate(splits):
             best[index] = self.solution.get(node, best[index])
         return np.asarray(np.clip(best, low, high))
@@ -274,7 +276,7 @@ class _Search:
         leaves, sums = self.contributions.count(samples)
         unmet = np.nonzero(~self.met[leaves, LEAF])
         visits = [(unmet[1], leaves[unmet], leaves[unmet], np.full(len(unmet[1]), LEAF))]
-        for which, nodes, values in self.contributions.walker.visits(samples):
+        for which, nodes, values in self.contributions.traversal.visits(samples):
             sites, probes = self.probes_of(nodes, values)
             new = ~self.met[sites, probes]
             visits.append((which[new], nodes[new], sites[new], probes[new]))

@@ -17,12 +17,12 @@ def wrong_decision(evidence: Evidence, mismatches: Flags) -> Fault | None:
         return None
     race, got = Race(Effects(forest, evidence.numbers)), evidence.got[tried, 0]
     answers = race.answers(leaves := race.leaves(evidence.samples[tried]))
-    if forest.meaning.decision == "cutoff" and set(got) == {0, 1}:
+    if forest.combining.decision == "cutoff" and set(got) == {0, 1}:
         scores = as_model_values(answers.scores, forest, evidence.numbers)[:, -1]
         if (low := scores[got == 0].max()) < (high := scores[got == 1].min()):
             text = f"the cut-off is between {low:.9g} and {high:.9g}"
-            return Fault("other_cutoff", text, advice=f"Give class 1 only above {forest.meaning.cutoff!r}")
-    if forest.meaning.leaf == "class":
+            return Fault("other_cutoff", text, advice=f"Give class 1 only above {forest.combining.cutoff!r}")
+    if forest.combining.leaf == "class":
         # Code may look for a majority only from the first tree that can complete one.
         for first_tree in (0, forest.tree_count // 2):
             upsets = race.upsets(leaves, answers.y.astype(np.intp), first_tree)

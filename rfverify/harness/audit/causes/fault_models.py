@@ -17,12 +17,12 @@ from rfverify.importers.folding import fold_float32_cast
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT32, FLOAT64
 from rfverify.oracle.ports import nearest
-from rfverify.oracle.reference import Walker, combine
+from rfverify.oracle.reference import Traversal, combine
 from rfverify.oracle.witnesses.regions import Domain
 from rfverify.runners.foreign.registry import ADAPTERS
 
 
-class _FaultyWalker(Walker):
+class _FaultyTraversal(Traversal):
     thresholds: Floats
     nan_left: Flags
     category_reading: str | None
@@ -59,37 +59,37 @@ class FaultModels:
         self._decide = call.decide
         self._is_xgboost = is_xgboost(self.forest)
         self._operators = known.AT_MOST if self._is_xgboost else [known.LESS_THAN]
-        self._walker = _FaultyWalker(self.forest)
+        self._traversal = _FaultyTraversal(self.forest)
         self._digits: dict[tuple[bool, str | None], Floats] = {}
 
     @cached_property
     def links(self) -> list[Fault]:
         """A link can be added to margins, and be left out or exchanged where its results show."""
-        evidence, meaning = self.evidence, self.forest.meaning
-        shows = evidence.is_linked.any() if meaning.link else not evidence.shows_only_class
-        has_margins = self.forest.aggregation == "sum" or not meaning.gives_class
-        return known.other_links(meaning) if shows and has_margins and evidence.numbers == FLOAT64 else []
+        evidence, combining = self.evidence, self.forest.combining
+        shows = evidence.is_linked.any() if combining.link else not evidence.shows_only_class
+        has_margins = self.forest.aggregation == "sum" or not combining.gives_class
+        return known.other_links(combining) if shows and has_margins and evidence.numbers == FLOAT64 else []
 
     @cached_property
     def _choices(self) -> list[list[list[Fault]]]:
         """For each family, lists of faults that exclude each other. The thresholds' family is apart."""
-        evidence, meaning, labels = self.evidence, self.forest.meaning, self.forest.class_labels
+        evidence, combining, labels = self.evidence, self.forest.combining, self.forest.class_labels
         numeric_labels = labels and not any(isinstance(label, str) for label in labels)
         choices = [
             [known.NAN_WAYS],
             [known.marks_as_numbers({mark for mark in self.forest.missing_marks or () if mark is not None})],
             [known.READ_AS_MISSING],
             [known.SENTINELS if evidence.code.numbers == FLOAT64 else []],
-            [[known.LAST_WINS] if meaning.decision == "argmax" else []],
+            [[known.LAST_WINS] if combining.decision == "argmax" else []],
             [known.CATEGORY_READINGS if self.forest.set_splits else []],
             [[known.LABEL] if numeric_labels else []],
         ]
         if evidence.numbers == FLOAT64:
-            soft, counts = meaning.scores_are_probabilities, meaning.leaf == "class"
+            soft, counts = combining.scores_are_probabilities, combining.leaf == "class"
             choices += [
                 [[known.HARD_VOTE] if soft else [], known.COUNTERS if soft or counts else []],
                 [[known.UNDIVIDED] if evidence.divisor != 1 else [known.SHARES] if counts else []],
-                [[known.NO_BASE] if any(meaning.starts) else [], self.links],
+                [[known.NO_BASE] if any(combining.starts) else [], self.links],
             ]
         return choices + roundings(evidence)
 
@@ -174,7 +174,7 @@ class FaultModels:
         return np.eye(amounts.shape[1])[amounts.argmax(axis=1)] if known.HARD_VOTE in faults else amounts
 
     def _starts(self, faults: FaultSet) -> Floats:
-        starts = np.array(self.forest.meaning.starts) * (known.NO_BASE not in faults)
+        starts = np.array(self.forest.combining.starts) * (known.NO_BASE not in faults)
         return np.asarray(starts + (setting(faults, "other_base_score") or 0.0))
 
     def faulty_forest(self, faults: FaultSet) -> Forest:
@@ -185,7 +185,7 @@ class FaultModels:
         if self.forest.base_scores is not None:
             changes["base_scores"] = self._starts(faults).tolist()
         if self.forest.aggregation == "sum" and (count := setting(faults, "fewer_trees")):
-            kept = self.forest.tree_of_rows() < count
+            kept = self.forest.tree_of_nodes() < count
             if self.forest.leaf_vector is None:
                 changes["leaf_value"] = self.forest.leaf_value * kept
             else:
@@ -194,11 +194,11 @@ class FaultModels:
             threshold=self.thresholds(faults), missing_left=self._nan_left(faults), **changes
         )
 
-    def walk(self, faults: FaultSet, samples: Floats) -> tuple[Walker, Floats]:
-        """A walker with the faults, valid until the next call, and the samples as it reads them."""
-        self._walker.thresholds, self._walker.nan_left = self.thresholds(faults), self._nan_left(faults)
-        self._walker.category_reading = setting(faults, "category_reading")
-        self._walker.ignores_marks = any(fault.name == "missing_value_ignored" for fault in faults)
+    def walk(self, faults: FaultSet, samples: Floats) -> tuple[Traversal, Floats]:
+        """A traversal with the faults, valid until the next call, and the samples as it reads them."""
+        self._traversal.thresholds, self._traversal.nan_left = self.thresholds(faults), self._nan_left(faults)
+        self._traversal.category_reading = setting(faults, "category_reading")
+        self._traversal.ignores_marks = any(fault.name == "missing_value_ignored" for fault in faults)
         if moves := setting(faults, "feature_order"):
             features, inputs = np.array(moves).T
             given, samples = samples, samples.copy()
@@ -209,14 +209,14 @@ class FaultModels:
             samples = np.where(samples.view(np.uint64).astype(np.uint32) == 0xFFFF_FFFF, value, samples)
         if setting(faults, "nan_direction") == "zero":
             samples = np.where(np.isnan(samples), 0.0, samples)
-        return self._walker, samples
+        return self._traversal, samples
 
     def predict(self, faults: FaultSet, samples: Floats) -> Floats:
         """What code with these faults would show."""
         evidence, forest = self.evidence, self.forest
-        walker, seen = self.walk(faults, samples)
+        traversal, seen = self.walk(faults, samples)
         trees = setting(faults, "fewer_trees") or forest.tree_count
-        leaves, arithmetic = islice(walker.leaves_by_tree(seen), trees), Arithmetic(evidence, faults)
+        leaves, arithmetic = islice(traversal.leaves_by_tree(seen), trees), Arithmetic(evidence, faults)
         if evidence.numbers == FLOAT64:
             with np.errstate(over="ignore", invalid="ignore"):
                 scores = self._scores(arithmetic, leaves, len(samples))
@@ -252,7 +252,7 @@ class FaultModels:
         values = scores.astype(width.name)
         values = arithmetic.link(other.link, values, 1.0) if other.link else values
         table = evidence.table(scores, lambda *_: values, width)
-        if not self.forest.meaning.link:
+        if not self.forest.combining.link:
             table[:, -values.shape[1] :] = values
         if other.decides:
             table[:, 0] = self._decide(evidence.columns[1:], table[:, 1:])

@@ -4,8 +4,9 @@ import math
 from typing import NamedTuple
 
 from rfverify.harness.audit.arithmetic import Fault, digits
+from rfverify.model.combining import Combining
 from rfverify.model.forest import Forest
-from rfverify.model.meaning import Link, Meaning
+from rfverify.model.steps import LinkFunction
 
 LESS_THAN = Fault("less_than", "the code tests `<` where the model tests `<=`")
 # XGBoost's thresholds are float32. Code compares with them as such, or with their digits read as float64.
@@ -107,32 +108,32 @@ def feature_order(inputs: dict[int, int], forest: Forest) -> Fault:
 
 
 class OtherLink(NamedTuple):
-    link: Link | None
+    link: LinkFunction | None
     decides: bool
     """Whether the class is chosen from the values that show, and not from the sums."""
 
 
-def other_links(meaning: Meaning) -> list[Fault]:
+def other_links(combining: Combining) -> list[Fault]:
     """Each link, or none, in place of the model's."""
-    own, sigmoid = meaning.link, "a sigmoid for each sum" if meaning.sum_count > 1 else "a sigmoid"
-    words: dict[Link, str] = {"exp": "exp", "sigmoid": sigmoid, "softmax": "a softmax"}
-    links = [link for link in words if link != "softmax" or meaning.sum_count > 1]
-    ways: list[tuple[str, str, Link | None, str]]
+    own, sigmoid = combining.link, "a sigmoid for each sum" if combining.sum_count > 1 else "a sigmoid"
+    words: dict[LinkFunction, str] = {"exp": "exp", "sigmoid": sigmoid, "softmax": "a softmax"}
+    links = [link for link in words if link != "softmax" or combining.sum_count > 1]
+    ways: list[tuple[str, str, LinkFunction | None, str]]
     if own is None:
         text = "the code applies {} to the sums, and the model gives them as they are"
         ways = [("link_added", text.format(words[link]), link, "Remove it") for link in links]
     else:
-        step = words[own] + f" (after dividing by {meaning.link_divisor:g})" * (meaning.link_divisor != 1)
+        step = words[own] + f" (after dividing by {combining.link_divisor:g})" * (combining.link_divisor != 1)
         text = f"the code gives the raw sums, where the model applies {step}"
         ways = [("link_left_out", text, None, "Apply that to the sums")]
         text, advice = (
             f"the code applies {{}}, where the model applies {step}",
             "Apply the model's in its place",
         )
-        others = [link for link in links if link != own or meaning.link_divisor != 1]
+        others = [link for link in links if link != own or combining.link_divisor != 1]
         ways += [("other_link", text.format(words[link]), link, advice) for link in others]
     return [
         Fault(name, text, OtherLink(link, decides), advice=advice)
         for name, text, link, advice in ways
-        for decides in (False, True)[: 1 + meaning.gives_class]
+        for decides in (False, True)[: 1 + combining.gives_class]
     ]

@@ -137,7 +137,7 @@ class Diagnosis:
         sums = evidence.contributions.count(evidence.samples)[1]
         chosen = evidence.got[:, :1] == np.arange(sums.shape[1])
         to_tie = np.where(chosen, sums.max(axis=1, keepdims=True) - sums, 0.0)
-        if evidence.forest.meaning.decision == "cutoff":
+        if evidence.forest.combining.decision == "cutoff":
             to_tie = sums[:, :1] - sums
         shift = np.abs(evidence.effect(sums, to_tie)).max(axis=1)
         return np.asarray(chosen.any(axis=1) & (shift <= 2 * self.noise))
@@ -158,10 +158,10 @@ class Diagnosis:
     def _known(self, kind: str, fault: Fault, fitting: list[Fault], samples: Flags) -> Finding:
         example = self._example(samples)
         sample = self.evidence.samples[example]
-        walker, seen = self.models.walk(self.fit.faults & {fault, STATED}, sample)
+        traversal, seen = self.models.walk(self.fit.faults & {fault, STATED}, sample)
         # Every split on a feature that is out of place goes wrong, so none of them is worth a look.
         shown = fault.name != "feature_order"
-        divergence = first_divergence(self.evidence.forest, sample, walker, seen) if shown else None
+        divergence = first_divergence(self.evidence.forest, sample, traversal, seen) if shown else None
         found = Finding(kind, None, _either(fitting), samples, example, divergence)
         if len({other.name for other in fitting}) == 1:
             return replace(found, cause=fitting[0].name, advice=fitting[0].advice)
@@ -202,7 +202,7 @@ class Diagnosis:
         candidates, most = found.candidates, found.samples.mean() > 0.5
         text = "most samples differ, and no cause is established" if most else "no cause is established"
         # Where only the class shows, a few leaves of boosted trees can be made to explain nearly anything.
-        is_loose = self.evidence.shows_only_class and self.evidence.forest.meaning.leaf == "number"
+        is_loose = self.evidence.shows_only_class and self.evidence.forest.combining.leaf == "number"
         explains_part = not is_loose and bool(suspect and (few or suspect.is_clear))
         if not suspect or not (suspect.explains_all or explains_part):
             text += "" if few else "; no one node explains it, nor do a few"

@@ -21,8 +21,8 @@ from rfverify.harness.audit.evidence import Evidence
 from rfverify.harness.failures.turns import condition, wrong_turn
 from rfverify.harness.report import Divergence
 from rfverify.model.forest import Forest
-from rfverify.model.numbers import FLOAT32, FixedFormat
-from rfverify.oracle.reference import Walker, path
+from rfverify.model.numbers import FLOAT32
+from rfverify.oracle.reference import Traversal, path
 from rfverify.oracle.witnesses.regions import Domain
 from rfverify.oracle.witnesses.steering import decides
 
@@ -58,7 +58,7 @@ class NodeFaults:
     def __init__(self, evidence: Evidence, expected: Floats, noise: Floats, slack: Floats) -> None:
         self.evidence, self.forest, self.expected = evidence, evidence.forest, expected
         self.right = np.flatnonzero(evidence.distance(evidence.got, expected) <= noise)
-        self.slack, self._trees = slack, self.forest.tree_of_rows()
+        self.slack, self._trees = slack, self.forest.tree_of_nodes()
 
     def likeliest(self, mismatches: Flags) -> Suspect | None:
         """The node that explains the most mismatches, and then is contradicted by the fewest right answers."""
@@ -106,7 +106,7 @@ class NodeFaults:
             return self._errors(index), slack
         got, expected = evidence.got[index], self.expected[index]
         with np.errstate(invalid="ignore", over="ignore"):
-            if isinstance(evidence.numbers, FixedFormat):
+            if not evidence.numbers.is_float:
                 slack = slack + evidence.numbers.quantum
             errors = evidence.sums(got) - evidence.sums(expected)
             if evidence.is_linked.all():  # Through the link, the slack grows as the error does.
@@ -181,17 +181,17 @@ class NodeFaults:
             answered = evidence.got[which, :1] == np.arange(sums.shape[1])
             lost = evidence.contributions.amounts[nodes]
             # At most, a leaf gives its whole vote to the class that the code answered. A margin has no bound.
-            reach = 1.0 if self.forest.meaning.divisor or self.forest.meaning.leaf == "class" else np.inf
+            reach = 1.0 if self.forest.combining.divisor or self.forest.combining.leaf == "class" else np.inf
             gain = np.where(answered, reach, 0.0) - lost
             changed = sums + np.where(is_leaf[:, None], gain, change)
             fits = changed.argmax(axis=1) == evidence.got[which, 0]
             fits &= changed.argmax(axis=1) != sums.argmax(axis=1)
-            if self.forest.meaning.leaf == "number" and not isinstance(numbers, FixedFormat):
+            if self.forest.combining.leaf == "number" and numbers.is_float:
                 least, most = self._amounts_for_class(which, nodes, sums)
                 lowest, highest = self._amounts_allowed
                 fits &= ~is_leaf | (np.maximum(least, lowest[nodes]) <= np.minimum(most, highest[nodes]))
         else:
-            if isinstance(numbers, FixedFormat):
+            if not numbers.is_float:
                 slack = slack + 2 * numbers.quantum
             elif numbers == FLOAT32:
                 slack = slack + 1e-5 * np.abs(sums).max(axis=1, initial=0) / evidence.divisor
@@ -213,8 +213,8 @@ class NodeFaults:
 
     def _amounts_for_class(self, which: Indices, leaves: Indices, sums: Floats) -> tuple[Floats, Floats]:
         """The least and the most that each leaf of a boosted tree can be off by, to give the code's class."""
-        meaning, each = self.forest.meaning, np.arange(len(which))
-        fed = np.array(meaning.tree_sums)[self._trees[leaves]] + (meaning.decision == "cutoff")
+        combining, each = self.forest.combining, np.arange(len(which))
+        fed = np.array(combining.tree_sums)[self._trees[leaves]] + (combining.decision == "cutoff")
         own, others, answered = sums[each, fed], sums.copy(), self.evidence.got[which, 0]
         others[each, fed] = -np.inf
         tie, slack = others.max(axis=1) - own, 1e-5 * np.abs(sums).max(axis=1)
@@ -240,7 +240,7 @@ class NodeFaults:
         is_leaf = self.forest.left_child[nodes] < 0
         if self.evidence.shows_only_class:
             # A leaf of probabilities can be wrong by too little to show, so nothing rules that out.
-            shows = decides(sums, change) & (~is_leaf | (self.forest.meaning.leaf == "class"))
+            shows = decides(sums, change) & (~is_leaf | (self.forest.combining.leaf == "class"))
         elif self.evidence.is_linked.all():  # Where the link is flat, a right answer rules nothing out.
             shows = np.abs(self.evidence.effect(sums, change)).max(axis=1) > self.slack[which]
         else:
@@ -252,10 +252,10 @@ class NodeFaults:
         contributions, samples = self.evidence.contributions, self.evidence.samples[index]
         is_wanted = np.isin(np.arange(self.forest.row_count), wanted)
         leaves, sums = contributions.count(samples)
-        which, nodes = split_visits(contributions.walker, samples)
+        which, nodes = split_visits(contributions.traversal, samples)
         which = np.concatenate([np.nonzero(is_wanted[leaves])[1], which[is_wanted[nodes]]])
         nodes = np.concatenate([leaves[is_wanted[leaves]], nodes[is_wanted[nodes]]])
-        values = samples[which, contributions.walker.feature[nodes]]
+        values = samples[which, contributions.traversal.feature[nodes]]
         return index[which], nodes, values, sums[which], contributions.change(samples, which, nodes)
 
     def _by_way(
@@ -271,9 +271,9 @@ class NodeFaults:
                 yield sample, (_ANY, node)
 
 
-def split_visits(walker: Walker, samples: Floats) -> tuple[Indices, Indices]:
+def split_visits(traversal: Traversal, samples: Floats) -> tuple[Indices, Indices]:
     """(samples, splits), with an entry for each time that a sample passes a split."""
-    visits = [(np.zeros(0, dtype=np.intp),) * 2, *(visit[:2] for visit in walker.visits(samples))]
+    visits = [(np.zeros(0, dtype=np.intp),) * 2, *(visit[:2] for visit in traversal.visits(samples))]
     return np.concatenate([which for which, _ in visits]), np.concatenate([splits for _, splits in visits])
 
 
@@ -288,11 +288,14 @@ def _divergence(forest: Forest, sample: Floats, tree: int, node: int) -> Diverge
     return Divergence(tree, node, nodes, nodes[: nodes.index(node) + 1] + wrong_turn(forest, sample, node))
 
 
-def first_divergence(forest: Forest, sample: Floats, walker: Walker, seen: Floats) -> Divergence | None:
-    """The first split at which a faulty walker, which reads the sample as `seen`, leaves the reference."""
+def first_divergence(forest: Forest, sample: Floats, traversal: Traversal, seen: Floats) -> Divergence | None:
+    """The first split at which a faulty traversal, which reads the sample as `seen`, leaves the reference."""
     for tree, root in enumerate(forest.tree_roots.tolist()):
         for node, taken in pairwise(path(forest, sample, root)):
             nodes = np.array([node])
-            if walker.child(nodes, walker.goes_left(nodes, seen[forest.feature_index[nodes]]))[0] != taken:
+            if (
+                traversal.child(nodes, traversal.goes_left(nodes, seen[forest.feature_index[nodes]]))[0]
+                != taken
+            ):
                 return _divergence(forest, sample, tree, node)
     return None

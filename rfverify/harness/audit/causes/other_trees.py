@@ -62,7 +62,7 @@ class _Questions:
         self.pool = self.evidence.samples[:INTERIOR]
         self.noise = self.evidence.model_noise[:INTERIOR].max()
         self.domain = Domain(self.evidence.code.numbers)
-        self.which, self.splits = split_visits(self.evidence.contributions.walker, self.pool)
+        self.which, self.splits = split_visits(self.evidence.contributions.traversal, self.pool)
         self.features = self.forest.feature_index[self.splits]
         self.thresholds = self.forest.threshold[self.splits]
 
@@ -111,7 +111,7 @@ class _Questions:
             in_code, in_model = in_code[telling], in_model[telling]
             apart = np.abs(in_code - self._weight(in_code, in_model) * in_model).max(axis=1)
             same = apart <= _SAME_JUMP * np.abs(in_model).max(axis=1, initial=0)
-        trees = self.forest.tree_of_rows()[self.splits[visits[telling]]]
+        trees = self.forest.tree_of_nodes()[self.splits[visits[telling]]]
         lacking = np.setdiff1d(np.flatnonzero(np.bincount(trees) >= _FEWEST_IN_A_TREE), trees[same])
         absent = (evidence.error(*got) == 0)[telling]
         return _Jumps(same, absent, in_every_tree=not len(lacking) and same.sum() >= _FEWEST_PAIRS)

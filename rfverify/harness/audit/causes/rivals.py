@@ -56,19 +56,19 @@ class Rivals:
 
     def _left(self, faults: FaultSet, samples: Floats, splits: Indices) -> Flags:
         """Whether code with these faults sends each sample left at its split."""
-        walker, seen = self.models.walk(faults, samples)
-        return walker.goes_left(splits, seen[np.arange(len(splits)), walker.feature[splits]])
+        traversal, seen = self.models.walk(faults, samples)
+        return traversal.goes_left(splits, seen[np.arange(len(splits)), traversal.feature[splits]])
 
     def _turns(self, fault: Fault, faults: FaultSet) -> tuple[Floats, Indices]:
         """Samples that support the fault, each with a split at which `faults` turn it the other way."""
         random = np.random.default_rng(0)
         index = random.permutation(np.flatnonzero(self.fit.support[fault]))[:_PROBED]
-        walker, seen = self.models.walk(faults, samples := self.evidence.samples[index])
-        which, splits = split_visits(walker, seen)
-        features = walker.feature[splits]
-        left = walker.goes_left(splits, seen[which, features])
-        walker, seen = self.models.walk(self.fit.faults - {fault}, samples)
-        turned = np.flatnonzero(left != walker.goes_left(splits, seen[which, features]))
+        traversal, seen = self.models.walk(faults, samples := self.evidence.samples[index])
+        which, splits = split_visits(traversal, seen)
+        features = traversal.feature[splits]
+        left = traversal.goes_left(splits, seen[which, features])
+        traversal, seen = self.models.walk(self.fit.faults - {fault}, samples)
+        turned = np.flatnonzero(left != traversal.goes_left(splits, seen[which, features]))
         some = random.permutation(turned)[: 4 * _PROBED]
         return samples[which[some]], splits[some]
 

@@ -39,16 +39,16 @@ def proposals(models: FaultModels, call: Caller) -> list[FaultSet]:
 
 def _other_base_scores(models: FaultModels) -> Iterator[FaultSet]:
     """Under the model's link or another, the sums are off by a constant."""
-    evidence, meaning = models.evidence, models.forest.meaning
+    evidence, combining = models.evidence, models.forest.combining
     if evidence.shows_only_class or evidence.numbers != FLOAT64 or models.forest.aggregation != "sum":
         return
-    sums = evidence.contributions.count(evidence.samples[:INTERIOR])[1][:, -meaning.sum_count :]
+    sums = evidence.contributions.count(evidence.samples[:INTERIOR])[1][:, -combining.sum_count :]
     for faults in any_of(models.links):
-        link = next((fault.setting.link for fault in faults), meaning.link)
+        link = next((fault.setting.link for fault in faults), combining.link)
         shown = evidence.got[:INTERIOR]
-        by = 1.0 if faults else meaning.link_divisor
-        errors = evidence.margins(shown, link, by, of_scores=not meaning.link) - sums
-        if link == "softmax" and (evidence.is_linked.all() or not meaning.link):
+        by = 1.0 if faults else combining.link_divisor
+        errors = evidence.margins(shown, link, by, of_scores=not combining.link) - sums
+        if link == "softmax" and (evidence.is_linked.all() or not combining.link):
             errors -= errors.mean(axis=1, keepdims=True)
         if len(errors := errors[np.isfinite(errors).all(axis=1)]):
             offsets = np.median(errors, axis=0)
@@ -59,17 +59,17 @@ def _other_base_scores(models: FaultModels) -> Iterator[FaultSet]:
 
 def _fewer_trees(models: FaultModels) -> Iterator[Fault]:
     """The numbers of leading trees that give most of the answers, with the base score and without."""
-    evidence, forest, meaning = models.evidence, models.forest, models.forest.meaning
+    evidence, forest, combining = models.evidence, models.forest, models.forest.combining
     index = np.random.default_rng(0).permutation(len(evidence.samples))[:_COMPARED]
-    got, first = evidence.got[index], int(meaning.gives_class)
+    got, first = evidence.got[index], int(combining.gives_class)
     if evidence.numbers != FLOAT64:
         got[:, first:] = as_model_values(got[:, first:], forest, evidence.numbers)
     model = replace(evidence, numbers=FLOAT64)
-    totals, amounts = np.zeros((len(index), meaning.sum_count)), evidence.amounts
-    starts, misses = np.outer([1, 0], meaning.starts), []
-    leaves_by_tree = evidence.contributions.walker.leaves_by_tree(evidence.samples[index])
+    totals, amounts = np.zeros((len(index), combining.sum_count)), evidence.amounts
+    starts, misses = np.outer([1, 0], combining.starts), []
+    leaves_by_tree = evidence.contributions.traversal.leaves_by_tree(evidence.samples[index])
     with np.errstate(over="ignore", invalid="ignore"):
-        for count, (fed, leaves) in enumerate(zip(meaning.tree_sums, leaves_by_tree, strict=False), 1):
+        for count, (fed, leaves) in enumerate(zip(combining.tree_sums, leaves_by_tree, strict=False), 1):
             totals[:, fed : fed + amounts.shape[1]] += amounts[leaves]
             tables = [model.table((totals + start) / model.divisor_of(count)) for start in starts]
             misses.append([(model.error(got, t) + model.other_class(got, t)).mean() for t in tables])

@@ -32,7 +32,7 @@ _MOST_SUSPECTS, _TRIES = 64, 2_048
 class Equivalence:
     def __init__(self, forest: Forest, numbers: NumberFormat) -> None:
         self.model = model = Specification(forest, types_of(forest, numbers))
-        self._shows = forest.meaning.outputs(numbers)
+        self._shows = forest.combining.outputs(numbers)
         self._inputs = [own.bits for own in model.features]
         self._outputs = [model.outputs.bits] * self._shows.total
         self._stream_bits = {"input_bits": sum(self._inputs), "output_bits": sum(self._outputs)}
@@ -107,13 +107,13 @@ class Equivalence:
         """Up to the one that decides a class: hardware gives no probabilities."""
         model, netlist, point = self.model, circuit.netlist, self.model.outputs.fraction_bits
         # Votes are counted, so their sums lie above the port's fraction bits.
-        shift = point if model.forest.meaning.leaf == "class" else 0
+        shift = point if model.forest.combining.leaf == "class" else 0
 
         def exact(ports: Sequence[Word]) -> list[Score]:
             return [prove_port(circuit, *pair, shift) for pair in zip(ports, sums, strict=True)]
 
         divisors: list[int] = []
-        for step in model.forest.meaning.steps:
+        for step in model.forest.combining.steps:
             match step:
                 case Divide(count):
                     divisors.append(count)

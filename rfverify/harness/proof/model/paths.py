@@ -40,7 +40,7 @@ class Specification:
         self.features, self.outputs = list(map(_fixed, types.features)), _fixed(types.outputs)
         self.unit = _unit(forest, types)
         """What 1 stands for in a sum."""
-        self.starts = [_rounded(start, self.unit) for start in forest.meaning.starts]
+        self.starts = [_rounded(start, self.unit) for start in forest.combining.starts]
         self.left_turn, self._readings = cache(self._left_turn), cache(self._readings_of)
 
     def paths(self, tree: int, within: InputSet) -> Iterator[Path]:
@@ -85,16 +85,16 @@ class Specification:
         return {quanta: one for one in listed or () if (quanta := _rounded(one, quantum)) * quantum % 1}
 
     def _amounts(self, tree: int, node: int) -> dict[int, int]:
-        forest, meaning = self.forest, self.forest.meaning
-        match meaning.leaf:
+        forest, combining = self.forest, self.forest.combining
+        match combining.leaf:
             case "class":
                 values = {int(forest.leaf_value[node]): 1.0}
             case "number":
-                values = {meaning.tree_sums[tree]: float(forest.leaf_value[node])}
+                values = {combining.tree_sums[tree]: float(forest.leaf_value[node])}
             case "vector":
                 values = dict(enumerate(forest.leaf_cells[node].tolist()))
             case _:
-                assert_never(meaning.leaf)
+                assert_never(combining.leaf)
         return {index: _rounded(value, self.unit) for index, value in values.items() if value}
 
 
@@ -110,14 +110,14 @@ def _rounded(value: float, unit: Fraction) -> int:
 
 def _unit(forest: Forest, types: Types) -> Fraction:
     """A vote, a quantum, or for scaled leaves the least power of two at which the constants fit."""
-    if forest.meaning.leaf == "class":
+    if forest.combining.leaf == "class":
         return Fraction(1)
     if types.leaf_bits is None:
         return Fraction(_fixed(types.sums).quantum)
     least, most = float(forest.leaf_cells.min()), float(forest.leaf_cells.max())
     leaf_reach = 2 ** (types.leaf_bits - 1 if least < 0 else types.leaf_bits)
     limits = [(least, leaf_reach), (most, leaf_reach)]
-    limits += [(start, 2 ** min(types.sums.bits - 3, 50)) for start in forest.meaning.starts]
+    limits += [(start, 2 ** min(types.sums.bits - 3, 50)) for start in forest.combining.starts]
 
     def fits(exponent: int) -> bool:
         return all(-reach <= _rounded(value, Fraction(2) ** exponent) < reach for value, reach in limits)

@@ -9,7 +9,7 @@ from typing import Any
 
 from rfverify.common.text import counted
 from rfverify.harness.proof.errors import NotProved, WrongPorts
-from rfverify.model.meaning import Outputs
+from rfverify.model.combining import Outputs
 
 Word = tuple[int, ...]
 """Nets, the least significant first. 0 and 1 are the constants; Yosys numbers wires from 2."""

@@ -6,16 +6,13 @@ from typing import Literal, NamedTuple
 
 from rfverify.common.options import Mode
 from rfverify.model.numbers import FLOAT64, FloatFormat, NumberFormat
-from rfverify.model.steps import Argmax, Cutoff, Divide, LinkFunction, Step
-from rfverify.model.steps import Link as LinkStep
+from rfverify.model.steps import Argmax, Cutoff, Divide, Link, LinkFunction, Step
 
 Leaf = Literal["number", "class", "vector"]
 """What a leaf adds: its number to its tree's sum, 1 to the sum of its class, or a number to every sum."""
 
 Decision = Literal["value", "argmax", "cutoff"]
 """What `y` is: the sums themselves, the first class with the highest score, or whether the last is above a cut-off."""
-
-Link = LinkFunction
 
 
 class Preset(NamedTuple):
@@ -77,7 +74,7 @@ class Outputs(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Meaning:
+class Combining:
     leaf: Leaf
     starts: tuple[float, ...]
     """Where each sum starts. The trees then add their leaves, in order."""
@@ -104,11 +101,11 @@ class Meaning:
 
     @cached_property
     def link(self) -> LinkFunction | None:
-        return next((step.function for step in self.steps if isinstance(step, LinkStep)), None)
+        return next((step.function for step in self.steps if isinstance(step, Link)), None)
 
     @cached_property
     def link_divisor(self) -> float:
-        return next((step.divisor for step in self.steps if isinstance(step, LinkStep)), 1.0)
+        return next((step.divisor for step in self.steps if isinstance(step, Link)), 1.0)
 
     @property
     def sum_count(self) -> int:
