@@ -199,6 +199,25 @@ def test_no_tolerance_accepts_another_base_score(numbers):
     assert report["exit_code"] == 1
 
 
+def test_the_host_does_not_read_for_a_chip_past_an_edited_directive():
+    need("avr")
+    forest = stumps("vote", [(0, 1)], class_labels=["long" * 600, "ok"])
+    file = emitted(forest, "c", "--numbers", "int16")
+    line = 'static const char forest_class_labels_1[] = "ok";'
+    both = f"#ifdef __AVR__\n{line.replace('ok', 'no')}\n#else\n{line}\n#endif"
+    file.write_text(file.read_text().replace(line, both))
+    result = rfverify("audit", saved(forest), "--generator", "rfverify", "--source", file, "--runner", "avr")
+    assert (result.exit_code, "this machine could read others" in result.output) == (2, True)
+
+
+@pytest.mark.parametrize(("literal", "is_changed"), [("0.0999999940395", False), ("0.1", True)])
+def test_rusts_float32_cutoff_has_no_suffix(literal, is_changed):
+    forest = stumps("sum", [(0.25, 1)], cutoff=0.1)
+    file = emitted(forest, "rust", "--numbers", "float32")
+    file.write_text(re.sub(r"> 0\.09\d+", f"> {literal}", file.read_text()))
+    assert bool(changed_decisions(read_emitted(file, "rust", None), forest)) == is_changed
+
+
 @pytest.mark.parametrize(("literal", "is_changed"), [("0.0999999940395f", False), ("0.1f", True)])
 def test_a_float32_cutoff_may_be_written_with_other_digits(literal, is_changed):
     forest = stumps("sum", [(0.25, 1)], cutoff=0.1)

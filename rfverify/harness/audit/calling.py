@@ -10,7 +10,7 @@ import numpy as np
 from rfverify.common.arrays import Floats
 from rfverify.common.errors import CannotHold, InputError, MissingTool
 from rfverify.generators.languages import LANGUAGES
-from rfverify.harness.audit.edited import GENERATOR, is_edited, spec_of
+from rfverify.harness.audit.edited import GENERATOR, changed_directives, is_edited, spec_of
 from rfverify.harness.audit.evidence import AuditJob
 from rfverify.harness.engine.backends import first_installed
 from rfverify.harness.engine.build_pool import BuildPool
@@ -139,6 +139,11 @@ def calling(job: AuditJob, builds: BuildPool, report: Report) -> Iterator[Caller
             raise outcome.error or CannotHold(outcome.refusal)
         result.measured(result.footprint or outcome.footprint)
         if not caller.columns and builds.unread_constants() and is_edited(code, forest):
+            if lines := changed_directives(code, forest):
+                raise CannotHold(
+                    f"this runner does not read all the exported constants, and with the edit {lines[0]!r} this "
+                    "machine could read others; audit the file on a runner with room for them"
+                )
             _read_constants_on_host(builds, replace(trial, samples=samples[:1]), code.target, report)
         return list(range(trial.outputs.total)), from_bits(outcome.got, code.numbers.result)
 

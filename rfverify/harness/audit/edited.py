@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -132,16 +133,26 @@ def changed_decisions(code: Code, forest: Forest) -> list[str]:
         given, ours = (_statements(files, code.target) for files in (code.files, emitted))
     except StError:  # The runner reads the file in the same way, and reports it.
         return []
+    # A literal has its context's type in these languages, and in the others only with the suffix f.
+    parts = partial(_parts, is_float32=code.target in ("rust", "st") and program.types.sums == FLOAT32)
     found = []
     for other, is_wrong in others:
         texts = {name: text.encode() for name, text in render(other, spec).items()}
         lost = (ours - _statements(texts, code.target)).keys() & (ours - given).keys()
-        expected = dict(map(_parts, lost))
+        expected = dict(map(parts, lost))
         for line in given - ours:
-            form, numbers = _parts(line)
+            form, numbers = parts(line)
             if form in expected and any(map(is_wrong, numbers, expected[form])):
                 found.append(line)
     return found
+
+
+def changed_directives(code: Code, forest: Forest) -> list[str]:
+    """The preprocessor's lines that are not rfverify's. With those, two compilers may read different programs."""
+    given, ours = (_statements(files, code.target) for files in (code.files, _emitted(forest, code)))
+    return (
+        [line for line in given - ours if line.startswith("#")] if code.target in ("c", "cpp", "rust") else []
+    )
 
 
 def _statements(files: Mapping[str, bytes], target: str) -> Counter[str]:
@@ -154,16 +165,16 @@ def _statements(files: Mapping[str, bytes], target: str) -> Counter[str]:
     return Counter(map(str.strip, text.splitlines()))
 
 
-def _parts(line: str) -> tuple[str, list[Number]]:
+def _parts(line: str, *, is_float32: bool) -> tuple[str, list[Number]]:
     """A line with its numbers taken out, and their values. A literal of hardware's stays text."""
     line = "".join(line.split())
-    return _NUMBER.sub("#", line), list(map(_value, _NUMBER.finditer(line)))
+    return _NUMBER.sub("#", line), [_value(one, is_float32) for one in _NUMBER.finditer(line)]
 
 
-def _value(literal: re.Match[str]) -> Number:
+def _value(literal: re.Match[str], is_float32: bool) -> Number:
     if not literal["decimal"]:
         return literal[0].lower()
-    numbers = FLOAT32 if literal[0].lower().endswith("f") else FLOAT64
+    numbers = FLOAT32 if is_float32 or literal[0].lower().endswith("f") else FLOAT64
     return float(nearest(np.array([float(literal["decimal"])]), numbers)[0])
 
 
