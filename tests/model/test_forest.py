@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from rfverify import Forest, InputError, MalformedForest, strategies
+from rfverify import Forest, InputError, MalformedForest, predict, strategies
 from rfverify.common.errors import CannotHold
 from rfverify.harness.engine.stumps import stumps
 from rfverify.model.capacity import require_room
@@ -100,6 +100,22 @@ def test_a_version_1_file_keeps_its_meaning():
         "vote", [(0, 1)], threshold=0.1, feature_names=["µ"], class_labels=[3, "b"], sampling_time=0.5
     )
     assert forest.digest == "f6ad37b5604e7b86a054b038389d5eb13dc1d78aedefa8592c03b0f631b79db9"
+
+
+@pytest.mark.parametrize(
+    ("version", "digest", "on_the_threshold"),
+    [
+        (2, "578326e13a3f5d8ea88081772bca44e62bd2ff037ee74e257bedaa3a27ed47e0", 0),
+        (3, "5a66e54c1689c0753860a3a3205b7f5105e42546e535a58b3cc27409148a2252", 1),
+    ],
+)
+def test_later_files_keep_theirs(version, digest, on_the_threshold):
+    """Both hold one XGBoost model. Only version 3 lists 0.7 as a reading."""
+    text = (ROOT / f"tests/data/forest-v{version}.json").read_text()
+    forest, samples = parse_forest(text), [[0.7, 1], [0.8, 1], [0, 1]]
+    assert (forest.digest, dump_forest(forest)) == (digest, text)
+    assert predict(forest, samples).y.tolist() == [1, 1, 0]
+    assert predict(forest, samples, numbers="q16.16").y.tolist() == [on_the_threshold, 1, 0]
 
 
 @pytest.mark.parametrize(
