@@ -1,4 +1,4 @@
-"""The keyword arguments that the API's functions share. The command line's options become the same keywords."""
+"""The keyword arguments that the API's functions share. Their docstrings are the command line's help too."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -13,25 +13,25 @@ PathLike = str | os.PathLike[str]
 
 class Reading(TypedDict, total=False):
     mode: Mode | None
-    """A node table's mode. "vote" also turns a soft vote into a hard one."""
+    """A node table's mode; `vote` also turns a soft vote into a hard one."""
     class_count: int | None
     """A node table's number of classes."""
     scaler: object
-    """A fitted scaler or other steps to fold in, or their file."""
+    """A fitted scaler, or other steps, to fold in. They may be in a file."""
     input_type: str | None
-    """The type of the arrays that you feed the model: "float64" or "float32". Scalers round in it."""
+    """The type of the arrays that you feed the model: float64 (default) or float32. Scalers round in it."""
     rounds: str | int | None
-    """The boosting rounds that you predict with, after early stopping: "best", "all" or a count."""
+    """The boosting rounds that you predict with, after early stopping: best, all or a count."""
     missing_value: float | None
-    """XGBoost's `missing=`, which its files leave out."""
+    """XGBoost's `missing=`, which its files leave out; 0 if it was fitted on a sparse matrix."""
     categories: object
-    """The columns that had pandas' type category, or their categories, if the model lost them."""
+    """The columns that had pandas' type category, or (a file of) their categories, if the model lost them."""
     as_base_class: bool
     """Read a subclass that overrides prediction as the class under it."""
     trust_pickle: bool
     """Read pickle and joblib files, which can run code."""
     encoding: str | None
-    """That of text files, if it is not UTF-8, UTF-16 or cp1252."""
+    """The encoding of text files, if it is not UTF-8, UTF-16 or cp1252."""
 
 
 class Sampling(Reading, total=False):
@@ -55,20 +55,20 @@ class Leaves(Numbers, total=False):
 
 class Code(Leaves, total=False):
     name: str
-    """That of the files and entry points, by default "forest"."""
+    """The name of the files and entry points, by default `forest`."""
     vote_layout: str
-    """Nested ifs "per-tree", which is the default, or "per-class"."""
+    """Nested ifs per-tree (default), or per-class: for each tree and class. Both give the same bits."""
     shape: Shape
-    """Nested ifs, which is the default, the smallest code or the fastest."""
+    """Nested ifs (default), the smallest code or the fastest. All give the same bits."""
     dialect: str
-    """Structured Text as a file to import: "plcopen", "codesys" or "scl"."""
+    """Structured Text as a file to import: plcopen, codesys or scl."""
     package: str
     """The package of Java code."""
 
 
 class Changes(TypedDict, total=False):
     max_changed: int | str | None
-    """How many of your samples may get another answer than your model gives, such as 3 or "0.5%"."""
+    """How many of your samples may get another answer than your model gives: 0 (default), 3, 0.5%..."""
 
 
 class Working(TypedDict, total=False):
@@ -77,7 +77,7 @@ class Working(TypedDict, total=False):
     timeout: float | None
     """Seconds for each tool. By default 120, and more for large builds."""
     out: PathLike
-    """Where failures are saved, by default "rfverify-out"."""
+    """Where failures are saved, by default rfverify-out."""
     progress: Callable[[int, int], None]
     """Called with the work done so far and the work in all."""
 
@@ -88,7 +88,7 @@ class Running(Working, total=False):
     flags: Mapping[str, str | Sequence[str]] | None
     """Your compiler flags, such as {"cflags": "-O2"}."""
     seed: int
-    """Picks the random samples."""
+    """Picks the random samples. By default 0."""
 
 
 class Predict(Sampling, Leaves): ...

@@ -1,5 +1,7 @@
 """Options that several commands share, and the steps that every verdict goes through."""
 
+import inspect
+import re
 import shlex
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -10,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from rfverify.common.options import FLAG_OPTIONS, INPUT_TYPES, MODES, SHAPES, VOTE_LAYOUTS, split_flags
+from rfverify.front import keywords as api_keywords
 
 if TYPE_CHECKING:
     from rfverify.harness.report import Report
@@ -19,6 +22,8 @@ PATH = click.Path(path_type=Path)
 ARGUMENTS = "rfverify.arguments"
 """The key in click's `Context.meta` of the arguments as they were typed."""
 _NO_BEARING = ("--json", "--html", "--junit", "--jobs")
+# Each keyword's docstring, which Python does not keep.
+_HELP = dict(re.findall(r'(\w+): .*\n +"""(.*)"""', inspect.getsource(api_keywords)))
 
 
 def group(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -30,7 +35,12 @@ def group(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return apply
 
 
-def listed(flag: str, name: str, metavar: str, help: str) -> Callable[[F], F]:
+def keyword(flag: str, **settings: Any) -> Callable[[F], F]:
+    """The option that stands for one of the API's keywords."""
+    return click.option(flag, help=_HELP[flag.removeprefix("--").replace("-", "_")], **settings)
+
+
+def listed(flag: str, name: str, metavar: str, help: str = "") -> Callable[[F], F]:
     """An option that may be repeated or take a comma list."""
 
     def split(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> list[str]:
@@ -39,7 +49,7 @@ def listed(flag: str, name: str, metavar: str, help: str) -> Callable[[F], F]:
             raise click.BadParameter("a name is empty")
         return parts
 
-    return click.option(flag, name, multiple=True, metavar=metavar, callback=split, help=help)
+    return click.option(flag, name, multiple=True, metavar=metavar, callback=split, help=help or _HELP[name])
 
 
 def _split_flags(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> list[str]:
@@ -48,48 +58,19 @@ def _split_flags(context: click.Context, parameter: click.Parameter, values: Seq
 
 model_options = group(
     click.argument("model", type=PATH),
-    click.option(
-        "--mode",
-        type=click.Choice(MODES, case_sensitive=False),
-        help="A node table's mode; `vote` also turns a soft vote into a hard one.",
-    ),
-    click.option("--class-count", type=int, metavar="C", help="A node table's number of classes."),
-    click.option("--scaler", type=PATH, metavar="FILE", help="A fitted scaler, or other steps, to fold in."),
-    click.option(
-        "--input-type",
-        type=click.Choice(INPUT_TYPES, case_sensitive=False),
-        help="The type of the arrays that you feed the model in Python. Scalers round in it.  [default: float64]",
-    ),
-    click.option(
-        "--rounds",
-        metavar="best|all|N",
-        help="The boosting rounds that you predict with, after early stopping.",
-    ),
-    click.option(
-        "--missing-value",
-        type=float,
-        metavar="V",
-        help="XGBoost's `missing=`, which its files leave out; 0 if it was fitted on a sparse matrix.",
-    ),
-    click.option(
-        "--categories",
-        metavar="NAMES|FILE.json",
-        help="The columns that had pandas' type category, or a file of their categories, if the model lost them.",
-    ),
-    click.option(
-        "--as-base-class",
-        is_flag=True,
-        help="Read a subclass that overrides prediction as the class under it.",
-    ),
-    click.option("--trust-pickle", is_flag=True, help="Read pickle and joblib files, which can run code."),
-    click.option("--encoding", help="The encoding of text files, if it is not UTF-8, UTF-16 or cp1252."),
+    keyword("--mode", type=click.Choice(MODES, case_sensitive=False)),
+    keyword("--class-count", type=int, metavar="C"),
+    keyword("--scaler", type=PATH, metavar="FILE"),
+    keyword("--input-type", type=click.Choice(INPUT_TYPES, case_sensitive=False)),
+    keyword("--rounds", metavar="best|all|N"),
+    keyword("--missing-value", type=float, metavar="V"),
+    keyword("--categories", metavar="NAMES|FILE.json"),
+    keyword("--as-base-class", is_flag=True),
+    keyword("--trust-pickle", is_flag=True),
+    keyword("--encoding"),
 )
-leaf_bits_option = click.option(
-    "--leaf-bits", type=int, metavar="B", help="The bits of a leaf, in an integer format.  [default: 16]"
-)
-dialect_option = click.option(
-    "--dialect", metavar="NAME", help="Structured Text as a file to import: plcopen, codesys or scl."
-)
+leaf_bits_option = keyword("--leaf-bits", type=int, metavar="B")
+dialect_option = keyword("--dialect", metavar="NAME")
 target_options = group(
     listed("--target", "targets", "T", "Target languages, or `all`."),
     listed(
@@ -102,22 +83,14 @@ target_options = group(
     leaf_bits_option,
 )
 code_options = group(
-    click.option("--name", help="The name of the files and entry points.  [default: forest]"),
-    click.option(
-        "--vote-layout",
-        type=click.Choice(VOTE_LAYOUTS),
-        help="Nested ifs for each tree, or for each tree and class. Both give the same bits.  [default: per-tree]",
-    ),
-    click.option(
-        "--shape",
-        type=click.Choice(SHAPES, case_sensitive=False),
-        help="Nested ifs, the smallest code or the fastest. All give the same bits.  [default: nested]",
-    ),
+    keyword("--name"),
+    keyword("--vote-layout", type=click.Choice(VOTE_LAYOUTS)),
+    keyword("--shape", type=click.Choice(SHAPES, case_sensitive=False)),
     dialect_option,
-    click.option("--package", metavar="NAME", help="The package of Java code."),
+    keyword("--package", metavar="NAME"),
 )
 runner_options = group(
-    listed("--runner", "runners", "R", "Toolchains; `rfverify doctor` lists them."),
+    listed("--runner", "runners", "R"),
     *(
         click.option(
             f"--{option}",
@@ -136,23 +109,14 @@ report_options = group(
 )
 verdict_options = group(
     report_options,
-    click.option(
-        "--out", type=PATH, metavar="DIR", help="Where failures are saved.  [default: rfverify-out]"
-    ),
-    click.option(
-        "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Builds side by side.  [default: the cores]"
-    ),
-    click.option(
-        "--timeout",
-        type=float,
-        metavar="S",
-        help="Seconds for each tool.  [default: 120, more for large builds]",
-    ),
+    keyword("--out", type=PATH, metavar="DIR"),
+    keyword("--jobs", type=click.IntRange(1, 1024), metavar="N"),
+    keyword("--timeout", type=float, metavar="S"),
 )
 column_options = group(
-    listed("--columns", "columns", "NAMES", "The features' columns in the model's order, by name or from 1."),
-    listed("--drop-columns", "drop_columns", "NAMES", "Columns that are not features, such as the label."),
-    click.option("--table", metavar="NAME", help="The sheet or variable that holds the samples."),
+    listed("--columns", "columns", "NAMES"),
+    listed("--drop-columns", "drop_columns", "NAMES"),
+    keyword("--table", metavar="NAME"),
 )
 samples_option = group(
     click.option(
@@ -163,12 +127,8 @@ samples_option = group(
     ),
     column_options,
 )
-seed_option = click.option("--seed", type=click.IntRange(0), help="Picks the random samples.  [default: 0]")
-max_changed_option = click.option(
-    "--max-changed",
-    metavar="N|P%",
-    help="Accept that so many of your samples get another answer than your model gives.  [default: 0]",
-)
+seed_option = keyword("--seed", type=click.IntRange(0))
+max_changed_option = keyword("--max-changed", metavar="N|P%")
 
 
 def keywords(options: Mapping[str, Any]) -> dict[str, Any]:

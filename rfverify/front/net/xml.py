@@ -1,4 +1,4 @@
-"""What the net's two XML files share. Text goes in only as text, so a user's name cannot become markup."""
+"""Write XML. Text goes in only as text, so a user's name cannot become markup."""
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 

@@ -1,4 +1,4 @@
-"""A report as a file: JSON, HTML or JUnit. Each writer loads its libraries only when it is used."""
+"""A report as a file: JSON, HTML or JUnit."""
 
 import json
 import os
@@ -7,7 +7,9 @@ from pathlib import Path
 
 from rfverify.common.arrays import default_float_errors
 from rfverify.common.errors import InputError
-from rfverify.common.writing import GENERATED, require_writable, sealed, write_files
+from rfverify.common.writing import GENERATED, require_writable, write_files
+from rfverify.front.reports.html import html_text
+from rfverify.front.reports.junit import junit_text
 from rfverify.front.reports.terminal import report_text
 from rfverify.harness.report import Report
 
@@ -18,21 +20,9 @@ def _json(report: Report) -> str:
     return json.dumps(report.to_json(), indent=2, allow_nan=False) + "\n"
 
 
-def _html(report: Report) -> str:
-    from rfverify.front.reports.html import html_text
-
-    return sealed(html_text(report))
-
-
-def _junit(report: Report) -> str:
-    from rfverify.front.reports.junit import junit_text
-
-    return sealed(junit_text(report))
-
-
 def report_writer(*, json: Destination, html: Destination, junit: Destination) -> Callable[[Report], None]:
     """Refuses a bad path at once, so that it is not found out after long work."""
-    asked = ((json, _json), (html, _html), (junit, _junit))
+    asked = ((json, _json), (html, html_text), (junit, junit_text))
     writers = [(Path(path), writer) for path, writer in asked if path is not None]
     if len({path.resolve() for path, _ in writers}) < len(writers):
         raise InputError("two reports cannot go to the same file")

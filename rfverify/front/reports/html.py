@@ -6,6 +6,7 @@ from importlib.metadata import version
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from rfverify.common.writing import sealed
 from rfverify.front.reports import wording
 from rfverify.front.reports.cost_plot import cost_plot
 from rfverify.front.reports.markup import printable
@@ -36,7 +37,7 @@ def html_text(report: Report) -> str:
         runners=_runners(report.results),
         sections=json.dumps(to_plain(report.sections), indent=2, ensure_ascii=False),
     )
-    return printable(page)
+    return sealed(printable(page))
 
 
 def _files(results: Sequence[Result]) -> dict[tuple[str, str], list[Result]]:
