@@ -82,10 +82,10 @@ def _fetch_runtime(build: Build) -> None:
     archive = build.folder / "obj" / _RUNTIME
     lock = FileLock(cached.with_suffix(".lock"))
     try:
-        lock.acquire(cancel_check=build.stop.is_set if build.stop else None)
+        held = lock.acquire(cancel_check=build.stop.is_set if build.stop else None)
     except Timeout:
         raise Stopped from None
-    try:
+    with held:
         stored = cached.read_bytes() if cached.exists() else b""
         if stored[:32] == _digest(identity + stored[32:]):
             archive.write_bytes(stored[32:])
@@ -94,8 +94,6 @@ def _fetch_runtime(build: Build) -> None:
         _make(build, "-f", "runtime.mk", "-j2", _RUNTIME)
         built = archive.read_bytes()
         cached.write_bytes(_digest(identity + built) + built)
-    finally:
-        lock.release()
 
 
 def _is_global(line: str) -> bool:

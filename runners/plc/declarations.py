@@ -9,6 +9,7 @@ from rfverify.runners.plc.datatypes import ELEMENTARY, LREAL, REAL, Array, DataT
 from rfverify.runners.plc.errors import error_at
 from rfverify.runners.plc.expressions import Expressions
 from rfverify.runners.plc.names import new_name, undeclared
+from rfverify.runners.plc.portability import Pitfall
 from rfverify.runners.plc.units import Scope, Unit, Variable
 
 DEFAULT_STRING_LENGTH = 80
@@ -36,7 +37,9 @@ def declare_variables(source: syntax.Unit, unit: Unit, scope: Scope) -> None:
             datatype = _type(declaration.type, expressions)
             if isinstance(datatype, Array):
                 scope.avoid(
-                    "temporary_array", declaration.names[0], when=section == "VAR_TEMP" and not declaration.at
+                    Pitfall.TEMPORARY_ARRAY,
+                    declaration.names[0],
+                    when=section == "VAR_TEMP" and not declaration.at,
                 )
             if isinstance(datatype, Pointer) and (
                 unit.kind != "FUNCTION" or section not in ("VAR", "VAR_INPUT")
@@ -102,7 +105,7 @@ def _scalar(node: syntax.TypeName, expressions: Expressions) -> Scalar:
         length = expressions.constant(node.length, ELEMENTARY["dint"])
         if not 1 <= length <= MAX_STRING_LENGTH:
             raise error_at(node.length.token, f"a string's length is 1 to {MAX_STRING_LENGTH}, not {length}")
-        expressions.scope.avoid("string_length", node.token)
+        expressions.scope.avoid(Pitfall.STRING_LENGTH, node.token)
         return String(length)
     if name == "string":
         return String(DEFAULT_STRING_LENGTH)
@@ -154,7 +157,7 @@ def _constant(node: syntax.Expression, datatype: DataType, expressions: Expressi
     value = expressions.constant(node, datatype)
     unsigned = node.operand if isinstance(node, syntax.Unary) else node
     is_literal = isinstance(unsigned, syntax.Literal | syntax.TypedLiteral)
-    expressions.scope.avoid("initial_expression", node.token, when=not is_literal)
+    expressions.scope.avoid(Pitfall.INITIAL_EXPRESSION, node.token, when=not is_literal)
     is_large = isinstance(unsigned, syntax.Literal) and isinstance(value, int) and abs(value) >= 2**31
-    expressions.scope.avoid("untyped_large_integer", node.token, when=is_large)
+    expressions.scope.avoid(Pitfall.UNTYPED_LARGE_INTEGER, node.token, when=is_large)
     return value

@@ -1,12 +1,11 @@
 """Take plain Structured Text from a file in any dialect."""
 
-from collections.abc import Callable
 from pathlib import PurePath
 
 from rfverify.runners.plc import plcopen, scl
 from rfverify.runners.plc.units import Dialect
 
-_READERS: dict[str, Callable[[str], tuple[str, Dialect]]] = {".xml": plcopen.read, ".scl": scl.read}
+_READERS = {".xml": plcopen.read, ".scl": scl.read}
 
 
 def plain_text(file_name: str, content: str) -> tuple[str, Dialect]:

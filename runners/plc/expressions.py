@@ -31,6 +31,7 @@ from rfverify.runners.plc.datatypes import (
 )
 from rfverify.runners.plc.errors import error_at
 from rfverify.runners.plc.names import undeclared
+from rfverify.runners.plc.portability import Pitfall
 from rfverify.runners.plc.units import Scope, Unit, Variable
 
 # Each level can take three of the 200 nested brackets that CPython parses.
@@ -107,7 +108,7 @@ class Expressions:
             value = self._call(node)
         self._depth -= 1
         if isinstance(value.constant, float):
-            self.scope.avoid("extreme_lreal", node.token, when=abs(value.constant) > _NEARLY_LARGEST)
+            self.scope.avoid(Pitfall.EXTREME_LREAL, node.token, when=abs(value.constant) > _NEARLY_LARGEST)
         return value
 
     def typed(self, node: syntax.Expression, wanted: DataType | Unit) -> Value:
@@ -208,17 +209,19 @@ class Expressions:
                 raise error_at(node.token, f"{value} does not fit any integer type")
             return Value(repr(value), ANY_INT, value)
         if isinstance(value, str):
-            self.scope.avoid("digit_after_escape", node.token, when=_DIGIT_AFTER_ESCAPE.match(node.token))
-            self.scope.avoid("comment_in_string", node.token, when="(*" in node.token)
+            self.scope.avoid(
+                Pitfall.DIGIT_AFTER_ESCAPE, node.token, when=_DIGIT_AFTER_ESCAPE.match(node.token)
+            )
+            self.scope.avoid(Pitfall.COMMENT_IN_STRING, node.token, when="(*" in node.token)
             return self._known(value, String(len(value)))
-        self.scope.avoid("fraction_of_millisecond", node.token, when=value * 1000 % 1)
+        self.scope.avoid(Pitfall.FRACTION_OF_MILLISECOND, node.token, when=value * 1000 % 1)
         return self._known(value, TIME)
 
     def _typed_literal(self, node: syntax.TypedLiteral) -> Value:
         wanted = ELEMENTARY[node.type]
         is_real = isinstance(wanted, Real)
         self.scope.avoid(
-            "signed_typed_literal", node.token, when=is_real and isinstance(node.number, syntax.Unary)
+            Pitfall.SIGNED_TYPED_LITERAL, node.token, when=is_real and isinstance(node.number, syntax.Unary)
         )
         return self._coerce(self.translate(node.number, REAL if wanted is REAL else ANY_REAL), node, wanted)
 
@@ -248,9 +251,9 @@ class Expressions:
             raise error_at(node.token, f"expected {wanted.name}, found {value.type.name}")
         if isinstance(value.type, Array) and isinstance(wanted, Array) and self.scope.dialect != "scl":
             same_name = wanted.declared_as and wanted.declared_as == value.type.declared_as
-            self.scope.avoid("anonymous_array", node.token, when=not same_name)
+            self.scope.avoid(Pitfall.ANONYMOUS_ARRAY, node.token, when=not same_name)
         if value.type is ANY_REAL and wanted is REAL:
-            self.scope.avoid("untyped_real", node.token, when=not self._constants_only)
+            self.scope.avoid(Pitfall.UNTYPED_REAL, node.token, when=not self._constants_only)
             # Rounding the binary64 result would skip the rounding of each literal and operation.
             return self.translate(node, REAL)
         if value.type is ANY_INT and isinstance(wanted, Integer):
@@ -264,7 +267,7 @@ class Expressions:
 
     def _unary(self, node: syntax.Unary, real_literals: Real) -> Value:
         if node.token.type == "NOT":
-            self.scope.avoid("negated_logic", node.token, when=node.operand.token.upper() in _LOGICAL)
+            self.scope.avoid(Pitfall.NEGATED_LOGIC, node.token, when=node.operand.token.upper() in _LOGICAL)
             operand = self.typed(node.operand, BOOL)
             return self._result(f"(not {operand.code})", BOOL, operand)
         operand = self.translate(node.operand, real_literals)

@@ -11,6 +11,7 @@ from rfverify.runners.plc.errors import StError, error_at
 from rfverify.runners.plc.instance import Instance
 from rfverify.runners.plc.names import new_name
 from rfverify.runners.plc.parser import parse
+from rfverify.runners.plc.portability import Pitfall
 from rfverify.runners.plc.statements import translate_body
 from rfverify.runners.plc.units import Dialect, Scope, Unit
 
@@ -66,7 +67,7 @@ def _compile(elements: list[syntax.Element], scope: Scope) -> Library:
     configurations = [element for element in elements if isinstance(element, syntax.Configuration)]
     has_block = any(unit.kind == "FUNCTION_BLOCK" for unit in units.values())
     for configuration in configurations:
-        scope.avoid("configuration_beside_block", configuration.name, when=has_block)
+        scope.avoid(Pitfall.CONFIGURATION_BESIDE_BLOCK, configuration.name, when=has_block)
     return Library(units, [task for each in configurations for task in configured_tasks(each, units)])
 
 

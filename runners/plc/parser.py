@@ -96,7 +96,7 @@ class _TreeBuilder:
     def start(self, children: list[Any]) -> list[syntax.Element]:
         return [element for child in children for element in (child if isinstance(child, list) else [child])]
 
-    def no_result(self, children: list[Any]) -> None:
+    def nothing(self, children: list[Any]) -> None:
         return None
 
     def section(self, children: list[Any]) -> syntax.Section:
@@ -112,9 +112,6 @@ class _TreeBuilder:
 
     def statements(self, children: list[Any]) -> list[syntax.Statement]:
         return [statement for statement in children if statement is not None]
-
-    def empty_statement(self, children: list[Any]) -> None:
-        return None
 
     def if_statement(self, children: list[Any]) -> syntax.If:
         branches = list(zip(children[1:-1:2], children[2:-1:2], strict=True))

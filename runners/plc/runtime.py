@@ -5,8 +5,8 @@ import struct
 from decimal import Decimal
 from typing import Any
 
-from rfverify.runners.plc import portability
 from rfverify.runners.plc.errors import StError
+from rfverify.runners.plc.portability import Pitfall
 from rfverify.runners.plc.units import Unit
 
 _BINARY32 = struct.Struct("<f")
@@ -82,7 +82,7 @@ def counter_values(start: int, end: int, step: int, line: int, column: int) -> r
 
 def single_pass(values: range, line: int, column: int) -> None:
     if len(values) == 1:
-        raise StError(portability.message("single_pass"), line, column)
+        raise StError(Pitfall.SINGLE_PASS.message, line, column)
 
 
 def reread(value: float, packed_as: str, read_as: str) -> tuple[int, ...]:

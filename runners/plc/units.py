@@ -9,7 +9,8 @@ from typing import Any, Literal
 from lark import Token
 
 from rfverify.runners.plc.datatypes import Array, DataType
-from rfverify.runners.plc.portability import Pitfall, unportable
+from rfverify.runners.plc.errors import error_at
+from rfverify.runners.plc.portability import Pitfall
 
 # The values of a unit's variables, by slot. An array is a list, and an instance is its own frame.
 Frame = list[Any]
@@ -31,10 +32,10 @@ class Scope:
 
     def avoid(self, pitfall: Pitfall, token: Token, *, when: object = True) -> None:
         if self.portable and when:
-            raise unportable(token, pitfall)
+            raise error_at(token, pitfall.message)
 
     def used(self, name: Token) -> None:
-        self.avoid("forward_reference", name, when=self.lines[name.lower()] > (name.line or 1))
+        self.avoid(Pitfall.FORWARD_REFERENCE, name, when=self.lines[name.lower()] > (name.line or 1))
 
 
 @dataclass(frozen=True)

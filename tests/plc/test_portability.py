@@ -1,7 +1,6 @@
 """What tripped matiec, STruC++ or a TwinCAT parser is legal, and is refused only in code that must be portable."""
 
 from dataclasses import replace
-from typing import get_args
 
 import pytest
 
@@ -10,7 +9,7 @@ from rfverify.harness.engine.stumps import BOTH_SIDES, stumps
 from rfverify.harness.engine.trials import Trial
 from rfverify.model.numbers import FLOAT64
 from rfverify.runners.plc import compile_source
-from rfverify.runners.plc.portability import Pitfall, message
+from rfverify.runners.plc.portability import Pitfall
 from tests.plc.sources import MARK, block, fails_at_mark, start
 from tests.support import assert_agree, outcomes
 
@@ -37,11 +36,11 @@ PITFALLS = {
 }
 
 
-@pytest.mark.parametrize("pitfall", get_args(Pitfall))
+@pytest.mark.parametrize("pitfall", Pitfall)
 def test_a_pitfall_is_legal_but_not_portable(pitfall):
-    source = PITFALLS[pitfall]
+    source = PITFALLS[pitfall.name.lower()]
     start(source).call()
-    with fails_at_mark(source, message(pitfall)):
+    with fails_at_mark(source, pitfall.message):
         compile_source(source.replace(MARK, ""), portable=True).instantiate("demo").call()
 
 
@@ -61,4 +60,4 @@ def test_emitted_code_must_be_portable_and_a_users_own_need_not_be(monkeypatch):
     assert_agree(outcomes("st", "st", [replace(trial, sources=looped)]))
     monkeypatch.setattr("rfverify.harness.engine.trials.render", lambda *_: looped)
     (outcome,) = outcomes("st", "st", [trial])
-    assert message("single_pass") in outcome.error.log
+    assert Pitfall.SINGLE_PASS.message in outcome.error.log

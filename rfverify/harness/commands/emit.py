@@ -81,14 +81,12 @@ def emit(
     return files, notes
 
 
-def write_or_check(folder: Path, forest: Forest, emitted: Emitted, *, check: bool) -> list[Path]:
-    """Write the files or, with `check`, raise `StaleCode` unless the folder holds them. Returns their paths."""
-    paths = {folder / name: text for files in emitted.values() for name, text in files.items()}
+def write_or_check(folder: Path, forest: Forest, emitted: Emitted, *, check: bool) -> None:
+    """Write the files or, with `check`, raise `StaleCode` unless the folder holds them."""
     if not check:
-        write_files(paths)
+        write_files({folder / name: text for files in emitted.values() for name, text in files.items()})
     elif differences := drift(folder, forest, emitted):
         raise StaleCode("\n".join(differences))
-    return list(paths)
 
 
 def _domain(language: Language, numbers: NumberFormat) -> "Domain":

@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields
 from itertools import chain, count
 from pathlib import Path
@@ -102,12 +102,9 @@ def _write(out: Path, label: str, record: Mapping[str, Any], files: Mapping[str,
     """Write a new folder under `out`. Making it claims its name, so runs side by side cannot collide."""
     out.mkdir(parents=True, exist_ok=True)
     for number in count(1):
-        folder = out / f"{label}-{number}"
-        try:
-            folder.mkdir()
-        except FileExistsError:
-            continue
-        break
+        with suppress(FileExistsError):
+            (folder := out / f"{label}-{number}").mkdir()
+            break
     try:
         with naming(out):
             for name, data in files.items():

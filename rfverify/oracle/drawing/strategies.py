@@ -67,7 +67,9 @@ def forests(
 
 def extreme_forests(mode: str, numbers: NumberFormat, extreme: Extreme) -> st.SearchStrategy[Forest]:
     """Forests of the latest version that surely have the extreme, and have it where an input can show it."""
-    return _fields(mode, numbers, _MAX_SPLITS, 3, extreme).map(lambda fields: Forest(**fields))
+    return forest_fields(mode, numbers=numbers, version=3, extreme=extreme).map(
+        lambda fields: Forest(**fields)
+    )
 
 
 def samples(forest: Forest, *, numbers: NumberFormat | str = FLOAT64) -> st.SearchStrategy[Floats]:
@@ -81,26 +83,17 @@ def samples(forest: Forest, *, numbers: NumberFormat | str = FLOAT64) -> st.Sear
     return st.integers(0, 2**32).map(planned)
 
 
+@st.composite
 def forest_fields(
+    draw: st.DrawFn,
     mode: str | None = None,
     *,
     numbers: NumberFormat | str = FLOAT64,
     max_splits: int = _MAX_SPLITS,
     version: int = 1,
-) -> st.SearchStrategy[dict[str, Any]]:
-    """The keyword arguments of a well-formed `Forest`, with junk in cells that are not read."""
-    return _fields(mode, numbers, max_splits, version, None)
-
-
-@st.composite
-def _fields(
-    draw: st.DrawFn,
-    mode: str | None,
-    numbers: NumberFormat | str,
-    max_splits: int,
-    version: int,
-    extreme: Extreme | None,
+    extreme: Extreme | None = None,
 ) -> dict[str, Any]:
+    """The keyword arguments of a well-formed `Forest`, with junk in cells that are not read."""
     numbers = number_format(numbers) if isinstance(numbers, str) else numbers
     largest = float(np.finfo(numbers.name).max) if numbers.is_float else numbers.highest
     if mode is not None and mode not in MODES:
