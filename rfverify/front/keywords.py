@@ -99,7 +99,7 @@ class Emit(Sampling, Code, Changes): ...
 
 class Verify(Sampling, Code, Changes, Running, total=False):
     expected: object
-    """The samples' columns with the answers that you recorded from the model, or those answers as an array."""
+    """The samples' columns with the answers that you recorded from the model. Python also takes an array."""
 
 
 class Mutate(Sampling, Code, Running): ...

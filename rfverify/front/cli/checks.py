@@ -86,11 +86,7 @@ def run(
 @click.command()
 @_model_check_options
 @shared.max_changed_option
-@click.option(
-    "--expected",
-    metavar="COLUMNS",
-    help="The samples' columns with the answers that you recorded from the model where it lives.",
-)
+@shared.keyword("--expected", metavar="COLUMNS")
 @click.option(
     "--shipped",
     type=shared.PATH,

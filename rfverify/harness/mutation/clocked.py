@@ -4,13 +4,8 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
-from rfverify.common.options import CodeOptions
 from rfverify.generators.languages import Language
 from rfverify.harness.engine.trials import Trial
-from rfverify.harness.mutation.tables import small_forest
-from rfverify.model.numbers import NumberFormat
-from rfverify.oracle.witnesses.plan import plan_samples
-from rfverify.oracle.witnesses.regions import Domain
 
 MISSING_STAGE, BROKEN_HANDSHAKE = "missing register stage", "broken handshake"
 
@@ -61,8 +56,3 @@ CLOCKED_FAULTS = {
         ),
     ),
 }
-
-
-def clocked_trial(numbers: NumberFormat, code: CodeOptions) -> Trial:
-    forest = small_forest("vote")
-    return Trial(forest, numbers, plan_samples(forest, Domain(numbers), seed=0).samples, code)

@@ -16,12 +16,12 @@ from rfverify.harness.engine.backends import Backend, by_format, choose_backends
 from rfverify.harness.engine.build_pool import BuildPool
 from rfverify.harness.engine.planning import plan_for_model
 from rfverify.harness.engine.trials import Outcome, Trial
-from rfverify.harness.mutation.clocked import CLOCKED_FAULTS, ClockedFault, clocked_trial
+from rfverify.harness.mutation.clocked import CLOCKED_FAULTS, ClockedFault
 from rfverify.harness.mutation.combining import exposed_mutants, exposing_trials, kinds_for
 from rfverify.harness.mutation.constants import constant_mutants
 from rfverify.harness.mutation.mutant import HARDWARE, Mutant
 from rfverify.harness.mutation.nodes import node_mutants
-from rfverify.harness.mutation.tables import table_mutants
+from rfverify.harness.mutation.tables import small_trial, table_mutants
 from rfverify.harness.report import Failure, Report, describe_model
 from rfverify.harness.sections import MutantSection
 from rfverify.harness.settings import Settings
@@ -177,7 +177,7 @@ def _plant_clocked(
     cores = [backend for backend in backends if backend.language.is_hardware and code.shape in CLOCKED_FAULTS]
     if not cores:
         return
-    trial = clocked_trial(numbers, code)
+    trial = small_trial("vote", numbers, code)
 
     def run(job: tuple[Backend, ClockedFault | None]) -> Outcome:
         backend, fault = job

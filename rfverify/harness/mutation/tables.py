@@ -32,7 +32,6 @@ def table_mutants(numbers: NumberFormat, code: CodeOptions) -> Iterator[tuple[Tr
     if code.shape not in _WALKS:
         return
     for mode, (indices, ends) in (("vote", _WALKS[code.shape]), ("soft_vote", _LEAVES)):
-        forest = small_forest(mode)
         faults = [(NARROW_INDEX, name, _without_top_bit) for name in indices]
         faults += [(LOST_END, name, _without_last) for name in ends]
         mutants = [
@@ -44,7 +43,7 @@ def table_mutants(numbers: NumberFormat, code: CodeOptions) -> Iterator[tuple[Tr
             )
             for kind, name, edit in faults
         ]
-        yield Trial(forest, numbers, plan_samples(forest, Domain(numbers), seed=0).samples, code), mutants
+        yield small_trial(mode, numbers, code), mutants
 
 
 def _without_top_bit(values: Sequence[Constant]) -> list[Constant]:
@@ -56,11 +55,11 @@ def _without_last(values: Sequence[Constant]) -> list[Constant]:
     return [*values[:-1], 0]
 
 
-def small_forest(mode: str) -> Forest:
+def small_trial(mode: str, numbers: NumberFormat, code: CodeOptions) -> Trial:
     """Two trees of four leaves and one of two. Each split has its own feature, and each leaf is sure of a class."""
     left = np.array([1, 3, 5, -1, -1, -1, -1, 8, 10, 12, -1, -1, -1, -1, 15, -1, -1])
     classes = np.array([0, 0, 0, 0, 1, 2, 3, 0, 0, 0, 4, 5, 6, 1, 0, 2, 7])
-    return Forest(
+    forest = Forest(
         aggregation=mode,
         class_count=8,
         tree_roots=[0, 7, 14],
@@ -71,3 +70,4 @@ def small_forest(mode: str) -> Forest:
         leaf_value=classes,
         leaf_probabilities=np.eye(8)[classes],
     )
+    return Trial(forest, numbers, plan_samples(forest, Domain(numbers), seed=0).samples, code)
