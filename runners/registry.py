@@ -3,12 +3,13 @@
 from importlib.metadata import entry_points
 
 from rfverify.common.errors import InputError
-from rfverify.runners import c, microcontrollers, rust
+from rfverify.runners import c, rust
 from rfverify.runners.base import Runner
 from rfverify.runners.ghdl import GhdlRunner
 from rfverify.runners.icarus import IcarusRunner
 from rfverify.runners.java import JavaRunner
 from rfverify.runners.matiec import MatiecRunner
+from rfverify.runners.microcontrollers.runners import RUNNERS as CHIP_RUNNERS
 from rfverify.runners.octave import OctaveRunner
 from rfverify.runners.python import PythonRunner, StructuredTextRunner
 from rfverify.runners.verilator import VerilatorRunner
@@ -21,7 +22,7 @@ _BUILT_IN = (
     JavaRunner(),
     *rust.RUNNERS,
     *c.RUNNERS,
-    *microcontrollers.RUNNERS,
+    *CHIP_RUNNERS,
     StructuredTextRunner(),
     MatiecRunner(),
     GhdlRunner(),

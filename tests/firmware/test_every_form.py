@@ -8,7 +8,7 @@ import pytest
 from rfverify.common.options import MODES, CodeOptions
 from rfverify.generators.languages import LANGUAGES
 from rfverify.model.numbers import number_format
-from rfverify.runners.microcontrollers import RUNNERS
+from rfverify.runners.microcontrollers.runners import RUNNERS
 from tests.firmware.support import SMALL_CHIPS, board_here
 from tests.support import assert_agree, grown, outcomes, witnessed
 

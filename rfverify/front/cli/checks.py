@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import rfverify
 from rfverify.common.errors import InputError
 from rfverify.common.options import MODES, SHAPES
 from rfverify.front.arguments import Inputs, settings_of
@@ -96,11 +97,9 @@ def run(
 @shared.gives_verdict
 def verify(**options: Any) -> "Report":
     """Check the code for one model, on every split and on your samples."""
-    from rfverify.front.api import verify
-
     if "expected" in options and "samples" not in options:
         raise click.UsageError("--expected names columns of --samples")
-    return verify(**options)
+    return rfverify.verify(**options)
 
 
 @click.command()
@@ -111,9 +110,7 @@ def verify(**options: Any) -> "Report":
 @shared.gives_verdict
 def mutate(**options: Any) -> "Report":
     """Plant faults in a model's code and count those caught."""
-    from rfverify.front.api import mutate
-
-    return mutate(**options)
+    return rfverify.mutate(**options)
 
 
 @click.command()
@@ -155,9 +152,7 @@ def mutate(**options: Any) -> "Report":
 @shared.gives_verdict
 def audit(no_missing: bool, **options: Any) -> "Report":
     """Check code that another tool or a person wrote, and name its faults."""
-    from rfverify.front.api import audit
-
-    return audit(missing=not no_missing, **options)
+    return rfverify.audit(missing=not no_missing, **options)
 
 
 @click.command()
@@ -176,9 +171,7 @@ def audit(no_missing: bool, **options: Any) -> "Report":
 @shared.gives_verdict
 def prove(**options: Any) -> "Report":
     """Synthesize the hardware and prove it for all inputs."""
-    from rfverify.front.api import prove
-
-    return prove(**options)
+    return rfverify.prove(**options)
 
 
 @click.command()

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+import rfverify
 from rfverify.common.errors import Note, StaleCode
 from rfverify.front.arguments import read_model, read_samples
 from rfverify.front.cli import options as shared
@@ -29,13 +30,11 @@ from rfverify.front.cli import options as shared
 @click.option("--check", is_flag=True, help="Write nothing, and exit with 1 if the folder holds other code.")
 def emit(targets: list[str], out: Path, check: bool, **options: Any) -> None:
     """Write the code to ship."""
-    from rfverify.front.api import emit
-
     if not targets:
         raise click.UsageError("emit needs --target")
     try:
         with warnings.catch_warnings(action="ignore", category=Note):  # They are printed below.
-            files = emit(target=targets, out=out, check=check, **shared.keywords(options))
+            files = rfverify.emit(target=targets, out=out, check=check, **shared.keywords(options))
     except StaleCode as differences:
         click.echo(f"{differences}\nFAIL: {out} is not what would be emitted.")
         sys.exit(1)

@@ -26,8 +26,8 @@ from rfverify.runners.foreign.base import Call, Signature
 from rfverify.runners.foreign.command import Command
 from rfverify.runners.foreign.on_chip import OnChip
 from rfverify.runners.foreign.registry import ADAPTERS
-from rfverify.runners.microcontrollers import RUNNERS as CHIP_RUNNERS
 from rfverify.runners.microcontrollers.chips import Chip
+from rfverify.runners.microcontrollers.runners import RUNNERS as CHIP_RUNNERS
 from rfverify.runners.process import ToolError
 
 _COMPILERS = {"c": ("gcc", "clang"), "cpp": ("g++", "clang++")}
