@@ -1,7 +1,7 @@
 """Jinja, set up for source code. Compiling its templates takes far longer than filling them, so that is cached."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
@@ -54,7 +54,7 @@ def _late(function: Callable[..., Any]) -> Callable[..., Any]:
 @cache
 def _templates() -> jinja2.Environment:
     templates = templates_of("rfverify.generators")
-    helpers = zip, plc.duration, plc.period_warning, plc.require_apart, plc.marked_locals
+    helpers = zip, plc.duration, plc.period_warning, plc.require_apart
     templates.globals |= {helper.__name__: helper for helper in helpers}
     filters: dict[str, Callable[..., Any]] = {
         "through": lambda value, function: function(value),  # Jinja calls a filter faster than a function.
@@ -73,9 +73,9 @@ def _templates() -> jinja2.Environment:
     return templates
 
 
-def filled(template: str, spec: CodeSpec, context: Mapping[str, Any]) -> str:
+def filled(template: str, spec: CodeSpec, context: dict[str, Any]) -> str:
     """A whole file. Its template also sees the spec's options, its types and its number format."""
     language = spec.language
     own = {"language": language, "numbers": spec.numbers, "types": language.types, **vars(spec.options)}
     own |= {"extension": language.extension or language.suffixes[-1], **language.type_names(spec.numbers)}
-    return sealed(_templates().get_template(f"{template}.j2").render({**own, **context}))
+    return sealed(_templates().get_template(f"{template}.j2").render(own | context, mark=language.mark))

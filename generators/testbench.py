@@ -71,6 +71,7 @@ def render_testbench(
         templates |= {f"{bench}_board.{kind}": f"board.{kind}" for kind in ("h", "c")}
         context |= _vectors_in_flash(numbers, inputs, expected)
     if language.is_hardware:
+        # Users build on the latency that the header states, so that is the one that the bench holds the core to.
         timing = read_timing(code[shipped]) if is_clocked(spec.options.shape) else None
         context |= {"stream": Stream.of(numbers, forest.feature_count, outputs.total), "timing": timing}
         context |= _stream_limits(timing) if timing else {}

@@ -42,6 +42,8 @@ class Language:
     """For each dialect, the fields of this record that it changes."""
     extension: str = ""
     """The suffix of a dialect's files, if it is not that of their template."""
+    mark: str = ""
+    """What a statement puts before the name of a variable."""
     has_packages: bool = False
     finite_only: bool = False
     """NaN or infinity can stop the machine that runs it, so its testbench has neither."""
@@ -129,6 +131,7 @@ _ST_DIALECTS: dict[str, dict[str, Any]] = {
     "codesys": {"extension": "xml", "has_tasks": False, "guards_inputs": True},
     "scl": {
         "extension": "scl",
+        "mark": "#",
         "has_tasks": False,
         "has_subnormals": False,
         "literal": plc.SIEMENS,

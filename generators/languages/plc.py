@@ -143,16 +143,6 @@ def period_warning(seconds: float) -> str | None:
     )
 
 
-_SCL_TOKEN = re.compile(
-    r"""\(\*.*?\*\)|'[^']*'|"\w+"|[.#]\w+|(?:\(|, )\w+ :=|(?P<local>\b[A-Z_\d]*[a-z]\w*)""", re.DOTALL
-)
-
-
-def marked_locals(statements: str) -> str:
-    """SCL's # before each variable. Keywords have no small letter, and the names of blocks are in quotes."""
-    return _SCL_TOKEN.sub(lambda match: f"#{match[0]}" if match["local"] else match[0], statements)
-
-
 def require_apart(name: str, variables: Iterable[str]) -> str:
     """For the few common words that are variables of only some blocks, so that others can have them as names."""
     if name.lower() in variables:

@@ -59,7 +59,8 @@ class Printer(ABC):
         self.types["input"] = own.get(type_name(formats.inputs), "")
         self.types["output"] = own.get(type_name(formats.outputs), "")
         self.narrowed = bool(own) and code.sum_type != type_name(formats.outputs)
-        self.literal, self.names = self.language.literal, dict(self.renamed)
+        self.literal, self.mark = self.language.literal, self.language.mark
+        self.names = {name: self.mark + own for name, own in self.renamed.items()}
         self.current = Function("", [], None, [])
 
     # What the templates call. Each line is ended.
@@ -173,7 +174,7 @@ class Printer(ABC):
         assert self.sums.length
         self.names[s.SUM.name] = self.text(self.sums[s.INDEX])
         loop = s.each(s.INDEX, self.sums.length, s.Assign(Variable(array, "output")[s.INDEX], value))
-        return [] if value == s.SUM and array == self.text(self.sums) else self.loop(loop)
+        return [] if value == s.SUM and self.named(array) == self.text(self.sums) else self.loop(loop)
 
     def of_sum(self, value: Expression, text: str) -> str:
         self.names[s.SUM.name] = text
@@ -249,7 +250,7 @@ class Printer(ABC):
     def compare(self, comparison: Comparison, feature: int, threshold: Constant) -> str:
         numbers = self.program.types.inputs
         operator, limit = flush_proof(comparison.operator, threshold, numbers)
-        value = self.element % (self.names.get("u", "u"), feature + self.first_index)
+        value = self.element % (self.named("u"), feature + self.first_index)
         test = f"{value} {self.operators.get(operator, operator)} {self.literal(limit, numbers)}"
         return self.negation % test if comparison.negated else test
 
@@ -265,7 +266,7 @@ class Printer(ABC):
         return lines
 
     def sum_at(self, index: int) -> str:
-        return self.element % (self.names.get("sums", "sums"), index + self.first_index)
+        return self.element % (self.named("sums"), index + self.first_index)
 
     def carry_on(self, routine: Routine) -> str:
         form = self.performing if self.code.cascades.result == "vector" else self.returning
@@ -278,7 +279,7 @@ class Printer(ABC):
             case s.Number():
                 return self.number(expression)
             case Variable(name):
-                return self.names.get(name, name)
+                return self.named(name)
             case s.Element(array, place):
                 if isinstance(array, Column):
                     return self.read(array, self.place(place))
@@ -297,6 +298,9 @@ class Printer(ABC):
             case s.Call(name, arguments):
                 return f"{self.callee(name)}({', '.join(self.argument(name, one) for one in arguments)})"
 
+    def named(self, name: str) -> str:
+        return self.names.get(name) or self.mark + name
+
     def number(self, number: s.Number) -> str:
         value, name, own = number.value, number.name, self.program.types
         if real := {"input": own.inputs, "sum": own.sums, "divisor": own.sums, "output": own.outputs}.get(
@@ -310,7 +314,9 @@ class Printer(ABC):
         return self.text(place)
 
     def read(self, column: Column, place: str) -> str:
-        cell = self.cell.format(code=self.name, name=column.name, NAME=column.name.upper(), place=place)
+        cell = self.mark + self.cell.format(
+            code=self.name, name=column.name, NAME=column.name.upper(), place=place
+        )
         own, wanted = self.stored_type(column), self.types.get(column.kind)
         return cell if own == wanted else self.cell_cast.format(cell=cell, own=own, wanted=wanted)
 

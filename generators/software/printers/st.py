@@ -38,8 +38,10 @@ class StructuredText(Printer):
     def __init__(self, code: Software) -> None:
         super().__init__(code)
         self.guarded = self.floating and self.language.guards_inputs
-        self.names |= {"u": "known_u"} if self.guarded else {}
-        self.names |= {"sums": "scores"} if self.program.outputs.scores and not self.narrowed else {}
+        self.names |= {"u": self.named("known_u")} if self.guarded else {}
+        self.names |= (
+            {"sums": self.named("scores")} if self.program.outputs.scores and not self.narrowed else {}
+        )
         self._target = ""  # What the tree that is being printed adds to, if its leaves are numbers.
 
     @cached_property
@@ -62,7 +64,7 @@ class StructuredText(Printer):
         return [self.remarked(f"{self.text(target)} := {self.text(value)};", remark)]
 
     def declare(self, array: s.Variable) -> list[str]:
-        return self.each_sum(self.text(array), self.zero) if array == self.sums else []
+        return self.each_sum(array.name, self.zero) if array == self.sums else []
 
     def add(self, target: str, amount: str) -> str:
         return f"{target} := {target} {f'- {amount[1:]}' if amount[0] == '-' else f'+ {amount}'};"
@@ -79,18 +81,18 @@ class StructuredText(Printer):
 
     def give(self, value: s.Expression) -> list[str]:
         if self.current in self.code.links:
-            return [f"{self.name}_{self.current.name} := {self.text(value)};"]
-        return [] if isinstance(value, s.Variable) else [f"y := {self.text(value)};"]
+            return [f"{self.mark}{self.name}_{self.current.name} := {self.text(value)};"]
+        return [] if isinstance(value, s.Variable) else [f"{self.mark}y := {self.text(value)};"]
 
     def give_each(self, value: s.Expression) -> list[str]:
         return self.each_sum("scores" if self.program.outputs.scores else "y", value)
 
     def give_first_best(self, scores: s.Variable, source: s.Call, beats: str) -> list[str]:
-        count = self.program.outputs.scores
-        later, best = ("1", "0") if count == 2 else ("class_index", "y")
-        opening = f"IF scores[{later}] {beats} scores[{best}] THEN"
-        upset = self.nested(opening, [f"y := {later};"], self.end_if) if count > 1 else []
-        return ["y := 0;", *(self.loop(s.each(s.INDEX, count, *upset, first=1)) if count > 2 else upset)]
+        count, y = self.program.outputs.scores, s.Variable("y", "class")
+        later, best = (y.like(1), y.like(0)) if count == 2 else (s.INDEX, y)
+        upset = s.If(s.Binary(scores[later], beats, scores[best], "truth"), [y.set(later)])
+        search = s.each(s.INDEX, count, upset, first=1) if count > 2 else upset
+        return self.lines([y.set(0), search] if count > 1 else [y.set(0)])
 
     def add_trees(self) -> list[str]:
         lines = []
@@ -98,14 +100,20 @@ class StructuredText(Printer):
             remark = self.comment % "Not every compiler takes it as an initial value."
             lines.append("")
             for name, stored in self.stored.items():
-                lines += (f"{name}_table[{at}] := {value};{remark}" for at, value in stored.assigned.items())
+                lines += (
+                    f"{self.mark}{name}_table[{at}] := {one};{remark}" for at, one in stored.assigned.items()
+                )
             lines += f"(* {walk.about} *)".replace("\n", "\n   ").splitlines() + self.lines(walk.body)
         for *continuations, tree in self.code.cascades.groups:
-            self._target = "total" if tree.sum is None else self.sum_at(tree.sum)
-            lines += "", f"(* {tree.name.replace('_', ' ')} *)", *["next_row := -1;"] * bool(continuations)
+            self._target = self.text(self.sums) if tree.sum is None else self.sum_at(tree.sum)
+            lines += (
+                "",
+                f"(* {tree.name.replace('_', ' ')} *)",
+                *[f"{self.mark}next_row := -1;"] * bool(continuations),
+            )
             lines += self.cascade(tree)
             for routine in reversed(continuations):
-                lines += self.nested(f"IF next_row = {routine.node} THEN", [routine], self.end_if)
+                lines += self.nested(f"IF {self.mark}next_row = {routine.node} THEN", [routine], self.end_if)
         return [*lines, ""]
 
     def leaf(self, leaf: Any, pad: str) -> list[str]:
@@ -116,7 +124,7 @@ class StructuredText(Printer):
         return [pad + self.add(self.sum_at(index), self.literal(amount, numbers)) for index, amount in terms]
 
     def carry_on(self, routine: Routine) -> str:
-        return f"next_row := {routine.node};"
+        return f"{self.mark}next_row := {routine.node};"
 
     def tester(self, compare: Condition) -> Callable[[int], str]:
         return partial(self._guarded_test, compare) if self.guarded else super().tester(compare)
@@ -131,12 +139,12 @@ class StructuredText(Printer):
             plain = AT_MOST if comparison == NOT_ABOVE else comparison
             test = compare(plain, feature, program.threshold[node])
             nan_left = comparison.negated != (comparison.operator == "!=")
-        return _guard(feature, test, nan_left)
+        return self._guard(feature, test, nan_left)
 
     def text(self, expression: s.Expression) -> str:
         if self.guarded and isinstance(expression, s.GoesLeft):
             plain = super().text(replace(expression, nan_left=False))
-            return _guard(self.text(expression.feature), plain, expression.nan_left)
+            return self._guard(self.text(expression.feature), plain, expression.nan_left)
         return super().text(expression)
 
     def compare(self, comparison: Comparison, feature: int, threshold: Constant) -> str:
@@ -158,7 +166,9 @@ class StructuredText(Printer):
 
     def read(self, column: Column, place: str) -> str:
         cell = super().read(column, place)
-        return f"({cell} + {column.name}_rest[{place}])" if self.stored[column.name].rests else cell
+        return (
+            f"({cell} + {self.mark}{column.name}_rest[{place}])" if self.stored[column.name].rests else cell
+        )
 
     def operand(self, operand: s.Expression) -> str:
         return self.text(operand) if operand.type == "index" else super().operand(operand)
@@ -167,6 +177,6 @@ class StructuredText(Printer):
         own = f"{self.name}_{name}"
         return f'"{own}"' if self.code.spec.options.dialect == "scl" else own
 
-
-def _guard(feature: int | str, test: str, nan_left: bool) -> str:
-    return f"is_missing[{feature}] OR ({test})" if nan_left else f"NOT is_missing[{feature}] AND ({test})"
+    def _guard(self, feature: int | str, test: str, nan_left: bool) -> str:
+        missing = f"{self.mark}is_missing[{feature}]"
+        return f"{missing} OR ({test})" if nan_left else f"NOT {missing} AND ({test})"
