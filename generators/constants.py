@@ -25,17 +25,13 @@ class Check(NamedTuple):
 
 
 def exports(language: Language, code_name: str, values: Values) -> list[Export]:
-    lists = {name: isinstance(value, tuple) for name, value in values.items()}
-    return [
-        Export(name, _expression(language, code_name, name, is_list=is_list), is_list)
-        for name, is_list in lists.items()
-    ]
+    return [_export(language, code_name, name, value) for name, value in values.items()]
 
 
-def _expression(language: Language, code_name: str, name: str, *, is_list: bool) -> str:
-    upper, lower = f"{code_name.upper()}_{name}", name.lower()
+def _export(language: Language, code_name: str, name: str, value: object) -> Export:
+    upper, lower, is_list = f"{code_name.upper()}_{name}", name.lower(), isinstance(value, tuple)
     method = name[0].lower() + name.title().replace("_", "")[1:-1]  # CLASS_LABELS becomes classLabel.
-    return {
+    expressions = {
         "c": f"{code_name}_{lower}" if is_list else upper,
         "cpp": f"{code_name}::{lower}",
         "rust": f"::{name}",
@@ -46,7 +42,8 @@ def _expression(language: Language, code_name: str, name: str, *, is_list: bool)
         "vhdl": f"work.{code_name}_pkg.{name}",
         "sv": f"{code_name}_pkg::{name}",
         "verilog": f"`{upper}",
-    }[language.name]
+    }
+    return Export(name, expressions[language.name], is_list)
 
 
 class _Words(NamedTuple):

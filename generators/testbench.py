@@ -80,7 +80,6 @@ def render_testbench(
 
 def _stream_limits(timing: Timing) -> dict[str, Any]:
     return {
-        "patience": timing.latency,
         # More samples than are ever offered and unanswered at once.
         "room": 4 + (timing.latency if timing.pipelined else 0),
         "rules": {

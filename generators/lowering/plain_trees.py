@@ -84,7 +84,7 @@ _LEFT, _RIGHT = -2, -1
 def _search(split: Sides) -> list[_Part]:
     """A binary search among the cuts."""
     cuts, nan_way = split.cuts, _LEFT if split.nan_left else _RIGHT
-    ways = [_LEFT if split.goes_left(stretch) else _RIGHT for stretch in range(len(cuts) + 1)]
+    ways = [_LEFT if split.first_left == (stretch % 2 == 0) else _RIGHT for stretch in range(len(cuts) + 1)]
     if len(cuts) == 1:
         return [(cuts[0], ways[0] == nan_way, ways[0], ways[1])]
     if not cuts:  # Only NaN is neither at most zero nor above it.

@@ -30,9 +30,6 @@ class Sides(NamedTuple):
     first_left: bool
     nan_left: bool
 
-    def goes_left(self, stretch: int) -> bool:
-        return self.first_left == (stretch % 2 == 0)
-
 
 _USUAL = AT_MOST, NOT_ABOVE
 
