@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rfverify.model.numbers import IntegerFormat, NumberFormat
+from rfverify.model.numbers import FLOAT64, IntegerFormat, NumberFormat
 
 Literal = Callable[[float, NumberFormat], str]
 
@@ -20,6 +20,8 @@ def decimal(
     """Shortest round-trip digits. A language with no float32 literal gets the binary64 of equal value."""
 
     def literal(value: float, numbers: NumberFormat) -> str:
+        if numbers is FLOAT64 and math.isfinite(value):  # By far the most common, so it is first.
+            return repr(float(value))
         if isinstance(numbers, IntegerFormat):
             return integer(int(value), numbers)
         if math.isinf(value):

@@ -111,7 +111,7 @@ class Program:
     @cached_property
     def splits(self) -> list[int]:
         """The last first, so each comes after its children."""
-        return [node for node, child in enumerate(self.left) if child >= 0][::-1]
+        return list(self.forest.splits[::-1].tolist())
 
     @property
     def majority(self) -> int:
@@ -137,7 +137,7 @@ def lower(forest: Forest, numbers: NumberFormat) -> Program:
     starts = _rounded_to_nearest(np.array(combining.starts), summed_in)
     threshold, intervals = _splits(forest, types)
     steps, scale_divisor = _steps(forest, types, summed_in)
-    has_nan = types.inputs.is_float
+    nan_left = forest.missing_left & types.inputs.is_float
     return Program(
         forest=forest,
         types=types,
@@ -146,7 +146,7 @@ def lower(forest: Forest, numbers: NumberFormat) -> Program:
         right=forest.right_child.tolist(),
         feature=forest.feature_index.tolist(),
         threshold=threshold,
-        comparison=[NOT_ABOVE if left and has_nan else AT_MOST for left in forest.missing_left.tolist()],
+        comparison=[NOT_ABOVE if left else AT_MOST for left in nan_left.tolist()],
         intervals=intervals,
         leaf=_leaves(forest, summed_in, starts),
         starts=starts,

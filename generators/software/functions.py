@@ -17,7 +17,7 @@ from rfverify.generators.software.statements import Call, Converted, Function, N
 from rfverify.generators.software.tables import Table, compact_table, fast_table
 from rfverify.generators.software.walks import walk
 from rfverify.generators.software.widths import narrowest_sum
-from rfverify.model.numbers import FloatFormat, type_name
+from rfverify.model.numbers import type_name
 from rfverify.model.steps import Link
 
 
@@ -28,11 +28,11 @@ class Software:
         layout, limits = spec.options.layout, spec.language.limits
         self.cascades = Cascades(program.adds, []) if table else cascades(program, layout, limits)
         self.is_scaled, self.picks_best = bool(interface.scale(program)), bool(program.step(FirstBest))
-        is_packed = spec.language.for_microcontrollers and not isinstance(program.types.sums, FloatFormat)
+        is_packed = spec.language.for_microcontrollers and not program.types.sums.is_float
         self.sum_type = narrowest_sum(program) if is_packed else type_name(program.types.sums)
         thresholds = table.columns["threshold"].values if table else program.threshold
         is_infinite = math.inf in map(abs, thresholds) or any(map(needs_infinity, set(program.intervals)))
-        self.has_infinity = is_infinite and isinstance(program.types.inputs, FloatFormat)
+        self.has_infinity = is_infinite and program.types.inputs.is_float
 
         self.u = Variable("u", "input", Number(program.forest.feature_count, "class", "FEATURE_COUNT"))
         self.p = Variable("p", "output", Number(program.outputs.probabilities, "class", "PROBABILITY_COUNT"))

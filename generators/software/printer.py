@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
+from math import inf
 from typing import Any
 
 from rfverify.generators.languages.literals import sentence
@@ -17,6 +18,7 @@ from rfverify.generators.software.tables import Column
 from rfverify.model.numbers import FloatFormat, type_name
 
 ORDER = "The order of the additions decides the last bit."
+_TINY = 2.0**-126  # Up to here, a threshold may be subnormal.
 _CONVERSIONS: Mapping[s.Conversion, str] = {
     "minus": "-{x}",
     "reciprocal": "({one} / {x})",
@@ -67,10 +69,10 @@ class Printer(ABC):
 
     def functions(self, functions: Iterable[Function], margin: str = "", gap: int = 1) -> str:
         """Each after so many empty lines."""
-        lines: list[str] = []
-        for self.current in functions:
-            lines += [""] * gap + self.definition(self.current)
-        return "\n".join([*indented(lines, margin), ""])
+        texts = []
+        for self.current in functions:  # One at a time, so that the lines of all are never held at once.
+            texts.append("\n".join([*[""] * gap, *indented(self.definition(self.current), margin), ""]))
+        return "".join(texts)
 
     def body(self, function: Function, margin: str) -> str:
         self.current = function
@@ -103,11 +105,10 @@ class Printer(ABC):
     def nested(self, opening: str, body: Iterable[Statement], end: str = "}") -> list[str]:
         lines = [opening]
         for one in body:
-            lines += (
-                self.cascade(one, self.indent)
-                if isinstance(one, Routine)
-                else indented(self.statement(one), self.indent)
-            )
+            if isinstance(one, Routine):
+                lines += self.cascade(one, self.indent)
+            else:
+                lines += indented(self.statement(one), self.indent)
         return [*lines, end] if end else lines
 
     def statement(self, statement: Statement) -> list[str]:
@@ -212,7 +213,7 @@ class Printer(ABC):
     def cascade(self, routine: Routine, margin: str = "") -> list[str]:
         left, right, callees, leaf = routine.left, routine.right, routine.callees, routine.leaf
         openings, indent, otherwise, end = self.openings, self.indent, self.otherwise, self.end_if
-        returning, literal, numbers, lines = self.returning, self.literal, self.program.types.sums, []
+        returned, lines = self._returned, []
         is_bare = self.current.routine and self.code.cascades.result == "number" and not self.code.is_scaled
 
         def visit(node: int, pad: str) -> None:
@@ -225,8 +226,8 @@ class Printer(ABC):
                 visit(right[node], inner)
                 if end:
                     lines.append(pad + end)
-            elif is_bare:
-                lines.append(pad + returning % literal(leaf(node), numbers))
+            elif is_bare and (value := leaf(node)):  # The cache would take -0.0 for 0.0.
+                lines.append(pad + returned(value))
             else:
                 lines.extend(self.leaf(leaf(node), pad))
 
@@ -234,25 +235,43 @@ class Printer(ABC):
         return lines
 
     @cached_property
+    def _returned(self) -> Callable[[Constant], str]:
+        """Finding a number's digits is the slowest step, and trees fitted on the same samples repeat their numbers."""
+        returning, literal, numbers = self.returning, self.literal, self.program.types.sums
+        return cache(lambda value: returning % literal(value, numbers))
+
+    @cached_property
     def openings(self) -> dict[int, str]:
         """For each split, the line with its test."""
-        compare = cache(self.compare)  # Trees fitted on the same samples repeat their tests.
-        opening, test = self.opening_if, self.tester(compare)
-        lines = {node: opening % test(node) for node in self.program.splits}
+        lines = self.ifs(cache(self.compare))
         if self.floating and not self.program.forest.feature_names:
             return lines
         remark = self.code.remarks.model_test
         return {node: line + self.comment % remark(node) for node, line in lines.items()}
 
-    def tester(self, compare: Condition) -> Callable[[int], str]:
-        return partial(node_test, self.program, compare, self.logic)
+    def ifs(self, compare: Condition) -> dict[int, str]:
+        """Most splits only put digits into their feature's form. Sets, and thresholds near 0 or infinite, need more."""
+        program, literal, numbers, lines = self.program, self.literal, self.program.types.inputs, {}
+        comparison, feature, threshold = program.comparison, program.feature, program.threshold
+        digits = {one: literal(one, numbers) for one in dict.fromkeys(threshold) if _TINY < abs(one) < inf}
+        form = cache(lambda test, feature: self.opening_if % self._test(test, feature, "%s"))
+        for node in program.splits:
+            if program.intervals[node] is None and (limit := digits.get(threshold[node])):
+                lines[node] = form(comparison[node], feature[node]) % limit
+            else:
+                lines[node] = self.opening_if % node_test(program, compare, self.logic, node)
+        return lines
 
     def compare(self, comparison: Comparison, feature: int, threshold: Constant) -> str:
         numbers = self.program.types.inputs
         operator, limit = flush_proof(comparison.operator, threshold, numbers)
+        return self._test(Comparison(operator, comparison.negated), feature, self.literal(limit, numbers))
+
+    def _test(self, comparison: Comparison, feature: int, limit: str) -> str:
+        operator, negated = comparison
         value = self.element % (self.named("u"), feature + self.first_index)
-        test = f"{value} {self.operators.get(operator, operator)} {self.literal(limit, numbers)}"
-        return self.negation % test if comparison.negated else test
+        test = f"{value} {self.operators.get(operator, operator)} {limit}"
+        return self.negation % test if negated else test
 
     def leaf(self, leaf: Any, pad: str) -> list[str]:
         code, numbers = self.code, self.program.types.sums

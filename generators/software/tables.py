@@ -73,7 +73,7 @@ class Kind(NamedTuple):
 
     @classmethod
     def of(cls, split: Split, program: Program) -> "Kind":
-        return cls(split.negated, split.nan_left and isinstance(program.types.inputs, FloatFormat))
+        return cls(split.negated, split.nan_left and program.types.inputs.is_float)
 
     @property
     def about(self) -> str:
@@ -185,7 +185,7 @@ def fast_table(program: Program, greatest: Constant) -> FastTable:
     """`greatest` is a value that no input of the language's type exceeds."""
     trees, remarks = plain_trees(program), Remarks(program)
     leaf_numbers, leaves = _numbered_leaves(program, trees)
-    floating = isinstance(program.types.inputs, FloatFormat)
+    floating = program.types.inputs.is_float
     copied = sorted({(Kind.of(split, program), split.feature) for tree in trees for split in tree})
     places = {key: place if floating else key[1] for place, key in enumerate(copied)}
     nodes: list[tuple[int, Constant, int, int, str]] = []
@@ -263,7 +263,7 @@ def _numbered_leaves(program: Program, trees: list[list[Split]]) -> tuple[dict[i
 
 def _leaf_columns(program: Program, leaves: list[Any], remarks: Remarks) -> tuple[LeafForm, list[Column]]:
     def amounts(about: str, values: list[Any]) -> Column:
-        floating = isinstance(program.types.sums, FloatFormat)
+        floating = program.types.sums.is_float
         real = [] if floating else [f"{place}: {remarks.amount(value)}" for place, value in enumerate(values)]
         return Column("amount", about, values, "sum", program.types.sums, real)
 

@@ -108,13 +108,15 @@ def quietly() -> Iterator[None]:
 
     with (
         _QUIET,
-        warnings.catch_warnings(action="ignore"),
+        warnings.catch_warnings(),
         np.errstate(all="ignore"),
         redirect_stdout(io.StringIO()),  # LightGBM logs there, amid our CSV or JSON.
         redirect_stderr(io.StringIO()),
         # Threads add the trees in the order in which they finish, which changes the last bits.
         joblib.parallel_config(backend="sequential"),
     ):
+        warnings.resetwarnings()  # scikit-learn installs every filter anew for each tree, and one is enough.
+        warnings.simplefilter("ignore")
         yield
 
 

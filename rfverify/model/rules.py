@@ -164,16 +164,15 @@ class _Table:
             valid = _is_whole(links) & (links > after) & (links < self.node_count)
             return np.where(valid, links, self.node_count).astype(np.intp)
 
-        own = np.arange(self.node_count)
-        left = sound(self.columns["left_child"], own).data
-        right = sound(self.columns["right_child"], own).data
+        splits = np.flatnonzero(self.columns["left_child"] >= 0)
+        left, right = (sound(self.columns[side][splits], splits) for side in ("left_child", "right_child"))
         seen = bytearray(self.node_count + 1)  # The extra slot takes the broken links.
         reached = np.frombuffer(seen, dtype=np.bool_)
         reached[sound(self.columns["tree_roots"], -1)] = True
         # Children come after their split, so one pass in node order is enough at any depth.
-        for node in np.flatnonzero(self.columns["left_child"] >= 0).data:
+        for node, low, high in zip(splits.data, left.data, right.data, strict=True):
             if seen[node]:
-                seen[left[node]] = seen[right[node]] = 1
+                seen[low] = seen[high] = 1
         return reached[:-1]
 
     def _feature_count(self) -> float:

@@ -1,9 +1,8 @@
 """Structured Text. One block has the statements of the entry points and of the trees; its template declares all."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -126,8 +125,10 @@ class StructuredText(Printer):
     def carry_on(self, routine: Routine) -> str:
         return f"{self.mark}next_row := {routine.node};"
 
-    def tester(self, compare: Condition) -> Callable[[int], str]:
-        return partial(self._guarded_test, compare) if self.guarded else super().tester(compare)
+    def ifs(self, compare: Condition) -> dict[int, str]:
+        if not self.guarded:
+            return super().ifs(compare)
+        return {node: self.opening_if % self._guarded_test(compare, node) for node in self.program.splits}
 
     def _guarded_test(self, compare: Condition, node: int) -> str:
         """The block has noted which inputs are NaN, and compares a copy that has none."""

@@ -89,7 +89,7 @@ def _on_inputs(model: Model, rows: Floats) -> tuple[Floats, Floats]:
 def _spot_checks(forest: Forest) -> Floats:
     """Each feature is on or just past an end of one of its splits. A quarter of the inputs have gaps."""
     sets = [(node, end) for node, pairs in forest.set_splits.items() for pair in pairs for end in pair]
-    features = forest.feature_index[[*forest.splits, *(node for node, _ in sets)]]
+    features = forest.feature_index[np.append(forest.splits, [node for node, _ in sets]).astype(np.intp)]
     ends = np.concatenate([forest.threshold[forest.splits], [end for _, end in sets]])
     usable = np.flatnonzero(np.abs(ends) < 1e30)
     usable = usable[features[usable].argsort(kind="stable")]

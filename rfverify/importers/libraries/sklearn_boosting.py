@@ -18,9 +18,9 @@ from rfverify.importers.libraries.sklearn_parts import is_plain, name_of
 from rfverify.importers.libraries.sklearn_trees import (
     accepts,
     categories_of,
+    members_of,
     object_features,
     table_of,
-    values_of,
 )
 from rfverify.importers.split_sets import SetSplit, below, bits_set, with_categories
 from rfverify.model.forest import Forest
@@ -36,10 +36,12 @@ _LINKS: dict[str, dict[str, Any]] = {
 
 def import_gradient_boosting(estimator: Any, saved_by: str | None) -> Imported:
     _require_recent(estimator, saved_by)
-    values = np.concatenate(values_of(estimator))[:, 0, 0]
+    members = members_of(estimator)
+    values = np.concatenate([member.tree_.value for member in members])[:, 0, 0]
     rounds, sums = estimator.estimators_.shape
     forest = table_of(
         estimator,
+        members,
         **_combining(estimator, rounds, _initial_margins(estimator, sums), cutoff=below(0.0)),
         leaf_value=float(estimator.learning_rate) * values,
     )

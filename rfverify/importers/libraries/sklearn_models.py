@@ -15,7 +15,7 @@ from rfverify.common.errors import InputError
 from rfverify.importers.imported import Imported, as_table, predictions, quietly
 from rfverify.importers.libraries.boosting import find_cutoff
 from rfverify.importers.libraries.sklearn_parts import name_of
-from rfverify.importers.libraries.sklearn_trees import accepts, members_of, table_of, values_of
+from rfverify.importers.libraries.sklearn_trees import accepts, members_of, table_of
 
 
 def import_forest(estimator: Any, saved_by: str | None) -> Imported:
@@ -25,8 +25,8 @@ def import_forest(estimator: Any, saved_by: str | None) -> Imported:
             f"{name_of(estimator)} is a multi-output classifier ({estimator.n_outputs_} outputs); "
             "fit one classifier for each output"
         )
-    by_tree, features = values_of(estimator), getattr(estimator, "estimators_features_", None)
-    members = members_of(estimator)
+    members, features = members_of(estimator), getattr(estimator, "estimators_features_", None)
+    by_tree = [member.tree_.value for member in members]  # Each is by node, output and class.
     is_leaf = np.concatenate([member.tree_.children_left == -1 for member in members])
     alone, classes, notes = hasattr(estimator, "tree_"), None, []
     if is_classifier(estimator):
@@ -46,7 +46,7 @@ def import_forest(estimator: Any, saved_by: str | None) -> Imported:
         fields |= {"leaf_vector": values} if values.shape[1] > 1 else {"leaf_value": values[:, 0]}
         if alone and (np.signbit(values[is_leaf]) & (values[is_leaf] == 0)).any():
             notes.append("a leaf of -0.0 is predicted as +0.0, because a forest's sum starts at +0.0")
-    forest = table_of(estimator, features, **fields)
+    forest = table_of(estimator, members, features, **fields)
     return Imported(
         forest,
         tuple(notes),
@@ -58,8 +58,8 @@ def import_forest(estimator: Any, saved_by: str | None) -> Imported:
 
 
 def import_isolation_forest(estimator: Any, saved_by: str | None) -> Imported:
-    values_of(estimator)  # For its checks.
-    usual_length = len(estimator.estimators_) * _iforest._average_path_length([estimator._max_samples])
+    members = members_of(estimator)
+    usual_length = len(members) * _iforest._average_path_length([estimator._max_samples])
     if not usual_length[0]:
         raise InputError(
             "each tree of this IsolationForest saw one sample, so every input has the same score"
@@ -67,6 +67,7 @@ def import_isolation_forest(estimator: Any, saved_by: str | None) -> Imported:
     lengths = zip(estimator._decision_path_lengths, estimator._average_path_length_per_tree, strict=True)
     forest = table_of(
         estimator,
+        members,
         _features_seen(estimator),
         aggregation="sum",
         leaf_value=np.concatenate([to_leaf + beyond - 1.0 for to_leaf, beyond in lengths]),

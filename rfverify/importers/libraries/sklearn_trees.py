@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.ensemble._forest import BaseForest
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from rfverify.common.arrays import Flags
@@ -37,12 +38,15 @@ def members_of(estimator: Any) -> list[Any]:
                 f"the trees of this {name_of(estimator)} have categorical features that it does not encode itself; "
                 "encode them in a pipeline and fit it without categorical_features"
             )
+    _check_sizes(members)
     return members
 
 
-def table_of(estimator: Any, features: Sequence[Any] | None = None, **fields: Any) -> Forest:
+def table_of(
+    estimator: Any, members: list[Any], features: Sequence[Any] | None = None, **fields: Any
+) -> Forest:
     """Its trees with these fields. `features` gives each tree's own columns, if it sees only some."""
-    trees, columns = [member.tree_ for member in members_of(estimator)], categories_of(estimator)
+    trees, columns = [member.tree_ for member in members], categories_of(estimator)
     forest = Forest(
         **_structure(trees, features),
         **fields,
@@ -81,18 +85,20 @@ def accepts(estimator: Any, samples: Any) -> Flags:
 
 def _takes_nan(estimator: Any) -> bool:
     """It depends on the release, the splitter, the criterion and the constraints, so ask."""
-    kind = object if categories_of(estimator) else np.float64
+    kind, ask = object if categories_of(estimator) else np.float64, estimator.predict
+    if kind is np.float64 and isinstance(estimator, BaseForest):
+        ask = (
+            estimator._validate_X_predict
+        )  # The one check in its predict, without the slow visit to each tree.
     try:
         with quietly():
-            estimator.predict(np.full((1, estimator.n_features_in_), np.nan, dtype=kind))
+            ask(np.full((1, estimator.n_features_in_), np.nan, dtype=kind))
     except ValueError:
         return False
     return True
 
 
-def values_of(estimator: Any) -> list[Any]:
-    """For each tree, an array by node, output and class."""
-    members = members_of(estimator)
+def _check_sizes(members: list[Any]) -> None:
     if (nodes := sum(member.tree_.node_count for member in members)) > MAX_ROWS:
         raise MalformedForest("limit", "left_child", f"{nodes:,} nodes are over the limit of {MAX_ROWS:,}")
     for position, member in enumerate(members):
@@ -101,7 +107,6 @@ def values_of(estimator: Any) -> list[Any]:
         # scikit-learn trusts these numbers, and reads outside its arrays where a file has them wrong.
         if not 0 < tree.node_count <= tree.capacity or list(tree.n_classes) != classes:
             raise MalformedForest("shape", "left_child", f"tree {position} does not have the size it states")
-    return [member.tree_.value for member in members]
 
 
 def _structure(trees: list[Any], features: Sequence[Any] | None) -> dict[str, Any]:
