@@ -8,7 +8,7 @@ from rfverify.generators.languages.spec import CodeSpec, header
 from rfverify.generators.lowering import interface
 from rfverify.generators.lowering.program import Program
 from rfverify.generators.lowering.pruning import pruned
-from rfverify.generators.software.functions import Software
+from rfverify.generators.software.entry_points import Software
 from rfverify.generators.software.printers import PRINTERS
 from rfverify.model.forest import Forest
 

@@ -12,7 +12,7 @@ from rfverify.generators.lowering.near_zero import flush_proof
 from rfverify.generators.lowering.program import Comparison, Constant
 from rfverify.generators.lowering.sets import C_LOGIC, Condition, node_test
 from rfverify.generators.software import statements as s
-from rfverify.generators.software.functions import Software
+from rfverify.generators.software.entry_points import Software
 from rfverify.generators.software.statements import Expression, Function, Statement, Variable
 from rfverify.generators.software.tables import Column
 from rfverify.model.numbers import FloatFormat, type_name

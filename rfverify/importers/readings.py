@@ -1,4 +1,4 @@
-"""Find the ordinary readings that lie on a fitted model's thresholds, so that a narrower format can keep their way.
+"""Find ordinary input values, or sensor *readings*, that lie on thresholds, so that rounding them changes no branch.
 
 Three kinds are known from the model alone:
 

@@ -1,4 +1,4 @@
-"""Readings that lie on thresholds, which keep their way in a narrower format.
+"""Ordinary input values, or sensor *readings*, that lie on thresholds. Once rounded they take the same branches.
 
 XGBoost tests `u < 0.7`, where 0.7 is a value from the training data. In q16.16 that reading becomes 45875 steps, a
 little less than 0.7, and would go left. But the forest lists 0.7 in `feature_readings`, so 45875 *stands for* 0.7 and

@@ -11,7 +11,7 @@ import pytest
 import rfverify
 from rfverify.generators.languages import LANGUAGES
 from rfverify.generators.languages.spec import CodeSpec
-from rfverify.generators.software.functions import Software
+from rfverify.generators.software.entry_points import Software
 from rfverify.generators.software.printers import PRINTERS
 from rfverify.generators.software.statements import Binary
 from rfverify.harness.engine.trials import Trial

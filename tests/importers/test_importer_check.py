@@ -14,7 +14,7 @@ from xgboost import XGBClassifier, XGBRegressor
 import rfverify
 from rfverify.harness.fidelity.importer_check import check_importer, compare
 from rfverify.harness.report import Report
-from rfverify.importers.libraries import xgboost_models
+from rfverify.importers.libraries import xgboost_calls
 from rfverify.importers.loading import load_model
 from rfverify.oracle.reference import evaluate
 from tests.importers.ensembles import FRAME, POSITIVE, TARGET, TARGETS, X, assert_agrees, inputs_of
@@ -176,7 +176,7 @@ def test_no_comparison_is_no_pass():
 
 
 def test_verify_says_when_the_library_is_not_asked(monkeypatch):
-    monkeypatch.setattr(xgboost_models, "find_spec", lambda name: None)
+    monkeypatch.setattr(xgboost_calls, "find_spec", lambda name: None)
     XGBRegressor(**SMALL).fit(X, TARGET).save_model("model.json")
     assert "own predictions were not compared" in rfverify.verify("model.json", "python").findings[0]
 

@@ -13,7 +13,7 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 import rfverify
 from rfverify.common.errors import InputError
 from rfverify.front.cli.main import cli
-from rfverify.importers.libraries import lightgbm_trees
+from rfverify.importers.libraries import lightgbm_format
 from tests.importers.drawn_models import code_answers
 from tests.importers.ensembles import (
     FRAME,
@@ -63,7 +63,7 @@ def test_a_wrapper_and_its_file(task, options, tmp_path):
     assert assert_agrees(tmp_path / "m.txt").forest == forest.replace(class_labels=None)
 
 
-@pytest.mark.parametrize("objective", sorted(lightgbm_trees._LINKS.keys() - {"custom"}))
+@pytest.mark.parametrize("objective", sorted(lightgbm_format._LINKS.keys() - {"custom"}))
 @pytest.mark.parametrize("boosting", [{}, FOREST], ids=["boosted", "forest"])
 def test_every_objective(objective, boosting):
     is_multiclass = objective.startswith("multiclass")

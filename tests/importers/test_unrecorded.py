@@ -20,7 +20,7 @@ import rfverify
 from rfverify import InputError
 from rfverify.harness.fidelity.importer_check import check_importer
 from rfverify.harness.report import Report
-from rfverify.importers.libraries import xgboost_models
+from rfverify.importers.libraries import xgboost_calls
 from rfverify.importers.loading import load_model
 from rfverify.samples.loading import load_samples
 from tests.importers.drawn_models import code_answers
@@ -126,6 +126,15 @@ def test_categories_that_an_old_file_does_not_keep():
         assert code_answers(source, codes, categories="") == expected
 
 
+def test_a_new_boosters_file_without_categories_takes_codes():
+    rows = np.random.default_rng(0).integers(4, size=(60, 1))
+    names = {"feature_names": ["k"], "feature_types": ["c"], "enable_categorical": True}
+    data = xgboost.DMatrix(rows, rows[:, 0] % 2, **names)
+    booster = xgboost.train({"max_depth": 2}, data, 2)
+    booster.save_model("r.json")
+    assert code_answers("r.json", pd.DataFrame({"k": rows[:, 0]})) == booster.predict(data).tolist()
+
+
 def test_quantiles_that_xgboost_sorts_and_releases_that_are_not_known():
     def fitted(alpha):
         return XGBRegressor(**SMALL, objective="reg:quantileerror", quantile_alpha=alpha).fit(X, TARGET)
@@ -143,7 +152,7 @@ def test_quantiles_that_xgboost_sorts_and_releases_that_are_not_known():
 def test_a_base_score_is_clamped_as_its_release_does(release, margin, is_installed, monkeypatch):
     model = XGBClassifier(**SMALL, base_score=1e-8).fit(X, TARGETS["two"])
     if not is_installed:
-        monkeypatch.setattr(xgboost_models, "find_spec", lambda name: None)
+        monkeypatch.setattr(xgboost_calls, "find_spec", lambda name: None)
     assert rfverify.load(saved(model, release)).base_scores == pytest.approx([margin], abs=1e-5)
 
 

@@ -11,7 +11,7 @@ from xgboost import XGBClassifier, XGBRegressor, XGBRFClassifier, XGBRFRegressor
 
 import rfverify
 from rfverify.common.errors import InputError
-from rfverify.importers.libraries import xgboost_models, xgboost_trees
+from rfverify.importers.libraries import xgboost_calls, xgboost_format
 from rfverify.importers.loading import load_model
 from tests.importers.ensembles import (
     FRAME,
@@ -47,7 +47,7 @@ def trained(objective, labels, **options):
 
 @pytest.fixture
 def without_xgboost(monkeypatch):
-    return partial(monkeypatch.setattr, xgboost_models, "find_spec", lambda name: None)
+    return partial(monkeypatch.setattr, xgboost_calls, "find_spec", lambda name: None)
 
 
 @pytest.mark.parametrize("task", TARGETS)
@@ -91,7 +91,7 @@ def test_forests_several_outputs_and_other_decisions(model, target):
     assert_agrees(model.fit(HOLED, target), margins(model))
 
 
-@pytest.mark.parametrize("objective", xgboost_trees._LINKS)
+@pytest.mark.parametrize("objective", xgboost_format._LINKS)
 @pytest.mark.filterwarnings("ignore:.*deprecated")
 def test_every_objective_from_a_file(objective, tmp_path, without_xgboost):
     options = (

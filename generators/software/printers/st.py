@@ -12,7 +12,7 @@ from rfverify.generators.lowering.cascades import Routine
 from rfverify.generators.lowering.program import AT_MOST, NOT_ABOVE, Comparison, Constant
 from rfverify.generators.lowering.sets import Condition, Logic, set_test
 from rfverify.generators.software import statements as s
-from rfverify.generators.software.functions import Software
+from rfverify.generators.software.entry_points import Software
 from rfverify.generators.software.printer import Printer, indented
 from rfverify.generators.software.tables import Column
 

@@ -95,7 +95,7 @@ def _gives_whole_votes(evidence: Evidence) -> bool:
 
 
 def _nearest_arithmetic(evidence: Evidence, starts: Floats) -> tuple[int, Arithmetic]:
-    """The usual way to add up and print the model's leaves that is nearest to the code's answers, and its points."""
+    """The usual way to add up and print the model's leaves that is nearest to the code's answers, and its score."""
     some = np.random.default_rng(0).permutation(np.flatnonzero(evidence.wrong))[:_COMPARED]
     index = np.union1d(np.arange(INTERIOR), some)
     leaves = list(evidence.contributions.traversal.leaves_by_tree(evidence.samples[index]))

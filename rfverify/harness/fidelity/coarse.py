@@ -67,7 +67,7 @@ def blurs_leaves(forest: Forest, numbers: NumberFormat) -> bool:
     by_tree = np.split(forest.leaves[np.argsort(trees, kind="stable")], np.bincount(trees).cumsum()[:-1])
     shift = leaf_shift(forest, numbers) if isinstance(numbers, FixedFormat) else None
     level, (spread, error) = np.array(combining.starts), np.zeros((2, combining.sum_count))
-    noise = float(np.finfo(combining.sum_type.name).eps) ** 0.85
+    noise = float(np.finfo(combining.sum_type.name).eps) ** 0.85  # The last few bits of the sums' type.
     stride = 1 + forest.tree_count // (_TREES_JUDGED * combining.sum_count)
     for tree, leaves in enumerate(by_tree):
         cells = forest.leaf_cells[leaves[:: 1 + len(leaves) // _LEAVES_JUDGED]]
@@ -107,7 +107,7 @@ def _unresolved(forest: Forest, numbers: FixedFormat) -> str | None:
 
 def _lost_leaves(forest: Forest, numbers: FixedFormat) -> str | None:
     """A large forest is judged by its first trees."""
-    if isinstance(numbers, IntegerFormat):  # It has refused a single one already.
+    if isinstance(numbers, IntegerFormat):  # `require_room` refuses these for a single lost branch.
         return None
     trees = forest.tree_of_nodes()
     count = 1 + int(np.bincount(trees[forest.reached]).cumsum().searchsorted(_NODES_SEARCHED))

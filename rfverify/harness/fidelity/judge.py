@@ -39,10 +39,10 @@ class Judge:
         """With `by_scores`, a classifier's scores count as its answers too."""
         self.model, self.samples, self.allowance, self._by_scores = model, samples, allowance, by_scores
         # Many targets share a format.
-        self.changes, self._advice, self._sign = (
+        self.changes, self._advice, self._coarseness = (
             cache(self._changes),
             cache(self._find_advice),
-            cache(self._find_sign),
+            cache(self._find_coarseness),
         )
 
     @cached_property
@@ -70,7 +70,7 @@ class Judge:
     def require_fit(self, numbers: NumberFormat, *, hardware: bool) -> None:
         """Raise `CannotHold` if the format has no room for the model, or is plainly too coarse for it."""
         require_room(self.model.forest, numbers)
-        if problem := self._sign(numbers):
+        if problem := self._coarseness(numbers):
             measure = "give --samples, to be judged by them" if self.samples is None else "give --max-changed"
             advice = self._advice(numbers, hardware=hardware)
             raise CannotHold(
@@ -89,7 +89,7 @@ class Judge:
             f"or accept this with --max-changed {len(changed)}"
         )
 
-    def _find_sign(self, numbers: NumberFormat) -> str | None:
+    def _find_coarseness(self, numbers: NumberFormat) -> str | None:
         """Samples speak for themselves, except that fractions confirm that an integer format is a mistake."""
         if self.samples is None:
             return None if self.allowance.is_everything else why_too_coarse(self.model, numbers)

@@ -40,11 +40,11 @@ def read_library_file(path: Path, encoding: str | None, stated: Stated) -> Impor
         return None
     is_ubjson = re.match(rb"\{(L\0{7}|[iU]).(learner|Config|version)", head, re.DOTALL)
     if is_ubjson or re.match(r'(?s)\{(.*[,\s])?"learner"\s*:\s*\{', text) or re.match(r'\{\s*"Config"', text):
-        from rfverify.importers.libraries.xgboost_models import read_xgboost
+        from rfverify.importers.libraries.xgboost_calls import read_xgboost
 
         return read_xgboost(path.read_bytes() if is_ubjson else read_text(path, encoding), stated)
     if re.match(r"tree\r?\n(version|num_class)=", text):
-        from rfverify.importers.libraries.lightgbm_models import read_lightgbm
+        from rfverify.importers.libraries.lightgbm_calls import read_lightgbm
 
         return read_lightgbm(read_text(path, encoding), stated)
     for start, message in _REFUSED.items():

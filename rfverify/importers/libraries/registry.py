@@ -9,14 +9,14 @@ from sklearn.multioutput import MultiOutputRegressor
 
 from rfverify.common.errors import InputError
 from rfverify.importers.imported import Imported, damaged
-from rfverify.importers.libraries.lightgbm_models import import_lightgbm
+from rfverify.importers.libraries.lightgbm_calls import import_lightgbm
 from rfverify.importers.libraries.multi_output import joined
 from rfverify.importers.libraries.sklearn_boosting import import_gradient_boosting, import_histogram_boosting
 from rfverify.importers.libraries.sklearn_models import import_forest, import_isolation_forest
 from rfverify.importers.libraries.sklearn_parts import is_plain, name_of, require_fitted
 from rfverify.importers.libraries.sklearn_trees import TREES
 from rfverify.importers.libraries.tuiml_models import import_tuiml, is_tuiml
-from rfverify.importers.libraries.xgboost_models import import_xgboost
+from rfverify.importers.libraries.xgboost_calls import import_xgboost
 from rfverify.importers.library_names import package_of
 from rfverify.importers.stated import Stated
 

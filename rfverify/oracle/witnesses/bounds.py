@@ -9,8 +9,8 @@ from rfverify.oracle.witnesses.regions import Regions
 Bounds = NDArray[np.int32]
 """Ranges as the first point, minus the last, and minus the NaN flag, so that `maximum` intersects two."""
 SIGNS = np.array([[1], [-1], [-1]], dtype=np.int32)
-# A simulator pays for each input bit that changes. So with many times this number of features, one that a
-# bin leaves free keeps its value for as many bins. A witness holds for any value of such a feature.
+# A simulator pays for each input bit that changes. So with k times this number of features, one that a
+# bin leaves free keeps its value for k bins. A witness holds for any value of such a feature.
 _FEATURES_REDRAWN = 500
 
 

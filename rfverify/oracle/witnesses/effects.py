@@ -18,7 +18,7 @@ from rfverify.oracle.ports import nearest
 from rfverify.oracle.reference import Traversal, combine, leaf_shift
 
 CELLS_AT_ONCE = 1_000_000
-# Up to this argument, two values of a link are between them off by fewer than so many last places.
+# For arguments up to 80, the errors of two results of a link add up to under 16 units in the last place.
 _EXP_REACH, _LINK_ERROR = 80, 16
 
 

@@ -264,7 +264,7 @@ class Witnesses:
         """Witnesses for the ends at which the segments beside them cannot show the wrong feature.
 
         The sites come in order, and `beyond` has the values past such an end of each. However the code is laid out,
-        a fault that shows at all does so on NaN or in the nearest segment that can show it, of those that go one way.
+        such a fault shows on NaN or in the nearest segment where the leaves can differ. Left and right each have one.
         """
         regions = self.regions
         untested: dict[bool, list[Range]] = {True: [], False: []}

@@ -20,7 +20,7 @@ CAST = Fault("float32_cast_added", "the code casts the inputs to float32, and th
 SINGLE_THRESHOLDS = Fault("float32_thresholds", "the thresholds are rounded to the nearest float32")
 # Not a fault: the code starts from the library's thresholds, as an exporter does.
 STATED = Fault("stated_thresholds", "")
-# The setting is what the code then goes by: Treelite sends some of LightGBM's missing values as it sends 0.
+# Each has what the code takes the input for: Treelite sends some of LightGBM's missing values as it sends 0.
 _SENTINEL = "a finite input is read as missing when its low 32 bits are all ones"
 SENTINELS = [Fault("input_read_as_missing", _SENTINEL, value) for value in (math.nan, 0.0)]
 HARD_VOTE = Fault(

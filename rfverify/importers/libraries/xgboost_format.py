@@ -70,9 +70,11 @@ class Wrapper:
 class Document:
     """A damaged one can raise `InputError`, or the errors of a failed look-up or conversion."""
 
-    def __init__(self, document: Mapping[str, Any], stated: Stated, *, is_exact: bool = False) -> None:
+    def __init__(
+        self, document: Mapping[str, Any], stated: Stated, *, is_exact: bool = False, is_file: bool = False
+    ) -> None:
         """The tree method `exact` splits midway between training values, and the others on them."""
-        self.stated, self.is_exact = stated, is_exact
+        self.stated, self.is_exact, self.is_file = stated, is_exact, is_file
         if "Model" in document or "learner_train_param" in document["learner"]:
             raise InputError(
                 "it holds XGBoost's settings or a memory snapshot; save the model with save_model"
@@ -341,15 +343,16 @@ class Document:
                     + (f", or {_GIVE_CATEGORIES}" if is_clear else "")
                 )
         columns = {at: Categories(labels) for at, labels in lists.items() if labels}
-        if unnamed := [str(feature) for feature in self.categorical if feature not in columns]:
-            # The release does not tell: an older model that is unpickled or saved again states the new one.
-            if names and self.stated.categories != {}:
+        if unnamed := [feature for feature in self.categorical if feature not in columns]:
+            # An older model that is unpickled states the new release. A newer Booster's file, as R writes, has codes.
+            has_codes = self.is_file and self.release >= (3, 1) and not self.saved_wrapper()
+            if names and self.stated.categories != {} and not (has_codes and self.stated.categories is None):
                 raise InputError(
-                    f"it lacks the categories of {names[int(unnamed[0])]!r}, which XGBoost keeps only from 3.1 on; "
+                    f"it lacks the categories of {names[unnamed[0]]!r}, which XGBoost keeps only from 3.1 on; "
                     f"{_GIVE_CATEGORIES}, or add --categories '' if it was fitted on codes"
                 )
             self.notes.append(
-                f"XGBoost has no names for the categories of feature {', '.join(unnamed)}, "
+                f"XGBoost has no names for the categories of feature {', '.join(map(str, unnamed))}, "
                 "so the input is the code that XGBoost is given"
             )
         return {at: each if each.are_numbers else replace(each, unseen=-1) for at, each in columns.items()}

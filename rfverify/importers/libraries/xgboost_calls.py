@@ -15,7 +15,7 @@ from rfverify.common.arrays import Flags, Floats
 from rfverify.common.errors import InputError
 from rfverify.importers.files.ubjson import parse_ubjson
 from rfverify.importers.imported import Imported, as_table, damaged, quietly
-from rfverify.importers.libraries.xgboost_trees import NEWEST_RELEASE, Document, Wrapper
+from rfverify.importers.libraries.xgboost_format import NEWEST_RELEASE, Document, Wrapper
 from rfverify.importers.split_sets import numeric_categories
 from rfverify.importers.stated import Stated
 from rfverify.model.combining import Combining
@@ -47,7 +47,7 @@ def read_xgboost(content: bytes | str, stated: Stated) -> Imported:
     """UBJSON's bytes, or JSON's text."""
     with damaged("XGBoost model"):
         document = Document(
-            json.loads(content) if isinstance(content, str) else parse_ubjson(content), stated
+            json.loads(content) if isinstance(content, str) else parse_ubjson(content), stated, is_file=True
         )
         wrapper = document.saved_wrapper()
         rounds = document.rounds_used("best" if wrapper else None)

@@ -11,7 +11,7 @@ import numpy as np
 from rfverify.common.arrays import Floats
 from rfverify.common.errors import InputError
 from rfverify.importers.imported import Imported, as_table, class_index, damaged, quietly
-from rfverify.importers.libraries.lightgbm_trees import ModelText, for_sparse_rows
+from rfverify.importers.libraries.lightgbm_format import ModelText, for_sparse_rows
 from rfverify.importers.split_sets import numeric_categories
 from rfverify.importers.stated import Stated
 from rfverify.model.combining import Combining
