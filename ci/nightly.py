@@ -11,7 +11,7 @@ from dataclasses import dataclass, fields, replace
 from fnmatch import fnmatchcase
 from itertools import groupby, product
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import click
 
@@ -23,6 +23,7 @@ from rfverify.front.cli.main import Commands, main
 from rfverify.harness.commands.run import FULL_TURN, run
 from rfverify.harness.mutation.mutate import mutate
 from rfverify.harness.report import Failure, Report, Result
+from rfverify.harness.sections import Sections
 from rfverify.harness.settings import Settings
 from rfverify.importers.loading import load_model
 from rfverify.model.numbers import IntegerFormat, number_format
@@ -156,7 +157,8 @@ def merged(reports: Sequence[dict[str, Any]]) -> Report:
     totals = {"malformed": ("tried", "refused"), "mutants": ("planted", "killed", "equivalent", "survived")}
     for name, keys in totals.items():
         if sections := [report[name] for report in reports if name in report]:
-            whole.sections[name] = {key: sum(section[key] for section in sections) for key in keys}
+            summed = {key: sum(section[key] for section in sections) for key in keys}
+            whole.sections.update(cast(Sections, {name: summed}))
     whole.findings.append(f"To repeat it: python ci/nightly.py run --seed {whole.seed}")
     return whole
 
