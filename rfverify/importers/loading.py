@@ -49,6 +49,8 @@ class Model:
     """Whether the library reads an entry that a sparse matrix leaves out as missing, not as 0."""
     thresholds_follow_data: bool = False
     """Whether a library put each threshold on a training value, or midway between two."""
+    assumed_codes: Mapping[int, int] = field(default_factory=dict)
+    """By feature, the highest code in a split, where only the file's release says that the inputs are codes."""
     gaps_in_training: tuple[int, ...] | None = None
     """Where nothing says which value stood for a missing one: the features that are known to have had some."""
 
@@ -145,6 +147,7 @@ def _assembled(imported: Imported, parts: Parts, separate: list[Any], stated_typ
         library=imported.library,
         absent_is_missing=imported.absent_is_missing,
         thresholds_follow_data=follow_data,
+        assumed_codes={} if steps else imported.assumed_codes,
         gaps_in_training=None if steps else imported.gaps_in_training,
     )
 

@@ -133,6 +133,10 @@ def test_a_new_boosters_file_without_categories_takes_codes():
     booster = xgboost.train({"max_depth": 2}, data, 2)
     booster.save_model("r.json")
     assert code_answers("r.json", pd.DataFrame({"k": rows[:, 0]})) == booster.predict(data).tolist()
+    assert rfverify.predict("r.json", rows).y.tolist() == booster.predict(data).tolist()
+    for labels in (rows + 1, rows * 10):
+        with pytest.raises(InputError, match="do not look like its codes"):
+            rfverify.predict("r.json", labels)
 
 
 def test_quantiles_that_xgboost_sorts_and_releases_that_are_not_known():
@@ -259,12 +263,12 @@ def test_a_mark_that_every_tree_sends_right():
     with pytest.raises(InputError, match="add --missing-value -999 if"):
         rfverify.predict("m.json", rows)
     assert rfverify.predict("m.json", rows, missing_value=-999).y.tolist() == model.predict(rows).tolist()
-    model = XGBRegressor(**SMALL).fit(rows := np.array([[-999, 999], [-998, 998]] * 18), [1, 0] * 18)
+    model = XGBRegressor(**SMALL).fit(rows := np.array([[-999, 999], [-1000, 1000]] * 18), [1, 0] * 18)
     assert rfverify.predict(saved(model), rows).y.tolist() == model.predict(rows).tolist()
 
 
-@pytest.mark.parametrize(("mark", "lowest"), [(9999, 0), (-999, -600)])
-def test_a_mark_that_stands_apart_on_either_side(mark, lowest):
+@pytest.mark.parametrize(("mark", "lowest"), [(9999, 0), (-999, -600), (-99, -90)])
+def test_a_mark_that_is_the_extreme_on_either_side(mark, lowest):
     rows = np.random.default_rng(0).uniform(lowest, 100, (200, 2)).round()
     rows[::5, 0] = mark
     truth = np.where(rows[:, 0] == mark, 30, rows[:, 0])

@@ -12,7 +12,7 @@ from rfverify.importers.loading import Model
 from rfverify.oracle.reference import evaluate
 from rfverify.samples.loading import Samples
 
-_SPOT_CHECKS = 1000
+_SPOT_CHECKS, _ENOUGH_FOR_ZERO = 1000, 10
 _FLOAT32_IS_WHOLE_UP_TO = 2**24
 _USUAL_MARKS = (0, -1, -99, -999, -9999, -99999, 999, 9999, 99999)
 _LIGHTGBM_ROUNDS = (
@@ -23,6 +23,7 @@ _LIGHTGBM_ROUNDS = (
 def require_same_answers(model: Model, samples: Samples) -> None:
     """All samples are compared if there is a cause to doubt them, and otherwise some. `verify` compares the rest."""
     _require_known_missing_value(model, samples)
+    _require_codes(model, samples)
     causes, wanted = _causes(model, samples), np.zeros(len(samples.values), dtype=np.bool_)
     wanted[:: 1 if causes else 1 + len(wanted) // _SPOT_CHECKS] = True
     if model.own_answers:
@@ -38,6 +39,17 @@ def require_same_answers(model: Model, samples: Samples) -> None:
         )
         among = "these samples" if wanted.all() else f"the {wanted.sum():,} samples that were tried"
         raise InputError(f"on {count:,} of {among} the model's answer would not be the code's: {cause}")
+
+
+def _require_codes(model: Model, samples: Samples) -> None:
+    """An older model that was saved again looks as if it was fitted on codes, so its samples must look like codes."""
+    for feature, highest in model.assumed_codes.items():
+        values = samples.values[:, feature]
+        if (values > highest + 1).any() or (len(values) >= _ENOUGH_FOR_ZERO and not (values == 0).any()):
+            raise InputError(
+                f"the model has no categories for feature {feature}, and these samples do not look like its codes "
+                "0, 1, 2...; give each column's cat.categories with --categories FILE.json, or add --categories ''"
+            )
 
 
 def _require_known_missing_value(model: Model, samples: Samples) -> None:
@@ -68,24 +80,15 @@ def _require_known_missing_value(model: Model, samples: Samples) -> None:
 
 
 def _likely_marks(values: Floats, gaps_in_training: tuple[int, ...]) -> Iterator[int]:
-    """Numbers that stand apart from a column's other values, or where training had gaps and the samples have no NaN."""
+    """Numbers that are a column's extreme, or stand where training had gaps and the samples have no NaN."""
     columns_with = {mark: (values == mark).any(axis=0) for mark in _USUAL_MARKS}
     for mark, columns in columns_with.items():
-        if abs(mark) > 1 and any(_stands_apart(mark, column) for column in values.T[columns]):
+        if abs(mark) > 1 and not (values[:, columns] / mark > 1).any(axis=0).all():
             yield mark
     if gaps_in_training and not np.isnan(values[:, gaps_in_training]).any():
         yield from (
             mark for mark, columns in columns_with.items() if columns[list(gaps_in_training)].mean() > 0.5
         )
-
-
-def _stands_apart(mark: int, column: Floats) -> bool:
-    """Whether it lies beyond the other values, by far more than they lie from each other."""
-    others = np.unique(column[np.isfinite(column) & (column != mark)] * np.sign(mark))
-    if not len(others):
-        return True
-    usual_step = np.median(np.diff(others)) if len(others) > 1 else 1
-    return bool(abs(mark) - others[-1] > min(10 * usual_step, abs(mark) / 2))
 
 
 def _causes(model: Model, samples: Samples) -> list[str]:

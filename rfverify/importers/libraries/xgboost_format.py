@@ -118,6 +118,7 @@ class Document:
         self.notes: list[str] = []
         kinds = self.learner.get("feature_types", ())
         self.categorical = [feature for feature, kind in enumerate(kinds) if kind == "c"]
+        self.assumed_codes: dict[int, int] = {}
         self.categories = self._categories()
 
     @property
@@ -351,6 +352,9 @@ class Document:
                     f"it lacks the categories of {names[unnamed[0]]!r}, which XGBoost keeps only from 3.1 on; "
                     f"{_GIVE_CATEGORIES}, or add --categories '' if it was fitted on codes"
                 )
+            if names and self.stated.categories is None:
+                codes = (int(code) for tree in self.model["trees"] for code in tree.get("categories", ()))
+                self.assumed_codes = dict.fromkeys(unnamed, max(codes, default=0))
             self.notes.append(
                 f"XGBoost has no names for the categories of feature {', '.join(map(str, unnamed))}, "
                 "so the input is the code that XGBoost is given"
