@@ -17,7 +17,7 @@ class Reading(TypedDict, total=False):
     class_count: int | None
     """A node table's number of classes."""
     scaler: object
-    """A fitted scaler, or other steps, to fold in. They may be in a file."""
+    """A fitted scaler or pipeline that was saved apart from the model, to fold into its thresholds."""
     input_type: str | None
     """The type of the arrays that you feed the model: float64 (default) or float32. Scalers round in it."""
     rounds: str | int | None
@@ -25,7 +25,7 @@ class Reading(TypedDict, total=False):
     missing_value: float | None
     """XGBoost's `missing=`, which its files leave out; 0 if it was fitted on a sparse matrix."""
     categories: object
-    """Columns of pandas' type category or (a file of) their categories, if lost; or CatBoost's training table."""
+    """For a model that lost its categories: their columns' names, a JSON file of them, or CatBoost's training table."""
     as_base_class: bool
     """Read a subclass that overrides prediction as the class under it."""
     trust_pickle: bool
@@ -57,9 +57,9 @@ class Code(Leaves, total=False):
     name: str
     """The name of the files and entry points, by default `forest`."""
     vote_layout: str
-    """Nested ifs per-tree (default), or per-class: for each tree and class. Both give the same bits."""
+    """Write the nested ifs once for each tree (default), or for each tree and class. Both give the same bits."""
     shape: Shape
-    """Nested ifs (default), the smallest code or the fastest. All give the same bits."""
+    """The form of the code: nested ifs (default), the smallest or the fastest. All give the same bits."""
     dialect: str
     """Structured Text as a file to import: plcopen, codesys or scl."""
     package: str
@@ -88,7 +88,7 @@ class Working(TypedDict, total=False):
 
 class Running(Working, total=False):
     runners: Names
-    """Toolchains; `rfverify doctor` lists them."""
+    """The toolchains or chips to use in place of the default ones. `rfverify doctor` lists them."""
     flags: Mapping[str, str | Sequence[str]] | None
     """Your compiler flags, such as {"cflags": "-O2"}."""
     seed: int

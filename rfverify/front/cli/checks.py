@@ -14,6 +14,7 @@ from rfverify.common.errors import InputError
 from rfverify.common.options import MODES, SHAPES
 from rfverify.front.arguments import Inputs, settings_of
 from rfverify.front.cli import options as shared
+from rfverify.front.cli.headings import Command
 
 if TYPE_CHECKING:
     from rfverify.harness.report import Report
@@ -58,7 +59,7 @@ def parse_shard(context: click.Context, parameter: click.Parameter, value: str) 
     return int(match[1]), int(match[2])
 
 
-@click.command()
+@click.command(cls=Command)
 @shared.target_options
 @shared.listed("--mode", "modes", "MODE", f"{', '.join(MODES)}.  [default: all]")
 @shared.listed("--shape", "shapes", "SHAPE", f"{', '.join(SHAPES)}.  [default: each target's, by turns]")
@@ -67,11 +68,15 @@ def parse_shard(context: click.Context, parameter: click.Parameter, value: str) 
     "--examples",
     type=click.IntRange(1),
     default=100,
+    metavar="N",
     show_default=True,
     help="Well-formed forests for each mode.",
 )
 @click.option(
-    "--seed", type=click.IntRange(0), help="The same seed gives the same forests.  [default: a fresh one]"
+    "--seed",
+    type=click.IntRange(0),
+    metavar="N",
+    help="The same seed gives the same forests.  [default: a fresh one]",
 )
 @click.option(
     "--shard", default="1/1", metavar="I/N", callback=parse_shard, help="Run the I-th of N equal shares."
@@ -85,7 +90,7 @@ def parse_shard(context: click.Context, parameter: click.Parameter, value: str) 
 def run(
     modes: list[str], shapes: list[str], examples: int, shard: tuple[int, int], **options: Any
 ) -> "Report":
-    """Check the targets on forests drawn at random."""
+    """Check the code generators on forests drawn at random."""
     from rfverify.harness.commands.run import run
 
     modes, shapes = _chosen("mode", modes, MODES), _chosen("shape", shapes, SHAPES)
@@ -98,7 +103,7 @@ def run(
     return run(settings, examples=examples, modes=modes, shapes=shapes, shard=shard)
 
 
-@click.command()
+@click.command(cls=Command)
 @_model_check_options
 @shared.max_changed_option
 @shared.keyword("--expected", metavar="COLUMNS")
@@ -110,15 +115,18 @@ def run(
 )
 @shared.gives_verdict
 def verify(**options: Any) -> "Report":
-    """Check the code for one model, on every split and on your samples."""
+    """Test a model's code on every split and on your samples."""
     if "expected" in options and "samples" not in options:
         raise click.UsageError("--expected names columns of --samples")
     return rfverify.verify(**options)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option(
-    "--mutants", type=click.IntRange(1), help="Faults in nodes and trees for each target.  [default: 100]"
+    "--mutants",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Faults in nodes and trees for each target.  [default: 100]",
 )
 @_model_check_options
 @shared.gives_verdict
@@ -127,7 +135,7 @@ def mutate(**options: Any) -> "Report":
     return rfverify.mutate(**options)
 
 
-@click.command()
+@click.command(cls=Command)
 @shared.model_options
 @click.option(
     "--generator",
@@ -167,11 +175,11 @@ def mutate(**options: Any) -> "Report":
 @shared.verdict_options
 @shared.gives_verdict
 def audit(no_missing: bool, **options: Any) -> "Report":
-    """Check code that another tool or a person wrote, and name its faults."""
+    """Test code that someone else wrote, and name its faults."""
     return rfverify.audit(missing=not no_missing, **options)
 
 
-@click.command()
+@click.command(cls=Command)
 @shared.model_options
 @shared.listed(
     "--target", "targets", "T", "c, cpp or rust; or vhdl, verilog, sv or `all` three.  [default: those three]"
@@ -203,7 +211,7 @@ def prove(no_missing: bool, **options: Any) -> "Report":
     return rfverify.prove(missing=not no_missing, status=options["progress"].say, **options)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("case", type=shared.PATH)
 @click.option(
     "--saved-sources", is_flag=True, help="Run the sources in the case instead of emitting them again."
@@ -220,19 +228,19 @@ def replay(case: Path, saved_sources: bool, command: str | None = None, **option
     return replay(load_case(case), settings_of(options), saved_sources=saved_sources, command=command)
 
 
-@click.command()
+@click.command(cls=Command)
 @shared.listed("--target", "targets", "T", "Only these targets; it is then an error if one has no runner.")
 @shared.listed("--runner", "runners", "R", "Only these runners; it is then an error if one is missing.")
 @shared.verdict_options
 @shared.gives_verdict
 def doctor(**options: Any) -> "Report":
-    """List the runners, and try each that is installed."""
+    """List the toolchains, and try each that is installed."""
     from rfverify.harness.commands.doctor import doctor
 
     return doctor(settings_of(options, options["targets"]))
 
 
-@click.command()
+@click.command(cls=Command)
 @shared.model_options
 @shared.samples_option
 @click.option(
@@ -254,7 +262,11 @@ def doctor(**options: Any) -> "Report":
 @click.option("--jobs", type=click.IntRange(1), metavar="N", help="As elsewhere; the net needs only one.")
 @shared.gives_verdict
 def net(traces: int, net_file: Path | None = None, **options: Any) -> "Report":
-    """Prove the invariants of a model's Petri net; trace, export or draw it."""
+    """Show why a sample got its answer, or draw the model.
+
+    With --samples, it prints the leaf that each tree chose and the conditions that led there.
+    It does so on the model's Petri net, whose invariants it proves first.
+    """
     from rfverify.common.writing import write_files
     from rfverify.front.net.files import exporter
     from rfverify.harness.commands.net import check_net

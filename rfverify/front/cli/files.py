@@ -11,9 +11,10 @@ import rfverify
 from rfverify.common.errors import CannotHold, Note, StaleCode
 from rfverify.front.arguments import one_format, read_model, read_samples
 from rfverify.front.cli import options as shared
+from rfverify.front.cli.headings import Command
 
 
-@click.command()
+@click.command(cls=Command)
 @shared.model_options
 @shared.target_options
 @shared.code_options
@@ -42,7 +43,7 @@ def emit(targets: list[str], out: Path, check: bool, **options: Any) -> None:
     click.echo("\n".join(f"{out / name} is up to date" if check else str(out / name) for name in files))
 
 
-@click.command()
+@click.command(cls=Command)
 @shared.model_options
 @click.argument("samples", type=shared.PATH)
 @shared.column_options
@@ -58,7 +59,7 @@ def emit(targets: list[str], out: Path, check: bool, **options: Any) -> None:
     "--time-column", metavar="NAME", help="Apply the sampling time, taking seconds from this column."
 )
 def predict(samples: Path, scores: bool, probabilities: bool, **options: Any) -> None:
-    """Print the reference's answers as CSV."""
+    """Print the model's answers for a file of samples, as CSV."""
     from rfverify.common.writing import naming
     from rfverify.front.cli.predictions import write_predictions
 
@@ -74,7 +75,7 @@ def predict(samples: Path, scores: bool, probabilities: bool, **options: Any) ->
     shared.tell(notes)
 
 
-@click.command()
+@click.command(cls=Command)
 @shared.model_options
 @click.argument("out", type=shared.PATH)
 @click.option("--sampling-time", type=float, metavar="S", help="Set the seconds between calls.")
@@ -94,7 +95,7 @@ def convert(out: Path, sampling_time: float | None, **options: Any) -> None:
     click.echo(f"{out}: {forest.summary()}")
 
 
-@click.command()
+@click.command(cls=Command)
 @shared.model_options
 @click.argument("path", type=shared.PATH, metavar="OUT")
 @shared.samples_option

@@ -13,11 +13,11 @@ from typing import Any, NoReturn
 import click
 
 from rfverify.common.errors import InputError, MissingTool
-from rfverify.front.cli import checks, files
+from rfverify.front.cli import checks, files, headings
 from rfverify.front.cli.options import ARGUMENTS
 
 
-class Commands(click.Group):
+class Commands(headings.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta[ARGUMENTS] = list(args)
         return super().parse_args(ctx, args)
@@ -46,16 +46,31 @@ def _fail(message: str, code: int) -> NoReturn:
     sys.exit(code)
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    cls=Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog="""\b
+    Models:  scikit-learn, XGBoost, LightGBM, CatBoost and ONNX, as their own
+             files, pickles or MLflow folders
+    Targets: python matlab java rust c cpp vhdl verilog sv st
+    Exit:    0 all agreed   1 a mismatch or a failed build   2 bad input
+             3 a missing toolchain   4 a bug in rfverify
+
+    `rfverify COMMAND --help` lists a command's options.
+    """,
+)
 @click.version_option(package_name="rfverify")
 def cli() -> None:
     """Emit a tree ensemble in ten languages, and check each bit for bit with its real toolchain.
 
     \b
-    Models:  scikit-learn, XGBoost, LightGBM, CatBoost, ONNX; their files, pickles and MLflow folders
-    Targets: python matlab java rust c cpp vhdl verilog sv st
-    Exit:    0 all agreed   1 a mismatch or a failed build   2 bad input   3 a missing toolchain
-             4 a bug in rfverify
+    Start by checking your model's code, and then write it:
+      rfverify verify MODEL --target c --samples rows.csv
+      rfverify emit MODEL --target c --out ship
+
+    \b
+    To see why a sample got its answer, tree by tree:
+      rfverify net MODEL --samples rows.csv
     """
 
 

@@ -69,12 +69,17 @@ model_options = group(
     keyword("--categories", metavar="NAMES|FILE"),
     keyword("--as-base-class", is_flag=True),
     keyword("--trust-pickle", is_flag=True),
-    keyword("--encoding"),
+    keyword("--encoding", metavar="NAME"),
 )
 leaf_bits_option = keyword("--leaf-bits", type=int, metavar="B")
 dialect_option = keyword("--dialect", metavar="NAME")
 target_options = group(
-    listed("--target", "targets", "T", "Target languages, or `all`."),
+    listed(
+        "--target",
+        "targets",
+        "T",
+        "Languages: python, matlab, java, rust, c, cpp, vhdl, verilog, sv, st, or `all`.",
+    ),
     listed(
         "--numbers",
         "numbers",
@@ -104,8 +109,10 @@ runner_options = group(_runner_option, *_FLAGS.values())
 compiler_options = group(_runner_option, _FLAGS["cflags"], _FLAGS["cxxflags"], _FLAGS["rustflags"])
 report_options = group(
     click.option("--json", "json_file", type=PATH, metavar="FILE", help="Write the report as JSON."),
-    click.option("--html", "html_file", type=PATH, metavar="FILE", help="Write it as a page to sign off."),
-    click.option("--junit", "junit_file", type=PATH, metavar="FILE", help="Write it as JUnit XML."),
+    click.option(
+        "--html", "html_file", type=PATH, metavar="FILE", help="Write the report as a page to sign off."
+    ),
+    click.option("--junit", "junit_file", type=PATH, metavar="FILE", help="Write the report as JUnit XML."),
 )
 working_options = group(
     keyword("--out", type=PATH, metavar="DIR"),
@@ -127,7 +134,7 @@ samples_option = group(
     ),
     column_options,
 )
-seed_option = keyword("--seed", type=click.IntRange(0))
+seed_option = keyword("--seed", type=click.IntRange(0), metavar="N")
 max_changed_option = keyword("--max-changed", metavar="N|P%")
 
 
