@@ -14,7 +14,7 @@ from rfverify.front.cli.main import cli
 from rfverify.model.forest_file import parse_forest
 from tests.support import ROOT, checked, need
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, *kinds):
