@@ -44,6 +44,7 @@ TABLES = {
     "wrong_programs": wrong_programs.table,
     "random_programs": wrong_programs.random_programs,
     "hard_cases": features.hard_cases,
+    "coarse_formats": features.coarse_formats,
     "mutants": mutants.table,
     "common_models": common_models.table,
     "categories": categories.table,
@@ -69,6 +70,7 @@ def main(tables):
         "runners",
         "proofs",
         "hard_cases",
+        "coarse_formats",
     ):
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             for number, row in enumerate(TABLES[name]()):

@@ -1,10 +1,16 @@
 """Every feature through the command line and the API, on each shape of forest, and how the cost grows."""
 
 import numpy as np
+from sklearn.datasets import make_friedman1
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
 
 import rfverify
 from benchmarks import models
-from benchmarks.measure import api, cli
+from benchmarks.measure import api, cli, cpu_seconds
+from rfverify.harness.engine.planning import plan_for_model
+from rfverify.model.numbers import number_format
+from rfverify.oracle.witnesses import coverage
+from rfverify.oracle.witnesses.regions import Domain
 from rfverify.runners.registry import all_runners
 
 _SIMULATORS = (("ghdl", "vhdl"), ("icarus", "verilog"))
@@ -105,6 +111,28 @@ def hard_cases():
         rows = rfverify.load("model.json").row_count
         for command in commands:
             yield f"`{' '.join(command)}`, {title}", f"{rows:,}", cli(*command, "model.json")
+
+
+def coarse_formats():
+    """A mean in a coarse format hides most differences between two leaves, on all but a few samples."""
+    yield "Planning in q8.8", "Nodes", "CPU time", "Samples", "Splits tested"
+    rows, truth = make_friedman1(800, 10, random_state=0)
+    mean = RandomForestRegressor(100, random_state=0)
+    for title, estimator, targets in (
+        ("A mean of 100 full trees", mean, 4 * truth),
+        ("The same, with leaves a sixteenth the size", mean, truth / 4),
+        (
+            "A sum of 800 trees",
+            GradientBoostingRegressor(n_estimators=800, max_depth=7, random_state=0),
+            truth,
+        ),
+    ):
+        forest = rfverify.load(estimator.fit(rows, targets))
+        with cpu_seconds() as spent:
+            plan = plan_for_model(forest, Domain(number_format("q8.8")), "per-tree", runs_slowly=True)
+        found = coverage.measure(plan.regions, plan.witnesses, plan.samples)
+        tested = f"{found.splits_tested:,} of {found.splits:,}"
+        yield title, f"{forest.row_count:,}", f"{spent.seconds:.3g} s", f"{len(plan.samples):,}", tested
 
 
 def runners():

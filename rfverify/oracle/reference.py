@@ -63,9 +63,12 @@ def evaluate(forest: Forest, samples: Floats, numbers: NumberFormat = FLOAT64) -
 
 def combine(forest: Forest, leaves_by_tree: Iterator[Indices], count: int, numbers: NumberFormat) -> Answers:
     """The answers for `count` samples, given the leaf that each ends in, tree after tree."""
-    types, shift = types_of(forest, numbers), leaf_shift(forest, numbers)
-    with np.errstate(over="ignore"):  # A sum may overflow to infinity; the targets must do the same.
-        sums = _sums(forest, leaves_by_tree, count, types, shift)
+    return from_sums(forest, sums_of(forest, leaves_by_tree, count, numbers), numbers)
+
+
+def from_sums(forest: Forest, sums: Any, numbers: NumberFormat) -> Answers:
+    """The steps that follow the trees."""
+    types, count = types_of(forest, numbers), len(sums)
 
     def as_output(values: Any) -> Floats:
         wide: Floats = values.astype(np.float64, copy=False)
@@ -90,7 +93,7 @@ def combine(forest: Forest, leaves_by_tree: Iterator[Indices], count: int, numbe
                 classes = scores[:, -1] > limit
             case Cutoff(limit):
                 scores = as_output(sums)
-                quanta = math.floor(Fraction(limit) * undivided * Fraction(2) ** shift)
+                quanta = math.floor(Fraction(limit) * undivided * Fraction(2) ** leaf_shift(forest, numbers))
                 classes = sums[:, -1] > min(max(quanta, -(2**62)), 2**62)
             case Link(function, divisor) if types.sums.is_float:
                 sums = linked(function, sums, divisor)
@@ -144,8 +147,10 @@ def as_model_values(outputs: Floats, forest: Forest, numbers: NumberFormat) -> F
     return np.ldexp(outputs / undivided, types.outputs.fraction_bits - leaf_shift(forest, numbers))
 
 
-def _sums(forest: Forest, leaves_by_tree: Iterator[Indices], count: int, types: Types, shift: int) -> Any:
+@np.errstate(over="ignore")  # A sum may overflow to infinity; the targets must do the same.
+def sums_of(forest: Forest, leaves_by_tree: Iterator[Indices], count: int, numbers: NumberFormat) -> Any:
     """The sums of each sample: floats of their type, or in fixed point a number of quanta."""
+    types, shift = types_of(forest, numbers), leaf_shift(forest, numbers)
 
     def in_format(values: Floats) -> Any:
         if types.sums.is_float:
@@ -276,12 +281,13 @@ class Traversal:
 
     def visits(self, samples: Floats) -> Iterator[tuple[Indices, Indices, Floats]]:
         """Every passage of a sample through a split, in bunches of (samples, splits, values tested)."""
+        flat, may_be_nan = samples.ravel(), bool(np.isnan(samples).any())
         for which, nodes in self.blocks(len(samples)):
-            while (inside := self.is_split.take(nodes)).any():
-                which, nodes = which[inside], nodes[inside]
-                values = samples[which, self.feature.take(nodes)]
+            while len(inside := self.is_split.take(nodes).nonzero()[0]):
+                which, nodes = which.take(inside), nodes.take(inside)
+                values = flat.take(which * samples.shape[1] + self.feature.take(nodes))
                 yield which, nodes, values
-                nodes = self.child(nodes, self.goes_left(nodes, values))
+                nodes = self.child(nodes, self.goes_left(nodes, values, may_be_nan=may_be_nan))
 
 
 def path(forest: Forest, sample: Floats, start: int) -> list[int]:

@@ -1,5 +1,6 @@
 import math
 import operator
+from contextlib import contextmanager, nullcontext
 from itertools import product
 from unittest.mock import patch
 
@@ -7,14 +8,18 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.datasets import make_friedman1
+from sklearn.ensemble import RandomForestRegressor
 
-from rfverify import Forest, strategies
+from rfverify import Forest, load, strategies
 from rfverify.harness.engine.stumps import stumps
 from rfverify.model.numbers import FLOAT32, FLOAT64, Q16_16, FixedFormat, number_format
 from rfverify.oracle.ports import nearest
 from rfverify.oracle.reference import combine, evaluate
-from rfverify.oracle.witnesses import bulk
+from rfverify.oracle.witnesses import bulk, packing
+from rfverify.oracle.witnesses import plan as planning
 from rfverify.oracle.witnesses.coverage import measure
+from rfverify.oracle.witnesses.effects import Changes, Effects
 from rfverify.oracle.witnesses.plan import plan_samples
 from rfverify.oracle.witnesses.regions import Domain
 from rfverify.oracle.witnesses.steering import steer
@@ -37,10 +42,18 @@ def in_bulk(wanted=True):
     return patch.multiple(bulk, _LEAST_IN_FOREST=least, _LEAST_IN_TREE=least)
 
 
+@contextmanager
+def as_if_many(wanted=True):
+    """Pack even a few witnesses in several batches, and draw again for any that stay hidden."""
+    bits, few = (64, 1) if wanted else (packing._MOST_BITS, planning._WORTH_PACKING)
+    with patch.object(packing, "_MOST_BITS", bits), patch.object(planning, "_WORTH_PACKING", few):
+        yield
+
+
 @FORMATS
 @given(data=st.data())
 def test_random_forests_are_covered(numbers, data):
-    with in_bulk(data.draw(st.booleans())):
+    with in_bulk(data.draw(st.booleans())), as_if_many(data.draw(st.booleans())):
         assert coverage_of(data.draw(strategies.forests(numbers=numbers, version=2)), numbers).is_complete
 
 
@@ -55,9 +68,9 @@ def test_samples_made_in_bulk_cover_in_any_order_and_only_if_all_are_there(data)
     assert not measure(plan.regions, plan.witnesses, plan.samples[::2]).is_complete
 
 
-@pytest.mark.parametrize("is_bulk", [False, True])
-def test_features_that_straddle_one_threshold_do_not_mimic_each_other(is_bulk):
-    with in_bulk(is_bulk):
+@pytest.mark.parametrize("treated", [nullcontext, in_bulk, as_if_many])
+def test_features_that_straddle_one_threshold_do_not_mimic_each_other(treated):
+    with treated():
         plan = plan_samples(built(*((one, 0.0, 1.0, 2.0) for one in range(7)), features=7), Domain())
     pairs = np.diff(np.sign(plan.samples[: plan.packed]), axis=0)
     is_pair = np.isin(plan.samples[: plan.packed], (0.0, 5e-324))
@@ -235,6 +248,28 @@ def test_an_input_is_found_on_which_a_fixed_point_mean_rounds_the_other_way():
     others = [(feature, 0.0, 1.0, 2.0 + feature * step) for feature in range(1, 20)]
     coverage = coverage_of(built((0, 0.0, 1.0, 1.0 + step), *others, features=20), Q16_16)
     assert (coverage.splits_tested, coverage.masked_splits) == (20, ())
+
+
+def test_every_split_of_a_fitted_forest_shows_through_a_coarse_mean():
+    rows, truth = make_friedman1(30, random_state=0)
+    forest = load(RandomForestRegressor(60, random_state=0).fit(rows, truth / 8))
+    coverage = coverage_of(forest, FixedFormat(8, 8))
+    assert (coverage.splits_tested, coverage.masked_splits) == (len(forest.splits), ())
+
+
+@pytest.mark.parametrize("numbers", [FixedFormat(8, 8), FixedFormat(24, 24)], ids=lambda one: one.name)
+@given(data=st.data())
+def test_exchanging_a_leaf_in_an_exact_sum_is_as_adding_all_the_trees_anew(numbers, data):
+    forest = data.draw(strategies.forests("average", numbers=numbers, version=2))
+    samples = nearest(plan_samples(forest, Domain(numbers)).samples, numbers)
+    effects, random = Effects(forest, numbers), np.random.default_rng(0)
+    leaves, which = np.stack(list(effects.traversal.leaves_by_tree(samples))), np.arange(len(samples))
+    other = random.choice(forest.leaves, len(samples))
+    changed = leaves.copy()
+    changed[effects.trees[other], which] = other
+    before, after = (combine(forest, iter(one), len(samples), numbers).table() for one in (leaves, changed))
+    shown = Changes(effects, samples).show(which, leaves[effects.trees[other], which], other)
+    assert shown.tolist() == (before != after).any(axis=1).tolist()
 
 
 def test_a_sum_that_overflows_masks_even_a_large_difference():
@@ -422,7 +457,7 @@ def test_against_brute_force_a_fault_that_can_change_an_output_is_found_or_its_s
     noticeable = missed = 0
     for seed in range(FORESTS):
         forest = small_forest(random, mode, leaves, 0.5 * (seed % 2), fields)
-        with in_bulk(seed % 4 > 1):
+        with in_bulk(seed % 4 > 1), as_if_many(seed % 3 == 0):
             plan = plan_samples(forest, domain, seed=seed)
         witnesses = nearest(plan.samples[: plan.packed], numbers)
         coverage = measure(plan.regions, plan.witnesses, witnesses)

@@ -23,8 +23,8 @@ The words used here:
    on sets that the code looks up: one for each bit of its tables.
 3. `search.py` finds witnesses for all other nodes, or shows that there are none.
 4. `packing.py` puts witnesses that overlap in one bin, and `bounds.py` picks each bin's samples.
-5. Maskable witnesses that did not show are packed anew, then go to `masking.py`. If that fails, a pair gives way to
-   single samples, and a single sample's node is reported as *masked*.
+5. Maskable witnesses that did not show get more samples from their bins (`redrawing.py`), are packed anew, and go to
+   `masking.py`. If that fails, a pair gives way to single samples, and a single sample's node is reported as *masked*.
 6. Steps 3 to 5 run again for what the samples so far lack, mostly values far from the thresholds.
 7. `margins.py` adds close races between classes (`races.py`). Special values, random ones and repeats come last.
 

@@ -25,7 +25,9 @@ from rfverify.oracle.witnesses.regions import ABOVE, AT, BELOW, NAN, PROBES, WEL
 _LEAST_IN_FOREST, _LEAST_IN_TREE = 10_000, 128
 _LEAST_FOR_SLOW_RUNNERS = 100_000
 _MOST_FEATURES, _MOST_CELLS = 1_000, 10_000_000
-_DESCENTS, _OPEN_BINS_PER_SPLIT = 6, 10
+_OPEN_BINS_PER_SPLIT = 10
+# How often a descent turns away from the nearest leaf. If the first fails, the others are tried together.
+_STRAYINGS = np.zeros(1), np.arange(1, 6) / 12
 # The bins that a box tries, counted from the nearest, in rounds of growing size: 0, then -1, then 1 and -2...
 _OFFSETS = np.split(np.array(sorted(range(-64, 64), key=abs)), [1, 2, 4, 8, 16, 32, 64])
 
@@ -57,6 +59,9 @@ class Bulk:
         self._to_left = _ranges(0, self._at[: len(nan_left)], nan_left)
         self._to_right = _ranges(self._above[: len(nan_left)], regions.top, ~nan_left)
         self._nearest_leaf = np.array(regions.nearest_leaf)
+        children = np.stack([regions.forest.left_child, regions.forest.right_child])
+        self._has_choice: Flags = np.logical_or(*regions.effects.traversal.is_split[children])
+        """For each split, whether there are more than two leaves under it."""
         self._place = np.zeros(regions.forest.row_count)
         """A number that puts a tree's leaves in order from left to right."""
         bins = _Bins(regions, self._random)
@@ -144,20 +149,23 @@ class Bulk:
         """Narrow each box to two clearly different leaves under its split. Returns which have two, and those."""
         forest, leaves = self._regions.forest, np.zeros((2, len(nodes)), dtype=np.intp)
         found, todo = np.zeros(len(nodes), dtype=np.bool_), np.arange(len(nodes))
-        for attempt in range(_DESCENTS):
+        for strayings in _STRAYINGS:
             if not len(todo):
                 break
-            tried = boxes[todo]
+            which, straying = np.tile(todo, len(strayings)), np.repeat(strayings, len(todo))
+            tried = boxes[which]
             left, right = (
-                self._descend(child[nodes[todo]], tried, straying=attempt / (2 * _DESCENTS))
+                self._descend(child[nodes[which]], tried, straying)
                 for child in (forest.left_child, forest.right_child)
             )
-            good = (left >= 0) & (right >= 0) & self._regions.effects.is_clear(left, right)
-            done, todo = todo[good], todo[~good]
+            good = np.flatnonzero((left >= 0) & (right >= 0) & self._regions.effects.is_clear(left, right))
+            done, first = np.unique(which[good], return_index=True)
+            good = good[first]
             found[done], boxes[done], leaves[:, done] = True, tried[good], (left[good], right[good])
+            todo = np.flatnonzero(~found & self._has_choice[nodes])
         return found, leaves
 
-    def _descend(self, nodes: Indices, boxes: Bounds, straying: float) -> Indices:
+    def _descend(self, nodes: Indices, boxes: Bounds, straying: Floats) -> Indices:
         """Narrow each box to a leaf under its node, mostly the nearest. -1 stands for a box that fits neither side."""
         forest, walking = self._regions.forest, np.arange(len(nodes))
         while len(walking := walking[(nodes[walking] >= 0) & (forest.left_child[nodes[walking]] >= 0)]):
@@ -166,7 +174,7 @@ class Bulk:
             features = forest.feature_index[here]
             to_left, to_right = (np.maximum(boxes[walking, :, features], side) for side in self._sides(here))
             is_nearer = self._nearest_leaf[left] <= self._nearest_leaf[right]
-            prefers_left = is_nearer != (self._random.random(len(here)) < straying)
+            prefers_left = is_nearer != (self._random.random(len(here)) < straying[walking])
             may_left, may_right = has_value(to_left.T), has_value(to_right.T)
             goes_left = may_left & (prefers_left | ~may_right)
             boxes[walking, :, features] = np.where(goes_left[:, None], to_left, to_right)

@@ -9,6 +9,7 @@ import numpy as np
 from rfverify.common.arrays import Flags, Floats, Indices
 from rfverify.oracle.ports import nearest
 from rfverify.oracle.reference import Traversal
+from rfverify.oracle.witnesses.effects import Changes
 from rfverify.oracle.witnesses.races import Closeness, closeness, samples_at_once
 from rfverify.oracle.witnesses.regions import PROBES, Regions
 from rfverify.oracle.witnesses.search import Witnesses
@@ -132,7 +133,7 @@ class FaultSimulation:
     ) -> None:
         regions, self._swept = witnesses.regions, witnesses.sweep.settled
         self._regions, self._samples, self._traversal = regions, np.ascontiguousarray(samples), traversal
-        forest = regions.forest
+        forest, self._changes = regions.forest, Changes(regions.effects, self._samples)
         self.reached: Flags = np.zeros(forest.row_count, dtype=np.bool_)
         self.reached[forest.tree_roots] = len(samples) > 0
         self.differed: Flags = np.zeros((len(regions.node_of), len(PROBES)), dtype=np.bool_)
@@ -173,5 +174,5 @@ class FaultSimulation:
         self.differed.put(goals[effects.keys[taken] != effects.keys[other]], True)
         self.shown.put(goals[effects.is_clear(taken, other)], True)
         asked = np.flatnonzero(thorough[nodes] & ~self.shown.take(goals))
-        shows = effects.shows(self._samples, which[asked], taken[asked], other[asked])
+        shows = self._changes.show(which[asked], taken[asked], other[asked])
         self.shown.put(goals[asked[shows]], True)

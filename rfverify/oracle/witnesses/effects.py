@@ -5,7 +5,7 @@ A difference above `bound` is clear: it always shows. Of a maskable one, only th
 
 import math
 from functools import cached_property
-from typing import assert_never
+from typing import Any, assert_never
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from rfverify.model.numbers import FixedFormat, NumberFormat
 from rfverify.model.steps import Argmax, Cutoff, Divide, Link
 from rfverify.model.types import types_of
 from rfverify.oracle.ports import nearest
-from rfverify.oracle.reference import Traversal, combine, leaf_shift
+from rfverify.oracle.reference import Traversal, from_sums, leaf_shift, sums_of
 
 CELLS_AT_ONCE = 1_000_000
 # For arguments up to 80, the errors of two results of a link add up to under 16 units in the last place.
@@ -28,7 +28,7 @@ class Effects:
 
     def __init__(self, forest: Forest, numbers: NumberFormat, score: int | None = None) -> None:
         self.forest, self.numbers, self.traversal = forest, numbers, Traversal(forest)
-        self._outputs = slice(None) if score is None else [forest.combining.gives_class + score]
+        self.outputs = slice(None) if score is None else [forest.combining.gives_class + score]
         self.types = types_of(forest, numbers)
         self.amounts: Floats
         """For each node, what its leaf holds: one column, or one for each sum. Outside floating point, in steps."""
@@ -145,20 +145,51 @@ class Effects:
 
     def node_shows(self, samples: Floats, which: Indices, nodes: Indices) -> Flags:
         """Whether `nodes[i]`, which sample `which[i]` passes, makes a difference to that sample's output."""
-        return self.shows(samples, which, *self.both_ways(samples, which, nodes))
+        return Changes(self, samples).show(which, *self.both_ways(samples, which, nodes))
 
-    def shows(self, samples: Floats, which: Indices, taken: Indices, other: Indices) -> Flags:
+
+class Changes:
+    """Asks the reference what some samples' outputs would be if one tree ended in another leaf."""
+
+    def __init__(self, effects: Effects, samples: Floats) -> None:
+        self._effects, self._samples, self._forest = effects, samples, effects.forest
+        self._has_sums = np.zeros(len(samples), dtype=np.bool_)
+        self._sums: Any = None
+
+    def show(self, which: Indices, taken: Indices, other: Indices) -> Flags:
         """Whether the output for sample `which[i]` changes if it ends in `other[i]` in place of `taken[i]`."""
-        forest, shown = self.forest, self.is_clear(taken, other)
-        maskable = np.flatnonzero(~shown & (self.keys[taken] != self.keys[other]))
-        step = max(
-            1, CELLS_AT_ONCE // (forest.tree_count + forest.feature_count + forest.combining.sum_count)
-        )
+        effects, forest, shown = self._effects, self._forest, self._effects.is_clear(taken, other)
+        maskable = np.flatnonzero(~shown & (effects.keys[taken] != effects.keys[other]))
+        cells, both_sums = forest.combining.sum_count, self._exchanged
+        if effects.types.sums.is_float:
+            cells, both_sums = cells + forest.tree_count, self._added_anew
+        step = max(1, CELLS_AT_ONCE // (cells + forest.feature_count))
         for first in range(0, len(maskable), step):
             part = maskable[first : first + step]
-            distinct, back = np.unique(which[part], return_inverse=True)
-            leaves = np.stack(list(self.traversal.leaves_by_tree(samples[distinct])))[:, back]
-            both = np.hstack([leaves, np.where(leaves == taken[part], other[part], leaves)])
-            outputs = combine(forest, iter(both), 2 * len(part), self.numbers).table().view(np.uint64)
-            shown[part] = (outputs[: len(part)] != outputs[len(part) :])[:, self._outputs].any(axis=1)
+            answers = from_sums(forest, both_sums(which[part], taken[part], other[part]), effects.numbers)
+            outputs = answers.table().view(np.uint64)[:, effects.outputs]
+            shown[part] = (outputs[: len(part)] != outputs[len(part) :]).any(axis=1)
         return shown
+
+    def _added_anew(self, which: Indices, taken: Indices, other: Indices) -> Any:
+        """The sums with the leaves taken, and below them those with the others."""
+        distinct, back = np.unique(which, return_inverse=True)
+        leaves = np.stack(list(self._effects.traversal.leaves_by_tree(self._samples[distinct])))[:, back]
+        both = np.hstack([leaves, np.where(leaves == taken, other, leaves)])
+        return sums_of(self._forest, iter(both), 2 * len(which), self._effects.numbers)
+
+    def _exchanged(self, which: Indices, taken: Indices, other: Indices) -> Any:
+        """The same where sums are exact. A sample walks the forest once, however often it is asked about."""
+        effects, combining = self._effects, self._forest.combining
+        if len(new := np.unique(which[~self._has_sums[which]])):
+            leaves = effects.traversal.leaves_by_tree(self._samples[new])
+            found = sums_of(self._forest, leaves, len(new), effects.numbers)
+            if self._sums is None:
+                self._sums = np.zeros((len(self._samples), combining.sum_count), dtype=found.dtype)
+            self._sums[new], self._has_sums[new] = found, True
+        # With `score` the one column of gains goes to every sum, and only that score's output is read.
+        gains = effects.amounts[other].astype(np.int64) - effects.amounts[taken].astype(np.int64)
+        if combining.leaf == "number":
+            fed = np.take(combining.tree_sums, effects.trees[taken])
+            gains = gains * (fed[:, None] == np.arange(combining.sum_count))
+        return np.concatenate([self._sums[which], self._sums[which] + gains])

@@ -4,15 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rfverify.common.arrays import Flags, Floats, Indices
+from rfverify.common.arrays import Flags, Floats
 from rfverify.model.codes import on_codes
 from rfverify.model.forest import Forest
 from rfverify.oracle.ports import representable
+from rfverify.oracle.witnesses.bounds import filled
 from rfverify.oracle.witnesses.bulk import Bulk
 from rfverify.oracle.witnesses.coverage import FaultSimulation
 from rfverify.oracle.witnesses.margins import margin_samples
 from rfverify.oracle.witnesses.masking import unmask
 from rfverify.oracle.witnesses.packing import pack
+from rfverify.oracle.witnesses.redrawing import redraw
 from rfverify.oracle.witnesses.regions import Domain, Regions
 from rfverify.oracle.witnesses.search import Witness, Witnesses
 from rfverify.oracle.witnesses.sweep import Sweep
@@ -22,6 +24,7 @@ _REPEATS = 4
 _WORTH_PACKING = 32
 # Of a large forest's samples, only so many lend their values or are searched for duplicates.
 _LATEST = 4_096
+_WALKS_FOR_A_NODE = 4
 
 
 @dataclass(frozen=True)
@@ -87,8 +90,12 @@ def _witness_samples(witnesses: Witnesses, random: np.random.Generator) -> Float
     """The first pass meets most far probes by chance, so the second asks only for the rest."""
     regions, in_bulk, swept = witnesses.regions, witnesses.bulk.samples, witnesses.sweep.samples
     first, hidden_pairs = _samples_for(witnesses, witnesses.first_pass(), [], in_bulk, random)
+    # In a large forest, looking through the later samples takes longer than asking for what they meet.
+    looked_at = first[
+        : max(_LATEST // 4, _WALKS_FOR_A_NODE * regions.forest.row_count // regions.forest.tree_count)
+    ]
     met = FaultSimulation(
-        witnesses, first, regions.effects.traversal, thorough=np.zeros_like(witnesses.masked)
+        witnesses, looked_at, regions.effects.traversal, thorough=np.zeros_like(witnesses.masked)
     ).shown
     counted = witnesses.far_probes(met) + witnesses.singles_for(hidden_pairs)
     rest, _ = _samples_for(witnesses, counted, witnesses.unpaired_ends(first), first, random)
@@ -120,13 +127,13 @@ def _samples_for(
     if not wanted:
         return earlier[:0], []
     first, useful, hidden = _packed(regions, wanted, random, kept=len(counted))
-    parts = [first[useful]]
+    parts = [useful]
     # Packed anew, a witness meets other leaves in the other trees. That is worth it while it shows many.
     before = sum(one.wider_box is not None for one in wanted)
     while _WORTH_PACKING < len(hidden) < 0.95 * before:
         before = len(hidden)
-        samples, useful, hidden = _packed(regions, hidden, random)
-        parts.append(samples[useful])
+        _, useful, hidden = _packed(regions, hidden, random)
+        parts.append(useful)
     if hidden:
         samples, hidden = unmask(regions, hidden, np.concatenate([first, earlier[-_LATEST:]]), random)
         parts.append(samples)
@@ -136,18 +143,26 @@ def _samples_for(
 
 def _packed(
     regions: Regions, wanted: list[Witness], random: np.random.Generator, kept: int = 0
-) -> tuple[Floats, Indices, list[Witness]]:
-    """Samples for the witnesses, the indices of the useful ones, and the maskable witnesses that none shows.
+) -> tuple[Floats, Floats, list[Witness]]:
+    """The bins' first samples, the useful ones among all that were drawn, and the maskable witnesses that none shows.
 
     A sample is useful if it shows a witness, or holds one of the first `kept`.
     """
-    samples, sample_of = pack(regions, wanted, random)
+    bins, bin_of = pack(regions, wanted)
+    samples, spans = filled(regions, bins, random)
+    is_pair = np.array([one.pair_feature is not None for one in wanted], dtype=np.intp)
+    sample_of = np.stack([spans[0, bin_of], spans[is_pair, bin_of]])
     seen = np.array([one.wider_box is None for one in wanted])
     if len(maskable := np.flatnonzero(~seen)):
         nodes = np.tile([wanted[index].node for index in maskable], 2)
         shows = regions.effects.node_shows(samples, sample_of[:, maskable].ravel(), nodes)
         seen[maskable] = shows.reshape(2, -1).all(axis=0)
-    useful = np.union1d(sample_of[:, seen], sample_of[:, :kept])
+    useful = samples[np.union1d(sample_of[:, seen], sample_of[:, :kept])]
+    if len(hidden := np.flatnonzero(~seen)) > _WORTH_PACKING:
+        more, seen[hidden] = redraw(
+            regions, [wanted[index] for index in hidden], bins, bin_of[hidden], random
+        )
+        useful = np.concatenate([useful, more])
     return samples, useful, [wanted[index] for index in np.flatnonzero(~seen)]
 
 

@@ -18,6 +18,12 @@ In uint8, the thresholds 2 and 5 give:
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rfverify.common.arrays import Indices
 
 Range = tuple[int, int, bool, tuple[int, ...]]
 """The first and last point that a feature may take, whether it may be NaN, and its holes.
@@ -88,3 +94,12 @@ def without_holes(allowed: Range) -> Range:
     """The range's first span, for those who can hold only one."""
     first, _, nan, holes = allowed
     return (first, holes[0], nan, ()) if holes else allowed
+
+
+def cells_of(boxes: Sequence[Box]) -> tuple[Indices, Indices, NDArray[np.int32]]:
+    """For each range of some boxes: its box, its feature, and in three rows its first span's ends and its NaN flag."""
+    owners = np.repeat(np.arange(len(boxes)), list(map(len, boxes)))
+    features = np.fromiter(chain.from_iterable(boxes), np.intp, len(owners))
+    ranges = chain.from_iterable(map(dict.values, boxes))
+    cells = chain.from_iterable([(without_holes(one) if one[3] else one)[:3] for one in ranges])
+    return owners, features, np.fromiter(cells, np.int32, 3 * len(owners)).reshape(-1, 3).T

@@ -19,10 +19,10 @@ from rfverify.oracle.witnesses.ranges import (
     Box,
     Range,
     between,
+    cells_of,
     exactly,
     intersect,
     union,
-    without_holes,
 )
 
 PROBES = AT, ABOVE, NAN, BELOW, WELL_ABOVE = range(5)
@@ -258,12 +258,7 @@ class Regions:
         """
         bounds = np.empty((3, len(boxes), self.forest.feature_count))
         bounds[0], bounds[1], bounds[2] = *self.domain.ends, self.domain.has_nan
-        cells = [
-            (index, one, *without_holes(allowed)[:3])
-            for index, box in enumerate(boxes)
-            for one, allowed in box.items()
-        ]
-        index, feature, first, last, nan = np.array(cells, dtype=np.intp).reshape(-1, 5).T
+        index, feature, (first, last, nan) = cells_of(boxes)
         ends = np.where(first <= last, np.stack([first, last]) // 2, -1)
         bounds[:, index, feature] = *np.append(self.points, np.nan)[ends], nan
         return bounds
