@@ -46,8 +46,8 @@ def depth(tree: list[Split]) -> int:
     """The most splits on the way to a leaf."""
     depths = [0] * len(tree)
     for place in reversed(range(len(tree))):
-        children = tree[place].left, tree[place].right
-        depths[place] = 1 + max(0 if child < 0 else depths[child] for child in children)
+        left, right = tree[place].left, tree[place].right
+        depths[place] = 1 + max(0 if left < 0 else depths[left], 0 if right < 0 else depths[right])
     return depths[0]
 
 
@@ -108,7 +108,7 @@ _LEFT, _RIGHT = -2, -1
 def _search(split: Sides) -> list[_Part]:
     """A binary search among the cuts."""
     cuts, nan_way = split.cuts, _LEFT if split.nan_left else _RIGHT
-    ways = [_LEFT if split.first_left == (stretch % 2 == 0) else _RIGHT for stretch in range(len(cuts) + 1)]
+    ways = ((_LEFT, _RIGHT) if split.first_left else (_RIGHT, _LEFT)) * (len(cuts) // 2 + 1)
     if len(cuts) == 1:
         return [(cuts[0], ways[0] == nan_way, ways[0], ways[1])]
     if not cuts:  # Only NaN is neither at most zero nor above it.

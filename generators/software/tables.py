@@ -124,16 +124,22 @@ def _compact_table(program: Program, trees: list[list[Split]], sets: list[Lookup
     splits = [split for tree in trees for split in tree]
     features = program.forest.feature_count
     searches, bits = set_columns(sets, program.types.inputs)
-    own_kinds = {split: Kind.of(split, program) for split in splits if split.node not in bits}
-    kinds = sorted(set(own_kinds.values())) or [Kind(negated=False, nan_left=False)]
+    compared = [split for split in splits if split.node not in bits]
+    examples = {(split.negated, split.nan_left): split for split in compared}
+    kinds = sorted({Kind.of(split, program) for split in examples.values()}) or [
+        Kind(negated=False, nan_left=False)
+    ]
     offsets = "".join(
         f", plus {place * features} if {kind.about}" for place, kind in enumerate(kinds) if place
     )
     sign = ", negated" if kinds[0].negated else ""
-    compared = {one: one.feature + features * kinds.index(kind) for one, kind in own_kinds.items()}
-    first_set = 1 + max(compared.values(), default=0)
+    offset = {key: features * kinds.index(Kind.of(split, program)) for key, split in examples.items()}
+    first_set = 1 + max((one.feature + offset[one.negated, one.nan_left] for one in compared), default=0)
     looked_up = {node: first_set + place for place, node in enumerate(bits)}
-    tested = [looked_up[one.node] if one.node in bits else compared[one] for one in splits]
+    tested = [
+        looked_up[one.node] if one.node in bits else one.feature + offset[one.negated, one.nan_left]
+        for one in splits
+    ]
     notes = [_remark(split, program, remarks) for split in splits]
     deepest = max(map(depth, trees))
     tests = [
@@ -283,11 +289,13 @@ def _numbered_leaves(program: Program, trees: list[list[Split]]) -> tuple[dict[i
     children = [child for tree in trees for split in tree for child in (split.left, split.right) if child < 0]
     if program.adds == "class":
         return {child: program.leaf[~child] for child in children}, []
-    distinct: dict[str, tuple[int, Any]] = {}  # By repr, which tells 0.0 from -0.0.
+    distinct: dict[object, tuple[int, Any]] = {}
     numbers = {}
     for child in children:
         leaf = program.leaf[~child]
-        numbers[child], _ = distinct.setdefault(repr(leaf), (len(distinct), leaf))
+        # repr tells 0.0 from -0.0, but is slow.
+        key = leaf if isinstance(leaf, float) and abs(leaf) > 0 else repr(leaf)
+        numbers[child], _ = distinct.setdefault(key, (len(distinct), leaf))
     return numbers, [leaf for _, leaf in distinct.values()]
 
 
