@@ -1,4 +1,4 @@
-"""Short names for the array types that the whole package passes around, and numpy's error state."""
+"""Short names for the array types that the package passes around, numpy's error state, and a quick `unique`."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,3 +14,9 @@ default_float_errors = np.errstate(all="warn", under="ignore")
 
 It restores the caller's state afterwards. Threads need nothing: they start with the defaults or with ours.
 """
+
+
+def distinct(values: Indices) -> Indices:
+    """In order. Plain `np.unique` hashes whole numbers, which is several times slower."""
+    values = np.sort(values, axis=None)
+    return np.concatenate([values[:1], values[1:][values[1:] != values[:-1]]])

@@ -208,8 +208,8 @@ class _Intervals:
 class Traversal:
     """Moves many samples down a forest at once. A leaf leads to itself, so walks need not end together."""
 
-    def __init__(self, forest: Forest) -> None:
-        self.forest = forest
+    def __init__(self, forest: Forest, thresholds: Floats | None = None) -> None:
+        self.forest, self._thresholds = forest, forest.threshold if thresholds is None else thresholds
         self.is_split = forest.left_child >= 0
         self.feature = np.maximum(forest.feature_index, 0)
         children = np.column_stack([forest.right_child, forest.left_child])
@@ -218,7 +218,7 @@ class Traversal:
         self._sets = _Intervals(forest) if forest.set_splits else None
 
     def goes_left(self, nodes: Indices, values: Floats, *, may_be_nan: bool = True) -> Flags:
-        left = values <= self.forest.threshold.take(nodes)
+        left = values <= self._thresholds.take(nodes)
         if self._sets:
             on_sets = np.nonzero(self._sets.is_set.take(nodes))
             left[on_sets] = self._sets.hold(nodes[on_sets], values[on_sets])

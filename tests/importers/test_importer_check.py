@@ -16,15 +16,32 @@ from rfverify.harness.fidelity.importer_check import check_importer, compare
 from rfverify.harness.report import Report
 from rfverify.importers.libraries import xgboost_calls
 from rfverify.importers.loading import load_model
+from rfverify.importers.own_answers import OwnAnswers
 from rfverify.oracle.reference import evaluate
 from tests.importers.ensembles import FRAME, POSITIVE, TARGET, TARGETS, X, assert_agrees, inputs_of
 
 SMALL = {"n_estimators": 3, "max_depth": 2, "n_jobs": 1}
 
 
+def test_verify_puts_all_the_samples_to_the_estimator_once(monkeypatch):
+    rows = np.random.default_rng(0).random((1_234, 3))
+    model = RandomForestRegressor(2, max_depth=2).fit(rows, rows[:, 0])
+    sizes, on_samples = [], OwnAnswers.on_samples
+
+    def counting(self, samples, wanted):
+        sizes.append(wanted.sum())
+        return on_samples(self, samples, wanted)
+
+    monkeypatch.setattr(OwnAnswers, "on_samples", counting)
+    report = rfverify.verify(model, "python", samples=rows)
+    assert report
+    assert report.sections["estimator"]["samples"] > len(rows)
+    assert sizes.count(len(rows)) == 1
+
+
 def checked(model, **reading):
     report = Report("verify", 0, {})
-    check_importer(report, load_model(model, **reading), X)
+    check_importer(report, load_model(model, **reading), X, None)
     return report
 
 
@@ -171,7 +188,7 @@ def test_a_class_without_labels_is_compared_behind_a_pipeline():
 
 def test_no_comparison_is_no_pass():
     report, model = Report("verify", 0, {}), load_model(XGBRegressor(**SMALL).fit(X, TARGET))
-    check_importer(report, model, np.full((2, 4), np.inf))
+    check_importer(report, model, np.full((2, 4), np.inf), None)
     assert "accepts none of the samples" in report.failures[0].cause
 
 

@@ -18,7 +18,7 @@ from xgboost import XGBClassifier, XGBRegressor
 
 import rfverify
 from rfverify import InputError
-from rfverify.harness.fidelity.importer_check import check_importer
+from rfverify.harness.fidelity.importer_check import check_importer, own_call
 from rfverify.harness.report import Report
 from rfverify.importers.libraries import xgboost_calls
 from rfverify.importers.loading import load_model
@@ -212,7 +212,7 @@ def test_flags_beside_a_float32_encoder(kind):
         with pytest.raises(InputError, match="convert every column of numbers to float64"):
             rfverify.predict(model, samples, input_type="float64")
         report, wide = Report("verify", 0, {}), load_model(model, input_type="float64")
-        check_importer(report, wide, np.zeros((1, 3)), load_samples(samples, wide.forest))
+        check_importer(report, wide, np.zeros((1, 3)), own_call(wide, load_samples(samples, wide.forest)))
         assert "the estimator gives" in report.failures[0].cause
     frame = frame.astype({"f": float, "g": float})
     assert rfverify.predict(model, frame, input_type="float64").y.tolist() == model.predict(frame).tolist()

@@ -12,7 +12,7 @@ from rfverify.harness.audit.evidence import Evidence
 from rfverify.harness.audit.references import floored
 from rfverify.harness.audit.subjects import Subject
 from rfverify.harness.fidelity.changes import find_changes
-from rfverify.harness.fidelity.importer_check import check_importer
+from rfverify.harness.fidelity.importer_check import check_importer, own_call
 from rfverify.harness.fidelity.judge import Judge
 from rfverify.harness.report import Report
 from rfverify.importers.loading import Model
@@ -30,7 +30,7 @@ def judge_import(
     if subject.model is not model:  # Only the last step was audited, so those are not the pipeline's inputs.
         inputs = samples.values[:1] if samples else inputs[:0]
     if model.own_answers and len(inputs):
-        check_importer(report, model, inputs, samples)
+        check_importer(report, model, inputs, own_call(model, samples))
 
 
 def judge_changes(report: Report, subject: Subject, evidence: Evidence, allowance: Allowance) -> None:

@@ -22,7 +22,7 @@ from rfverify.harness.engine.planning import plan_for_model
 from rfverify.harness.engine.trials import Trial
 from rfverify.harness.fidelity.codes import what_codes_keep
 from rfverify.harness.fidelity.costs import report_costs
-from rfverify.harness.fidelity.importer_check import check_importer
+from rfverify.harness.fidelity.importer_check import check_importer, own_call
 from rfverify.harness.fidelity.judge import Judge
 from rfverify.harness.fidelity.recorded import check_recorded
 from rfverify.harness.report import Failure, Report, describe_model
@@ -87,18 +87,20 @@ def verify(
                         encoder_trial(replace(trial, samples=plan.samples), own, settings.seed), software
                     )
                     builds.flush()
+        called = own_call(model, samples) if measured else None
         if measured and samples:
-            report_costs(report, judge, samples, measured)
+            report_costs(report, judge, called, measured)
         if planned and model.own_answers:
             plan, trial = planned[-1]
-            check_importer(report, model, nearest(plan.samples, trial.numbers), samples)
+            check_importer(report, model, nearest(plan.samples, trial.numbers), called)
         if recorded:
             check_recorded(report, judge, recorded)
+        coverages = [_coverage(plan, trial, settings) for plan, trial in planned]
         tally.add_all(builds.finish())
         for twin, takers in twins:
             _check_twin(tally, builds, twin, takers)
         tally.save_failures(builds)
-    _report_coverage(report, planned[::-1])
+    _report_coverage(report, planned[::-1], coverages[::-1])
     if planned and forest.feature_encodings:
         report.failures += map(Failure, wrong_splits(forest))
         report.findings += what_codes_keep(forest)
@@ -197,11 +199,22 @@ def _shipped_targets(folder: Path, code: CodeOptions) -> list[str]:
     return targets
 
 
-def _report_coverage(report: Report, planned: Sequence[tuple[SamplePlan, Trial]]) -> None:
+def _coverage(plan: SamplePlan, trial: Trial, settings: Settings) -> Coverage:
+    """The right answers are worked out here too, since the tools are still at work."""
+    settings.status(
+        f"working out the answers and coverage of {len(trial.samples):,} samples in {trial.numbers.name}"
+    )
+    _ = trial.answers
+    return measure(plan.regions, plan.witnesses, trial.samples)
+
+
+def _report_coverage(
+    report: Report, planned: Sequence[tuple[SamplePlan, Trial]], coverages: Sequence[Coverage]
+) -> None:
     formats: dict[str, CoverageSection] = {}
-    for plan, trial in planned:
+    for (plan, trial), full in zip(planned, coverages, strict=True):
         ran = any(result.samples for result in report.results if result.numbers == trial.numbers.name)
-        coverage = measure(plan.regions, plan.witnesses, trial.samples if ran else trial.samples[:0])
+        coverage = full if ran else measure(plan.regions, plan.witnesses, trial.samples[:0])
         formats[trial.numbers.name] = section = cast(CoverageSection, coverage.counts() | coverage.nodes())
         section |= {
             "unreachable_by_format": _unreachable_by_format(trial, coverage),

@@ -5,23 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 
 from rfverify.common.arrays import Floats
-from rfverify.harness.fidelity.importer_check import compare, model_answers
+from rfverify.harness.fidelity.importer_check import OwnCall
 from rfverify.harness.fidelity.judge import Judge
 from rfverify.harness.report import Cost, Report
 from rfverify.model.numbers import FLOAT64, NumberFormat
 from rfverify.oracle.reference import as_model_values
-from rfverify.samples.loading import Samples
 
 _NEAR_TIES_SHOWN = 20
 
 
-def report_costs(report: Report, judge: Judge, samples: Samples, formats: Sequence[NumberFormat]) -> None:
+def report_costs(
+    report: Report, judge: Judge, called: OwnCall | None, formats: Sequence[NumberFormat]
+) -> None:
     """float64 is listed only if it can cost something: as a hard vote, or where the estimator disagrees."""
     model, expected, against = judge.model, judge.exact.table(), "model"
     differs = False
-    if model.own_answers:
-        accepted, theirs = model_answers(model, samples)
-        _, wrong, tied = compare(model.given, samples.values[accepted], theirs)
+    if called:
+        accepted, _, theirs, (_, wrong, tied) = called
         differs = bool((wrong | tied).any())
         if accepted.any():
             theirs = theirs[:, : expected.shape[1]]  # NaN stands for a sum that the library does not show.

@@ -32,22 +32,35 @@ class Agreement(NamedTuple):
     """The library names another class only because the probabilities of two near margins round together."""
 
 
-def model_answers(model: Model, samples: Samples) -> tuple[Flags, Floats]:
-    """Which samples the user's own call accepts, and its `[y, scores...]` for those rows alone."""
-    assert model.own_answers
-    return model.own_answers.on_samples(samples, np.ones(len(samples.values), dtype=np.bool_))
+class OwnCall(NamedTuple):
+    """The user's own call on their samples."""
+
+    accepted: Flags
+    rows: Floats
+    """Those that it accepts."""
+    theirs: Floats
+    """Its `[y, scores...]` for those."""
+    agreement: Agreement
 
 
-def check_importer(report: Report, model: Model, witnesses: Floats, samples: Samples | None = None) -> None:
-    """The user's samples go to the model as they were given, and the witnesses in a table that is built for them."""
-    checked = [_on_inputs(model, witnesses)]
-    if samples is not None:
-        accepted, theirs = model_answers(model, samples)
-        checked.insert(0, (samples.values[accepted], theirs))
+def own_call(model: Model, samples: Samples | None) -> OwnCall | None:
+    """The samples go to the model as they were given. None if there are none, or it has no library to ask."""
+    if not (model.own_answers and samples):
+        return None
+    accepted, theirs = model.own_answers.on_samples(samples, np.ones(len(samples.values), dtype=np.bool_))
+    rows = samples.values[accepted]
+    return OwnCall(accepted, rows, theirs, compare(model.given, rows, theirs))
+
+
+def check_importer(report: Report, model: Model, witnesses: Floats, called: OwnCall | None) -> None:
+    """The witnesses go to the model in a table that is built for them."""
+    rows, theirs = _on_inputs(model, witnesses)
+    checked = [(rows, theirs, compare(model.given, rows, theirs))]
+    if called:
+        checked.insert(0, (called.rows, called.theirs, called.agreement))
     section = report.sections["estimator"] = Comparison(samples=0, mismatches=0)
     ties = 0
-    for rows, theirs in checked:
-        ours, wrong, tied = compare(model.given, rows, theirs)
+    for rows, theirs, (ours, wrong, tied) in checked:
         if wrong.any() and not section["mismatches"]:
             first = wrong.argmax()
             cause = _disagreement(model.given, ours[first], theirs[first])

@@ -14,10 +14,13 @@ settled, by nine samples where the exhaustive search needs seven. With `u[0] <= 
 pair, so it and its left leaf are left over.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rfverify.common.arrays import Flags, Floats, Indices
+from rfverify.common.arrays import Flags, Floats, Indices, distinct
+from rfverify.oracle.reference import Traversal
 from rfverify.oracle.witnesses.bounds import SIGNS, Bounds, filled, free_bounds, has_value
 from rfverify.oracle.witnesses.regions import ABOVE, AT, BELOW, NAN, PROBES, WELL_ABOVE, Regions
 
@@ -58,8 +61,8 @@ class Bulk:
         nan_left = regions.forest.missing_left
         self._to_left = _ranges(0, self._at[: len(nan_left)], nan_left)
         self._to_right = _ranges(self._above[: len(nan_left)], regions.top, ~nan_left)
-        self._nearest_leaf = np.array(regions.nearest_leaf)
         children = np.stack([regions.forest.left_child, regions.forest.right_child])
+        self._left_is_nearer: Flags = np.less_equal(*np.array(regions.nearest_leaf)[children])
         self._has_choice: Flags = np.logical_or(*regions.effects.traversal.is_split[children])
         """For each split, whether there are more than two leaves under it."""
         self._place = np.zeros(regions.forest.row_count)
@@ -67,7 +70,7 @@ class Bulk:
         bins = _Bins(regions, self._random)
         bin_of = {root: self._tree(root, bins) for root in roots}
         self.samples, spans = filled(regions, bins.bounds[: bins.count], self._random)
-        self.meant_for = {root: np.unique(spans[:, some]) for root, some in bin_of.items()}
+        self.meant_for = {root: distinct(spans[:, some]) for root, some in bin_of.items()}
 
     def _tree(self, root: int, bins: "_Bins") -> Indices:
         """Settle what can be settled, and return the bins that were used."""
@@ -78,7 +81,7 @@ class Bulk:
         testable = np.zeros((len(nodes), len(PROBES)), dtype=np.bool_)
         for probes, values in self._kinds(nodes):
             narrowed = boxes.copy()
-            is_possible = _narrow(narrowed, np.arange(len(nodes)), forest.feature_index[nodes], values)
+            is_possible = _narrow(narrowed, forest.feature_index[nodes], values)
             settled &= is_possible | (AT not in probes)
             which = np.flatnonzero(is_possible & settled)
             found, leaves, used = self._pack(nodes[which], narrowed[which], bins, are_pairs=AT in probes)
@@ -102,7 +105,7 @@ class Bulk:
         bin_of = bins.fitting(boxes, features, self._place[nodes], are_pairs=are_pairs)
         shared = np.flatnonzero(bin_of >= 0)
         found, leaves = np.zeros(len(nodes), dtype=np.bool_), np.zeros((2, len(nodes)), dtype=np.intp)
-        both = np.maximum(bins.bounds[bin_of[shared]], boxes[shared])
+        both = _intersections(bins.bounds, bin_of[shared], boxes, shared)
         found[shared], leaves[:, shared] = self._differing_leaves(nodes[shared], both)
         bins.narrow(bin_of[found], both[found[shared]])
 
@@ -114,7 +117,7 @@ class Bulk:
         return found, leaves[:, found], bin_of[found]
 
     def _sides(self, nodes: Indices) -> tuple[Bounds, Bounds]:
-        return self._to_left.take(nodes, axis=0), self._to_right.take(nodes, axis=0)
+        return self._to_left.take(nodes, axis=1), self._to_right.take(nodes, axis=1)
 
     def _reach(self, root: int) -> tuple[list[Indices], Indices, Bounds]:
         """The nodes that some input reaches, level by level; then the splits among them, and their boxes."""
@@ -129,7 +132,7 @@ class Bulk:
             step = 0.5 ** len(levels)
             self._place[children] = np.concatenate([self._place[nodes] - step, self._place[nodes] + step])
             boxes, features = np.concatenate([boxes, boxes]), np.tile(forest.feature_index[nodes], 2)
-            reached = _narrow(boxes, np.arange(len(boxes)), features, np.concatenate(self._sides(nodes)))
+            reached = _narrow(boxes, features, np.hstack(self._sides(nodes)))
             nodes, boxes = children[reached], boxes[reached]
         return levels, np.concatenate(splits), np.concatenate(split_boxes)
 
@@ -167,18 +170,19 @@ class Bulk:
 
     def _descend(self, nodes: Indices, boxes: Bounds, straying: Floats) -> Indices:
         """Narrow each box to a leaf under its node, mostly the nearest. -1 stands for a box that fits neither side."""
-        forest, walking = self._regions.forest, np.arange(len(nodes))
-        while len(walking := walking[(nodes[walking] >= 0) & (forest.left_child[nodes[walking]] >= 0)]):
-            here = nodes[walking]
-            left, right = forest.left_child[here], forest.right_child[here]
-            features = forest.feature_index[here]
-            to_left, to_right = (np.maximum(boxes[walking, :, features], side) for side in self._sides(here))
-            is_nearer = self._nearest_leaf[left] <= self._nearest_leaf[right]
-            prefers_left = is_nearer != (self._random.random(len(here)) < straying[walking])
-            may_left, may_right = has_value(to_left.T), has_value(to_right.T)
-            goes_left = may_left & (prefers_left | ~may_right)
-            boxes[walking, :, features] = np.where(goes_left[:, None], to_left, to_right)
-            nodes[walking] = np.where(goes_left, left, np.where(may_right, right, -1))
+        traversal = self._regions.effects.traversal
+        walking = np.flatnonzero(traversal.is_split.take(nodes))
+        while len(walking):
+            here = nodes.take(walking)
+            cells = _cells(boxes, walking, traversal.feature.take(here))
+            to_left, to_right = np.maximum(self._sides(here), boxes.take(cells))
+            strays = self._random.random(len(here)) < straying.take(walking)
+            may_left, may_right = has_value(to_left), has_value(to_right)
+            goes_left = may_left & ((self._left_is_nearer.take(here) != strays) | ~may_right)
+            boxes.put(cells, np.where(goes_left, to_left, to_right))
+            fits, children = may_left | may_right, traversal.child(here, goes_left)
+            nodes[walking] = np.where(fits, children, -1)
+            walking = walking[fits & traversal.is_split.take(children)]
         return nodes
 
 
@@ -196,13 +200,25 @@ def _large_trees(regions: Regions, wanted: Indices, least: int) -> list[int]:
 
 
 def _ranges(*first_last_nan: ArrayLike) -> Bounds:
-    return np.asarray(np.column_stack(np.broadcast_arrays(*first_last_nan)) * SIGNS.T, dtype=np.int32)
+    return np.asarray(np.stack(np.broadcast_arrays(*first_last_nan)) * SIGNS, dtype=np.int32)
 
 
-def _narrow(boxes: Bounds, which: Indices, features: Indices, ranges: Bounds) -> Flags:
+def _cells(boxes: Bounds, which: Indices, features: Indices) -> Indices:
+    """The flat indices of one range in each of some boxes, by bound. They are much quicker than two index arrays."""
+    return np.asarray((3 * which + np.arange(3)[:, None]) * boxes.shape[2] + features)
+
+
+def _narrow(boxes: Bounds, features: Indices, ranges: Bounds) -> Flags:
     """Returns where a value is left."""
-    boxes[which, :, features] = both = np.maximum(boxes[which, :, features], ranges)
-    return has_value(both.T)
+    cells = _cells(boxes, np.arange(len(boxes)), features)
+    boxes.put(cells, both := np.maximum(boxes.take(cells), ranges))
+    return has_value(both)
+
+
+def _intersections(some: Bounds, which: Indices, others: Bounds, partners: Indices) -> Bounds:
+    both = some.take(which, axis=0)
+    np.maximum(both, others.take(partners, axis=0), out=both)
+    return both
 
 
 class _Bins:
@@ -211,43 +227,48 @@ class _Bins:
     def __init__(self, regions: Regions, random: np.random.Generator) -> None:
         self._regions, self._random, self.count = regions, random, 0
         self.bounds = free_bounds(regions, 0)
-        self._inputs = np.zeros((0, regions.forest.feature_count))
-        self._values = np.append(regions.points, np.nan)
+        self._inputs: Any = np.zeros((0, regions.forest.feature_count), dtype=np.float32)
+        """An input in each bin, as points."""
+        self._traversal = Traversal(regions.forest, np.array(regions.at) + 1.0)
         self._open, self._places = np.zeros(0, dtype=np.intp), np.zeros(0)
 
     def sort_by(self, root: int, splits: int, place: Floats) -> None:
         """Take up another tree. Only the latest bins are tried, which keeps the time linear."""
         self._open = np.arange(max(0, self.count - _OPEN_BINS_PER_SPLIT * splits), self.count)
         starts = np.full(len(self._open), root)
-        self._places = place[self._regions.effects.traversal.descend(self._inputs, self._open, starts)]
+        self._places = place[self._traversal.descend(self._inputs, self._open, starts)]
 
     def fitting(self, boxes: Bounds, features: Indices, places: Floats, *, are_pairs: bool) -> Indices:
         """For each box a bin of its own that it overlaps, or -1. `features` are those of the boxes' splits."""
         order = np.argsort(self._places, kind="stable")
-        self._open, self._places = self._open[order], self._places[order]
+        self._open, self._places = self._open.take(order), self._places.take(order)
         bin_of, near = np.full(len(boxes), -1), self._places.searchsorted(places)
-        values, is_taken = boxes[np.arange(len(boxes)), :, features], np.zeros(self.count, dtype=np.bool_)
+        values = boxes.take(_cells(boxes, np.arange(len(boxes)), features))
+        is_taken = np.zeros(self.count, dtype=np.bool_)
         for offsets in _OFFSETS if len(order) else ():
             todo = np.flatnonzero(bin_of < 0)
             which = todo.repeat(len(offsets))
             bins = self._open[(near[todo, None] + offsets).ravel() % len(order)]
             # The split's own feature rules out most bins.
-            own = np.maximum(self.bounds[bins, :, features[which]], values[which])
-            kept = has_value(own.T) & ~is_taken[bins]
-            which, bins = which[kept], bins[kept]
-            both = np.maximum(self.bounds.take(bins, axis=0), boxes.take(which, axis=0))
+            own = np.maximum(
+                self.bounds.take(_cells(self.bounds, bins, features.take(which))), values.take(which, axis=1)
+            )
+            kept = np.flatnonzero(has_value(own) & ~is_taken.take(bins))
+            which, bins = which.take(kept), bins.take(kept)
+            both = _intersections(self.bounds, bins, boxes, which)
             fits = np.flatnonzero(has_value(both.swapaxes(0, 1)).all(axis=1))
             if are_pairs:  # At most two features may straddle one gap.
-                fits = fits[(both[fits, 0] == values[which[fits], :1]).sum(axis=1) <= 2]
+                fits = fits[(both[fits, 0] == values[0, which[fits], None]).sum(axis=1) <= 2]
             for partner in (which, bins):
                 fits = fits[np.unique(partner[fits], return_index=True)[1]]
             bin_of[which[fits]], is_taken[bins[fits]] = bins[fits], True
         return bin_of
 
     def narrow(self, bins: Indices, boxes: Bounds) -> None:
-        self.bounds[bins], first, last = boxes, boxes[:, 0], -boxes[:, 1]
-        points = first + (last - first) * self._random.random(first.shape, dtype=np.float32)
-        self._inputs[bins] = self._values[np.where(first <= last, points.astype(np.intp) // 2, -1)]
+        self.bounds[bins], first = boxes, boxes[:, 0].astype(np.float32)
+        widths = -boxes[:, 1].astype(np.float32) - first
+        widths[widths < 0] = np.nan
+        self._inputs[bins] = first + widths * self._random.random(first.shape, dtype=np.float32)
 
     def open(self, boxes: Bounds, places: Floats) -> Indices:
         bins = np.arange(self.count, self.count + len(boxes))

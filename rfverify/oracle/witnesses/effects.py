@@ -9,7 +9,7 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from rfverify.common.arrays import Flags, Floats, Indices
+from rfverify.common.arrays import Flags, Floats, Indices, distinct
 from rfverify.model.forest import Forest
 from rfverify.model.formula import Formula
 from rfverify.model.numbers import FixedFormat, NumberFormat
@@ -173,15 +173,15 @@ class Changes:
 
     def _added_anew(self, which: Indices, taken: Indices, other: Indices) -> Any:
         """The sums with the leaves taken, and below them those with the others."""
-        distinct, back = np.unique(which, return_inverse=True)
-        leaves = np.stack(list(self._effects.traversal.leaves_by_tree(self._samples[distinct])))[:, back]
+        asked, back = np.unique(which, return_inverse=True)
+        leaves = np.stack(list(self._effects.traversal.leaves_by_tree(self._samples[asked])))[:, back]
         both = np.hstack([leaves, np.where(leaves == taken, other, leaves)])
         return sums_of(self._forest, iter(both), 2 * len(which), self._effects.numbers)
 
     def _exchanged(self, which: Indices, taken: Indices, other: Indices) -> Any:
         """The same where sums are exact. A sample walks the forest once, however often it is asked about."""
         effects, combining = self._effects, self._forest.combining
-        if len(new := np.unique(which[~self._has_sums[which]])):
+        if len(new := distinct(which[~self._has_sums[which]])):
             leaves = effects.traversal.leaves_by_tree(self._samples[new])
             found = sums_of(self._forest, leaves, len(new), effects.numbers)
             if self._sums is None:

@@ -21,7 +21,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from rfverify.common.arrays import Floats, Indices
+from rfverify.common.arrays import Floats, Indices, distinct
 from rfverify.oracle.witnesses.bounds import SIGNS, Bounds, free_bounds
 from rfverify.oracle.witnesses.ranges import Box, Range, cells_of, intersect
 from rfverify.oracle.witnesses.regions import Regions
@@ -83,7 +83,7 @@ class _Overlaps:
         # A group is a feature's firsts, its negated lasts, or its negated NaN flags. Each starts with an empty row.
         groups = (3 * cells[:, :1] + np.arange(3)) * _ROOM
         bounds = (groups + cells[:, 1:] * SIGNS.T).ravel()
-        keys, rows = np.unique(np.append(bounds, np.unique(groups) - _ROOM // 2), return_inverse=True)
+        keys, rows = np.unique(np.append(bounds, distinct(groups) - _ROOM // 2), return_inverse=True)
         table, owners = np.zeros((len(keys), count // 64 + 1), dtype="<u8"), owners.repeat(3)
         np.add.at(table, (rows[: len(bounds)], owners // 64), np.uint64(1) << (owners % 64).astype(np.uint64))
         # A witness is in a group once, so XOR with the group's last row leaves those whose bound is above a key.

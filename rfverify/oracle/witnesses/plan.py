@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rfverify.common.arrays import Flags, Floats
+from rfverify.common.arrays import Flags, Floats, distinct
 from rfverify.model.codes import on_codes
 from rfverify.model.forest import Forest
 from rfverify.oracle.ports import representable
@@ -70,7 +70,7 @@ def plan_samples(
     witnesses.races = races if thorough else None
     turns = turning_samples(regions.effects, np.concatenate([packed, races]), random, thorough=thorough)
     more = np.concatenate([latest, races, turns, extras])
-    parts = packed, _distinct(more, len(latest)), repeats, sweep.samples
+    parts = packed, _without_duplicates(more, len(latest)), repeats, sweep.samples
     return SamplePlan(regions, witnesses, np.concatenate(parts))
 
 
@@ -101,12 +101,12 @@ def _witness_samples(witnesses: Witnesses, random: np.random.Generator) -> Float
     rest, _ = _samples_for(witnesses, counted, witnesses.unpaired_ends(first), first, random)
     # A few of the sweeps' samples stand for them all, where later steps look for some to start from.
     some = swept[random.integers(len(swept), size=_WORTH_PACKING)] if len(swept) else swept
-    samples = np.concatenate([in_bulk, _distinct(np.concatenate([first, rest, some]))])
+    samples = np.concatenate([in_bulk, _without_duplicates(np.concatenate([first, rest, some]))])
     witnesses.sample_count = len(samples)
     return samples
 
 
-def _distinct(samples: Floats, earlier: int = 0) -> Floats:
+def _without_duplicates(samples: Floats, earlier: int = 0) -> Floats:
     """Without duplicates, in order. The first `earlier` are left out, with all that equal them."""
     first = {sample.tobytes(): index for index, sample in reversed(list(enumerate(samples)))}
     return samples[sorted(index for index in first.values() if index >= earlier)]
@@ -157,7 +157,7 @@ def _packed(
         nodes = np.tile([wanted[index].node for index in maskable], 2)
         shows = regions.effects.node_shows(samples, sample_of[:, maskable].ravel(), nodes)
         seen[maskable] = shows.reshape(2, -1).all(axis=0)
-    useful = samples[np.union1d(sample_of[:, seen], sample_of[:, :kept])]
+    useful = samples[distinct(np.hstack([sample_of[:, seen], sample_of[:, :kept]]))]
     if len(hidden := np.flatnonzero(~seen)) > _WORTH_PACKING:
         more, seen[hidden] = redraw(
             regions, [wanted[index] for index in hidden], bins, bin_of[hidden], random

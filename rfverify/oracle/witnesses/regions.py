@@ -183,12 +183,13 @@ class Regions:
         self._clear_pairs: dict[tuple[float, float], bool] = {}
         # For each subtree, the range of its leaves' keys, and how many levels down its nearest leaf is.
         keys = self.effects.keys.tolist()
-        self._least, self._most, self.nearest_leaf = keys, keys.copy(), [0] * forest.row_count
-        for node in forest.splits[::-1].tolist():
+        least, most, nearest = keys, keys.copy(), [0] * forest.row_count
+        for node in forest.splits[::-1].tolist():  # `min` and `max` would be slower.
             left, right = self.left[node], self.right[node]
-            self._least[node] = min(self._least[left], self._least[right])
-            self._most[node] = max(self._most[left], self._most[right])
-            self.nearest_leaf[node] = 1 + min(self.nearest_leaf[left], self.nearest_leaf[right])
+            least[node] = least[right if least[right] < least[left] else left]
+            most[node] = most[right if most[right] > most[left] else left]
+            nearest[node] = 1 + nearest[right if nearest[right] < nearest[left] else left]
+        self._least, self._most, self.nearest_leaf = least, most, nearest
 
     def sides(self, node: int) -> tuple[Range, Range]:
         """The values that a split sends left, and those that it sends right."""

@@ -104,7 +104,7 @@ class Witnesses:
         self.testable[:, FAR_PROBES] |= met[:, FAR_PROBES]
         unmet = ~met[:, FAR_PROBES] & regions.effects.traversal.is_split[regions.node_of, None]
         unmet[regions.forest.row_count :, FAR_PROBES.index(WELL_ABOVE)] = False  # A segment has none.
-        is_unmet = unmet.tolist()
+        is_unmet = list(zip(*unmet.T.tolist(), strict=True))
         for node, box in self._unsettled():
             for site in regions.segments.get(node, (node,)):
                 for probe in compress(FAR_PROBES, is_unmet[site]):
