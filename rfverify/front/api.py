@@ -232,6 +232,7 @@ def compile(
     model, samples = _anchored(model), _anchored(samples)
     kept = {**options, "scaler": _anchored(options.get("scaler"))}
     kept.pop("progress", None)
+    kept.pop("status", None)
     recipe = partial(_recipe, model, samples, kept, given.model.forest.digest)
     return CompiledModel(given.model, library, witnesses, report, threads, recipe)
 

@@ -84,6 +84,8 @@ class Working(TypedDict, total=False):
     """Where failures are saved, by default rfverify-out."""
     progress: Callable[[int, int], None]
     """Called with the work done so far and the work in all."""
+    status: Callable[[str], None]
+    """Called with a few words on each long step."""
 
 
 class Running(Working, total=False):
@@ -112,9 +114,7 @@ class Compile(Sampling, Running): ...
 class Mutate(Sampling, Code, Running): ...
 
 
-class Prove(Reading, Code, Running, total=False):
-    status: Callable[[str], None]
-    """Called with a few words on what the proof is doing."""
+class Prove(Reading, Code, Running): ...
 
 
 class Quantize(Sampling, Code, Changes, Running, total=False):
@@ -128,7 +128,6 @@ class Quantize(Sampling, Code, Changes, Running, total=False):
     """Give NaN the model's answer, the default. Or promise that only features with NaN in your samples are ever NaN."""
     flash: int
     """The most bytes that the encoder and predict may take on the runner's chip."""
-    status: Callable[[str], None]  # As for prove.
 
 
 class Audit(Sampling, Numbers, Changes, Running, total=False):

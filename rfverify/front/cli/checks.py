@@ -208,7 +208,7 @@ def audit(no_missing: bool, **options: Any) -> "Report":
 @shared.gives_verdict
 def prove(no_missing: bool, **options: Any) -> "Report":
     """Prove compiled code, or synthesized hardware, for all inputs."""
-    return rfverify.prove(missing=not no_missing, status=options["progress"].say, **options)
+    return rfverify.prove(missing=not no_missing, **options)
 
 
 @click.command(cls=Command)

@@ -12,6 +12,7 @@ from rfverify.common.errors import CannotHold, Note, StaleCode
 from rfverify.front.arguments import one_format, read_model, read_samples
 from rfverify.front.cli import options as shared
 from rfverify.front.cli.headings import Command
+from rfverify.front.reports.progress import progress_display
 
 
 @click.command(cls=Command)
@@ -34,7 +35,8 @@ def emit(targets: list[str], out: Path, check: bool, **options: Any) -> None:
     if not targets:
         raise click.UsageError("emit needs --target")
     try:
-        with warnings.catch_warnings(action="ignore", category=Note):  # They are printed below.
+        # The notes are printed below.
+        with warnings.catch_warnings(action="ignore", category=Note), progress_display("emitting"):
             files = rfverify.emit(target=targets, out=out, check=check, **shared.keywords(options))
     except StaleCode as differences:
         click.echo(f"{differences}\nFAIL: {out} is not what would be emitted.")
@@ -63,10 +65,12 @@ def predict(samples: Path, scores: bool, probabilities: bool, **options: Any) ->
     from rfverify.common.writing import naming
     from rfverify.front.cli.predictions import write_predictions
 
-    model = read_model(options["model"], options, samples)
+    with progress_display("reading the model"):
+        model = read_model(options["model"], options, samples)
     chosen = one_format(shared.keywords(options), model.forest)
     shared.tell(model.notes)
-    table = read_samples(samples, model, options)
+    with progress_display("reading the samples"):
+        table = read_samples(samples, model, options)
     shared.tell(table.notes)
     with naming(Path("standard output")):
         notes = write_predictions(
@@ -88,9 +92,10 @@ def convert(out: Path, sampling_time: float | None, **options: Any) -> None:
         raise click.UsageError(f"a forest file's name ends in .json, and {out.name} does not")
     if out.resolve() == options["model"].resolve():
         raise click.UsageError(f"{out} is the model itself; choose another name")
-    model = read_model(options["model"], options)
-    forest = model.forest if sampling_time is None else model.forest.replace(sampling_time=sampling_time)
-    write_files({out: dump_forest(forest)})
+    with progress_display("converting"):
+        model = read_model(options["model"], options)
+        forest = model.forest if sampling_time is None else model.forest.replace(sampling_time=sampling_time)
+        write_files({out: dump_forest(forest)})
     shared.tell(model.notes)
     click.echo(f"{out}: {forest.summary()}")
 
@@ -120,10 +125,8 @@ def quantize(**options: Any) -> None:
     It tries encodings, leaf bits and shapes, and prints them. With a chip as --runner, it measures each there.
     With any runner, it verifies what it saves.
     """
-    from rfverify.front.reports.progress import progress_display
-
     try:
-        with warnings.catch_warnings(record=True) as caught, progress_display() as progress:
+        with warnings.catch_warnings(record=True) as caught, progress_display("quantizing") as progress:
             warnings.simplefilter("always", Note)
             result = rfverify.quantize(**shared.keywords(options), progress=progress, status=progress.say)
     except CannotHold as refusal:

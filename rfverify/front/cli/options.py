@@ -172,8 +172,8 @@ def gives_verdict(command: Callable[..., "Report"]) -> Callable[..., None]:
         from rfverify.front.reports.terminal import print_report
 
         write_report = report_writer(json=json_file, html=html_file, junit=junit_file)
-        with progress_display() as progress:
-            report = command(**keywords(options), progress=progress)
+        with progress_display(click.get_current_context().command_path) as progress:
+            report = command(**keywords(options), progress=progress, status=progress.say)
         report.command_line = _command_line(click.get_current_context().meta[ARGUMENTS])
         print_report(report)
         write_report(report)

@@ -1,6 +1,6 @@
 """`rfverify verify`: one model through the targets, on its witnesses and the user's samples."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
@@ -19,7 +19,7 @@ from rfverify.harness.engine.backends import Backend, by_format, choose_backends
 from rfverify.harness.engine.build_pool import BuildPool
 from rfverify.harness.engine.encoded import encoder_trial, with_encoders
 from rfverify.harness.engine.planning import plan_for_model
-from rfverify.harness.engine.trials import Trial
+from rfverify.harness.engine.trials import Outcome, Trial
 from rfverify.harness.fidelity.codes import what_codes_keep
 from rfverify.harness.fidelity.costs import report_costs
 from rfverify.harness.fidelity.importer_check import check_importer, own_call
@@ -69,6 +69,7 @@ def verify(
     by_scores = bool(recorded and recorded.kind == "probability")
     judge = Judge(model, own, settings.max_changed, by_scores=by_scores)
     planned, measured = list[tuple[SamplePlan, Trial]](), list[NumberFormat]()
+    started: list[Backend] = []
     twins: list[tuple[Trial, list[Backend]]] = []
     with BuildPool(settings, total=sum(map(len, formats.values()))) as builds:
         for numbers, candidates in formats.items():
@@ -79,14 +80,17 @@ def verify(
                 plan, trial = _planned(forest, own, takers, settings)
                 planned.append((plan, trial))
                 builds.submit(trial, takers)
+                started += takers
                 if trial.code.class_alone:
                     twins.append((trial.with_scores(), takers))
                 builds.flush()  # They build while the next format is planned, and during the checks below.
                 if software := with_encoders(trial, takers):
+                    started += software
                     builds.submit(
                         encoder_trial(replace(trial, samples=plan.samples), own, settings.seed), software
                     )
                     builds.flush()
+        settings.status("comparing with the model's own answers")
         called = own_call(model, samples) if measured else None
         if measured and samples:
             report_costs(report, judge, called, measured)
@@ -96,9 +100,10 @@ def verify(
         if recorded:
             check_recorded(report, judge, recorded)
         coverages = [_coverage(plan, trial, settings) for plan, trial in planned]
-        tally.add_all(builds.finish())
+        tally.add_all(_announced(builds, started))
         for twin, takers in twins:
             _check_twin(tally, builds, twin, takers)
+        settings.status("reducing and saving any failures")
         tally.save_failures(builds)
     _report_coverage(report, planned[::-1], coverages[::-1])
     if planned and forest.feature_encodings:
@@ -111,8 +116,21 @@ def verify(
     return report
 
 
+def _announced(builds: BuildPool, started: Sequence[Backend]) -> Iterator[tuple[Backend, Outcome]]:
+    """The outcomes. While it waits for one, the status names the runners that are not done."""
+    waiting, outcomes = list(started), builds.finish()
+    while True:
+        names = ", ".join(dict.fromkeys(backend.runner.name for backend in waiting))
+        builds.settings.status(f"building and running with {names}" if names else "counting the results")
+        if not (found := next(outcomes, None)):
+            return
+        waiting.remove(found[0])
+        yield found
+
+
 def _check_twin(tally: Tally, builds: BuildPool, twin: Trial, backends: Sequence[Backend]) -> None:
     """It can fail the run, but is not the code that the report counts and names."""
+    builds.settings.status("checking the core with its scores")
     runs = builds.map(lambda backend: (backend, builds.attempt(backend, [twin])[0]), backends)
     tally.add_all((backend, outcome) for backend, outcome in runs if outcome.failed or outcome.refusal)
     tally.report.findings.append(
@@ -138,6 +156,7 @@ def _planned(
     """The trial has the user's samples that the backends' format can carry, and then the plan's."""
     numbers, slowly = backends[0].numbers, any(backend.runner.is_slow for backend in backends)
     code, languages = settings.code, [backend.language for backend in backends]
+    settings.status(f"finding the witnesses of {forest.row_count:,} nodes in {numbers.name}")
     plan = plan_for_model(
         forest,
         Domain(numbers),

@@ -133,8 +133,6 @@ def _tools(settings: Settings, *, area: bool) -> dict[str, Found]:
 def _examine(
     prover: Prover, tally: Tally, trial: Trial, backend: Backend
 ) -> tuple[ProofResult, list[Failure]]:
-    work = "synthesizing, proving and placing" if prover.area else "synthesizing and proving"
-    prover.builds.settings.status(f"{backend.language.name}: {work}")
     found = replace(prover, tools={**backend.tools, **prover.tools}).examine(backend, trial)
     prover.builds.advance()
     return found, _failures(prover, tally, backend, found)

@@ -254,8 +254,7 @@ def test_bad_input_gets_one_line(arguments, complaint):
 
 def test_a_log_hears_of_a_long_step(monkeypatch, capsys):
     monkeypatch.setattr(progress, "LOG_SECONDS", 0.01)
-    with progress.progress_display() as display:
-        display.say("vhdl: placing [red]")
+    with progress.progress_display("vhdl: placing [red]"):
         said, end = "", time.monotonic() + 20
         while "\n" not in said and time.monotonic() < end:
             said += capsys.readouterr().err

@@ -21,7 +21,7 @@ from rfverify.harness.proof.hardware.logic.netlist import Netlist
 from rfverify.harness.proof.hardware.synthesis import synthesis_build
 from rfverify.oracle.encoder import wrong_splits
 from rfverify.runners.base import Build, WrongConstant
-from rfverify.runners.fpga import PARTS, measure
+from rfverify.runners.fpga import PARTS, Part, measure
 from rfverify.runners.process import ToolError
 from rfverify.runners.streams import BrokenStream
 from rfverify.runners.tools import Found
@@ -62,6 +62,7 @@ class Prover:
     def examine(self, backend: Backend, trial: Trial) -> ProofResult:
         forest, numbers = trial.forest, trial.numbers
         equivalence, steps = Equivalence(forest, numbers, trial.code), dict[str, Any]()
+        self._say(backend, "synthesizing and proving")
         with synthesis_build(self.builds, trial, backend.language, self.tools) as build:
             # As given sources, so that a saved counterexample keeps these very bytes.
             fixed = replace(trial, sources=build.units[0].files)
@@ -80,7 +81,7 @@ class Prover:
                     steps["sideband"] = f"each result has the {carried} of its sample"
                 steps["lint"] = _lint(build, strict=trial.sources is None)
                 if self.area:
-                    steps["area"] = {part.name: measure(build, part) for part in PARTS}
+                    steps["area"] = {part.name: self._area(backend, build, part) for part in PARTS}
             except (NotProved, ToolError) as obstacle:
                 if isinstance(obstacle, NotProved):
                     probes = equivalence.probes(obstacle, trial.samples)
@@ -100,7 +101,15 @@ class Prover:
                 steps["constants"] = f"a design that uses the core reads the right {names}"
         return found
 
+    def _say(self, backend: Backend, step: str) -> None:
+        self.builds.settings.status(f"{backend.language.name}: {step}")
+
+    def _area(self, backend: Backend, build: Build, part: Part) -> object:
+        self._say(backend, f"synthesizing and placing for {part.name}")
+        return measure(build, part)
+
     def _simulate(self, backend: Backend, trial: Trial) -> Outcome:
+        self._say(backend, f"simulating {len(trial.samples):,} samples with {backend.runner.name}")
         return self.builds.attempt(backend, [trial])[0]
 
 
