@@ -12,8 +12,9 @@ before any goes on, and they are merged there. What a branch does depends on its
 """
 
 import heapq
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain, count, takewhile
 
@@ -51,7 +52,7 @@ class Position:
     def order(self) -> tuple[int, ...]:
         if not self.turns:
             return (*self.start, self.block.number)
-        loops = (one for pair in zip(self.block.loops, self.turns, strict=True) for one in pair)
+        loops = chain.from_iterable(zip(self.block.loops, self.turns, strict=True))
         return (*self.start, *loops, self.block.number)
 
     @property
@@ -62,7 +63,8 @@ class Position:
 
     def apart(self, level: int, turn: int) -> "Position":
         """In a turn of its own of the loop at that level, so that it meets no other state there."""
-        return replace(self, turns=(*self.turns[:level], turn, *self.turns[level + 1 :]))
+        turns = *self.turns[:level], turn, *self.turns[level + 1 :]
+        return Position(self.block, turns, self.caller, self.start)
 
     def then(self, block: Block) -> "Position":
         turns: list[int] = []
@@ -111,12 +113,17 @@ class Executor:
         self._returned, steps = [], 0
         while self._queue:
             position, states = self._waiting.pop(heapq.heappop(self._queue))
-            if position.block.starts_inner_loop and position.turns[-1] and _are_at_other_nodes(states):
+            block = position.block
+            if block.starts_inner_loop and position.turns[-1] and _are_at_other_nodes(states):
                 for state in states:
                     self._wait(position.apart(len(position.turns) - 1, next(self._apart)), state)
                 continue
             # Leaves may share their last instructions. Merging only some of a tree's paths there would blur them.
-            if not (self._queue and position.is_plain):
+            if states[1:] and block.loops and block.loops[-1] in block.walks:
+                states = [
+                    merged(terms, one, within_instruction=block.label[1] > 0) for one in _by_node(states)
+                ]
+            elif not (self._queue and position.is_plain):
                 states = [self._merged(position, states)]
             for state in states:
                 self._run_block(position, state)
@@ -144,7 +151,7 @@ class Executor:
         """Once all of a tree's paths have met, the decisions in it are forgotten."""
         state = merged(self.terms, states, within_instruction=position.block.label[1] > 0)
         if not self._queue and not self._returned:
-            state.path, state.inputs = (), Inputs({})
+            state.path, state.inputs, state.known = (), Inputs({}), {}
         elif states[1:] and (before := tuple(takewhile(lambda one: one[0] in self._open, state.path))):
             # Each input is in one state. If the others left before the tree, as at a majority, this has the rest.
             others = chain(*(group for _, group in self._waiting.values()), self._returned)
@@ -349,6 +356,8 @@ class Executor:
             # A walk's test for its end may pass for either child, and it is the child that the next step must know.
             child = merger_in(condition, partial(_is_worth_undoing, True)) or condition
             if self._by_cases(state, condition, go_on, child):
+                if condition.loads:
+                    block.walks.add(block.loops[-1])
                 return None
         if leaves_loop and position.turns[-1] % _TURNS > _MOST_OPEN_TURNS:
             raise NotProved(f"the loop at {self._where()} may not end")
@@ -380,7 +389,7 @@ class Executor:
                     break
                 for within, holds, own in terms.on_each_side(term, merger, inputs):
                     # A copy, since a waiting state may have this very object, and `merged` would trust that.
-                    todo.append((own, replace(within), (*path, (merger.args[0], holds))))
+                    todo.append((own, within.copy(), (*path, (merger.args[0], holds))))
         return []
 
     def _by_cases(
@@ -415,6 +424,16 @@ def _are_at_other_nodes(states: list[State]) -> bool:
         for at, cell in first.items()
         if at in last and cell[0] > 1
     )
+
+
+def _by_node(states: list[State]) -> list[list[State]]:
+    """Those that hold the same numbers. A flag, of one byte, says nothing of the node."""
+    groups: dict[frozenset[object], list[State]] = defaultdict(list)
+    for state in states:
+        registers = [one for one in state.registers.cells.items() if one[1][0] > 1]
+        cells = chain(registers, state.stack.cells.items())
+        groups[frozenset([one for one in cells if isinstance(one[1][1], int)])].append(state)
+    return list(groups.values())
 
 
 def _have_parted(ours: Decisions, theirs: Decisions) -> bool:

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 
 from rfverify.harness.proof.errors import NotProved
 from rfverify.harness.proof.software.machine.lifting import Lifter
-from rfverify.harness.proof.software.machine.pcode import CONSTANT, JUMPS, Op, Place
+from rfverify.harness.proof.software.machine.pcode import CONSTANT, JUMPS, REGISTER, Op, Place
+from rfverify.harness.proof.software.machine.tidying import overlap, prune
 
 Label = tuple[int, int]
 """An instruction's address, and the index of an op in it."""
@@ -40,6 +41,8 @@ class Block:
     """Whether it is the first of a loop that holds no other."""
     is_guard: bool = False
     """Whether it decides if a small loop is entered at all."""
+    walks: set[int] = field(default_factory=set)
+    """Those of its function's loops that have been seen to walk a table. All its blocks share the set."""
     number: int = 0
     loops: tuple[int, ...] = ()
     """The numbers of the first blocks of the loops around it, outermost first."""
@@ -61,11 +64,33 @@ class Flow:
         """Its first block."""
         if address not in self._functions:
             blocks = self._blocks((address, 0))
+            for block in blocks:
+                block.walks = blocks[0].walks
             _mark_returns(blocks)
             _number(blocks[0], set(blocks), (), iter(range(len(blocks))))
-            _mark_guards(sorted(blocks, key=lambda block: block.number))
+            _mark_guards(in_order := sorted(blocks, key=lambda block: block.number))
+            self._drop_dead_flags([block for block in in_order if block.loops])
             self._functions[address] = blocks[0]
         return self._functions[address]
+
+    def _drop_dead_flags(self, blocks: list[Block]) -> None:
+        """Half of a loop's ops set flags that nothing reads. The second pass sees along the loops' ways back."""
+        stack_pointer = self.image.processor.stack_pointer  # Each value that it takes is checked.
+        dead_before: dict[Block, set[Place]] = {}
+        for block in blocks[::-1] * 2:
+            dead: set[Place] = set()
+            if block.successors and (not block.jump or block.jump.code == "CBRANCH"):
+                dead = set.intersection(*(dead_before.get(one, set()) for one in block.successors))
+            for index, (address, ops) in reversed(list(enumerate(block.steps))):
+                whole = self.lifter.lift(address).ops
+                if any(op.code in JUMPS for op in whole):  # Then these ops are only a part of it.
+                    read = [place for op in whole for place in op.inputs if place[0] == REGISTER]
+                    dead = {flag for flag in dead if not any(overlap(flag, place) for place in read)}
+                else:
+                    kept, dead = prune(ops, dead)
+                    dead = {one for one in dead if one[2] == 1 and not overlap(one, stack_pointer)}
+                    block.steps[index] = address, tuple(kept)
+            dead_before[block] = dead
 
     def _blocks(self, entry: Label) -> list[Block]:
         runs: dict[Label, tuple[Block, Label | None, Label | None]] = {}

@@ -6,7 +6,7 @@ SELECT(u[0] <= 5, 1, 2).
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from rfverify.harness.proof.errors import NotProved
 from rfverify.harness.proof.software.execution.cells import Cells
@@ -40,7 +40,7 @@ class State:
         for offset, (size, value) in self.registers.cells.items():
             while isinstance(value, Term) and value.op == "SELECT" and value.args[0] in holds:
                 if value.detail:  # Its arm may hold mergers that speak for this part alone.
-                    inputs = replace(inputs)
+                    inputs = inputs.copy()
                 registers.write(offset, size, value := value.args[1 if holds[value.args[0]] else 2])
         return State(registers, temporaries, stack, outputs, self.path + decisions, inputs, known.copy())
 

@@ -1,6 +1,6 @@
 """Simplifies an instruction's ops, so that they are few and read no bits on which the result does not depend."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rfverify.harness.proof.software.machine.pcode import (
     CONSTANT,
@@ -26,7 +26,7 @@ def tidy(writer: Writer) -> tuple[Op, ...]:
     ops, writer.ops = writer.ops, []
     for op in ops:
         _narrow(op, writer)
-    ops = _prune(list(_propagate(writer.ops)))
+    ops, _ = prune(list(_propagate(writer.ops)), set())
     indices: dict[Place, Place] = {}
     kept: list[Op] = []
     for op in ops:
@@ -82,7 +82,7 @@ def _propagate(ops: list[Op]) -> Iterator[Op]:
                     ):
                         del copies[copy]
             if code == "COPY" and (
-                inputs[0][0] == CONSTANT or (output[0] == TEMPORARY and not _overlap(output, inputs[0]))
+                inputs[0][0] == CONSTANT or (output[0] == TEMPORARY and not overlap(output, inputs[0]))
             ):
                 copies[output] = inputs[0]
         elif code in ("REQUIRE", "CBRANCH") and inputs[-1][0] == CONSTANT:
@@ -93,7 +93,7 @@ def _propagate(ops: list[Op]) -> Iterator[Op]:
         yield Op(code, output, inputs)
 
 
-def _overlap(a: Place, b: Place) -> bool:
+def overlap(a: Place, b: Place) -> bool:
     return a[0] == b[0] and a[1] - b[2] < b[1] < a[1] + a[2]
 
 
@@ -132,10 +132,14 @@ def _simplify(code: str, size: int, inputs: tuple[Place, ...]) -> Place | None:
     return None
 
 
-def _prune(ops: list[Op]) -> list[Op]:
-    """Drops the ops whose result is never read. A load stays, since it may fault."""
+def prune(ops: Sequence[Op], dead: set[Place]) -> tuple[list[Op], set[Place]]:
+    """Drops an instruction's ops whose result is never read. A load stays, since it may fault.
+
+    A register is dead where it will be overwritten before it is read. This takes those after the ops, and gives those
+    before them.
+    """
     read: set[int] = set()  # The bytes of temporaries that a later op reads.
-    overwritten: set[Place] = set()
+    overwritten = set(dead)
     passed: set[Place] = set()
     kept = []
     for op in reversed(ops):
@@ -156,6 +160,6 @@ def _prune(ops: list[Op]) -> list[Op]:
             if place[0] == TEMPORARY:
                 read.update(range(place[1], place[1] + place[2]))
             elif place[0] == REGISTER and overwritten:
-                overwritten = {other for other in overwritten if not _overlap(place, other)}
+                overwritten = {other for other in overwritten if not overlap(place, other)}
         kept.append(op)
-    return kept[::-1]
+    return kept[::-1], overwritten

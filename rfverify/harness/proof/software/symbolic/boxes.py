@@ -69,6 +69,9 @@ class Inputs:
     mergers: tuple["Merger", ...] = ()
     """The latest is last."""
 
+    def copy(self) -> "Inputs":
+        return Inputs(self.box, self.mergers)
+
     def narrowed(self, box: Box) -> "Inputs":
         """To a part of the box."""
         return self if box is self.box else Inputs(box, self.mergers)

@@ -18,7 +18,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from rfverify.harness.proof.errors import Deadline
-from rfverify.harness.proof.software.symbolic.boxes import Box, Inputs, Patterns, runs, split
+from rfverify.harness.proof.software.symbolic.boxes import Box, Inputs, Patterns, from_runs, runs, split
 from rfverify.harness.proof.software.symbolic.ranges import Varies, partition
 from rfverify.harness.proof.software.symbolic.terms import MANY, TESTS, Steps, Term, Terms, Value, merger_in
 
@@ -52,6 +52,7 @@ class Cases:
         self._tables: dict[tuple[Term, _BoxKey], list[Case] | Varies] = {}
         self._values: dict[tuple[Term, _BoxKey], set[int]] = {}
         self._functions: dict[Value, dict[int, Value]] = defaultdict(dict)
+        self._shapes: dict[tuple[Term, Term], tuple[Value, Term, dict[int, Value]]] = {}
         self._steps: dict[Term, Value] = {}
         self._holes: dict[int, Term] = {}
 
@@ -72,10 +73,30 @@ class Cases:
     def _partition(self, term: Term, within: Patterns) -> list[tuple[int, Patterns]] | str:
         if (term, within) not in self._partitions:
             try:
-                self._partitions[term, within] = partition(self.terms, term, within)
+                self._partitions[term, within] = self._by_test(term, within) or partition(
+                    self.terms, term, within
+                )
             except Varies as error:
                 self._partitions[term, within] = str(error)
         return self._partitions[term, within]
+
+    def _by_test(self, term: Term, within: Patterns) -> list[tuple[int, Patterns]]:
+        """Cut by a test inside the term first, since many terms share it. Empty if there is none that helps."""
+        test: Value = self.core(term)
+        if term.op == "ORDER" and isinstance(chosen := term.args[0], Term) and chosen.op == "SELECT":
+            test = chosen.args[0]
+        if test is term or isinstance(test, int) or test.op not in TESTS:
+            return []
+        found: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        try:
+            for truth, part in self.parts(test, {term.feature: within}):
+                rest = self.terms.replaced(term, {test: truth})
+                cut = [(rest, part)] if isinstance(rest, int) else self.parts(rest, {term.feature: part})
+                for value, patterns in cut:
+                    found[value] += runs(patterns)
+        except Varies:
+            return []
+        return [(value, from_runs(some)) for value, some in found.items()]
 
     def simplified(self, term: Term, box: Box, known: Known) -> Value:
         """The term as a number or a term of one feature, if it is that on the whole box. This adds to `known`."""
@@ -120,21 +141,18 @@ class Cases:
         raise Varies("it takes too many values")
 
     def search(
-        self,
-        root: Value,
-        box: Box,
-        known: Known,
-        limit: int,
-        seen: dict[Term, set[int]] | None = None,
-        first: Term | None = None,
+        self, root: Value, box: Box, known: Known, limit: int, first: Term | None = None
     ) -> Iterator[tuple[Box, int, Decisions]]:
         """Each case, with the cuts that led to it. Until the next is asked for, `known` holds what is known in it.
 
-        The values that the terms in `seen` take are added to their sets. `first` is settled too, before the root.
+        `first` is settled too, before the root. A search that starts with nothing known meets every node of the walks
+        in the term, and keeps those for `values`.
         """
         if isinstance(root, int):
             yield box, root, ()
             return
+        whole = frozenset(box.items())
+        seen: dict[Term, set[int]] = {} if known else {core: set() for core in self._addresses(root)}
         todo: list[tuple[Box, Decisions, list[Term], int, Known]] = [(box, (), [root], len(known), {})]
         while todo:
             box, cuts, stack, count, chosen = todo.pop()
@@ -148,7 +166,7 @@ class Cases:
                 needed = (
                     first
                     if first and is_open
-                    else self._advance(stack, known, box, seen or {}) or _looked_up(root, known)
+                    else self._advance(stack, known, box, seen) or _looked_up(root, known)
                 )
                 if isinstance(needed, int):
                     if (limit := limit - 1) < 0:
@@ -168,6 +186,7 @@ class Cases:
                 if others:
                     box = box | {needed.feature: part}
                 known[needed] = value
+        self._values.update({(core, whole): values for core, values in seen.items()})
 
     def _advance(self, stack: list[Term], known: Known, box: Box, seen: dict[Term, set[int]]) -> Term | None:
         """Evaluate the terms on the stack, until it is empty or this term's value is needed."""
@@ -177,6 +196,16 @@ class Cases:
             if term.feature != MANY or term in known:
                 stack.pop()
                 continue
+            if term.loads and (core := self.core(term)) is not term:
+                node = _looked_up(core, known)
+                if isinstance(node, int) and isinstance(value := self._applied(term, core, node), int):
+                    known[stack.pop()] = value
+                    if core in seen:
+                        seen[core].add(node)
+                    continue
+                if core.feature == MANY and core not in known:
+                    stack.append(core)
+                    continue
             args, op, first = term.args, term.op, term.args[0] if term.args else 0
             if op == "LOAD" and term.detail.has_rows and isinstance(first, Term):
                 if first.feature == MANY and first not in known:
@@ -196,7 +225,8 @@ class Cases:
                 if isinstance(node := _looked_up(core, known), Term):
                     test = self.core(node)
                     if isinstance(outcome := known.get(test), int):
-                        node = known[node] = self.terms.replaced(node, {test: outcome})
+                        known[node] = self.terms.replaced(node, {test: outcome})
+                        node = known[node]
                     elif self._is_stepwise(test, box):
                         return test
                     elif self._is_stepwise(node, box):
@@ -261,17 +291,25 @@ class Cases:
 
     def function(self, term: Term, core: Term, values: set[int]) -> dict[int, int]:
         """The term's value for each of these values of its core."""
-        hole = self._holes.setdefault(core.size, self.terms.junk(core.size, "a core"))
-        # Each step of a walk has the same shapes, and most of the same values.
-        shape = self.terms.replaced(term, {core: hole})
-        results, found = self._functions[shape], {}
+        if term is core:
+            return {value: value for value in values}
+        found = {}
         for value in values:
-            if (result := results.get(value)) is None:
-                result = results[value] = self.terms.replaced(shape, {hole: value})
-            if isinstance(result, Term):
+            if isinstance(result := self._applied(term, core, value), Term):
                 raise Varies(f"it depends on {unknown_in(result)}")
             found[value] = result
         return found
+
+    def _applied(self, term: Term, core: Term, value: int) -> Value:
+        if (term, core) not in self._shapes:
+            hole = self._holes.setdefault(core.size, self.terms.junk(core.size, "a core"))
+            # Each step of a walk has the same shapes, and most of the same values.
+            shape = self.terms.replaced(term, {core: hole})
+            self._shapes[term, core] = shape, hole, self._functions[shape]
+        shape, hole, results = self._shapes[term, core]
+        if (result := results.get(value)) is None:
+            result = results[value] = self.terms.replaced(shape, {hole: value})
+        return result
 
     def is_index(self, value: Value) -> bool:
         """Whether one feature decides it, as it does the result of a search, and it has many values."""
@@ -308,11 +346,9 @@ class Cases:
     def _table(self, term: Term, box: Box) -> list[Case]:
         within = frozenset(box.items())
         if (cases := self._tables.get((term, within))) is None:
-            seen: dict[Term, set[int]] = {core: set() for core in self._addresses(term)}
             try:
-                cases = [Case(part, value) for part, value, _ in self.search(term, box, {}, self.limit, seen)]
-                seen[term] = {case.value for case in cases}
-                self._values.update({(core, within): values for core, values in seen.items()})
+                cases = self.each(term, box, self.limit)
+                self._values[term, within] = {case.value for case in cases}
             except Varies as error:
                 cases = error
             self._tables[term, within] = cases
@@ -322,7 +358,7 @@ class Cases:
 
     def _addresses(self, root: Term) -> Iterator[Term]:
         """The cores of those addresses that are loaded from in every case. A row's address is never settled."""
-        todo, visited = [root], {root}
+        todo, visited = [root] * root.loads, {root}
         while todo:
             term = todo.pop()
             if term.op == "LOAD" and not term.detail.has_rows and isinstance(term.args[0], Term):

@@ -21,6 +21,8 @@ from rfverify.harness.proof.software.symbolic.terms import (
     UNORDERED,
     Term,
     Terms,
+    compared,
+    is_op,
     ones,
     sign_bit,
 )
@@ -46,7 +48,9 @@ class Varies(NotProved):
 def partition(terms: Terms, term: Term, within: Patterns) -> list[tuple[int, Patterns]]:
     """Each value that the term has on these patterns, with those that give it."""
     if term.op == "IN":
-        return [(value, part) for value, part in zip((1, 0), split(within, term.detail), strict=True) if part]
+        return _by_truth(within, term.detail)
+    if term.op == "ORDER" and is_op(term.args[0], "INPUT") and isinstance(limit := term.args[1], int):
+        return _around(limit, terms.input_size, term.detail, within)
     steps: dict[Term, None] = {}
     _order(term, steps)
     if tables := [step for step in steps if step.op == "STEPS"]:
@@ -73,6 +77,21 @@ def partition(terms: Terms, term: Term, within: Patterns) -> list[tuple[int, Pat
     raise Varies(
         f"it uses the value of feature {term.feature}, and not just how that compares with constants"
     )
+
+
+def _around(limit: int, size: int, ways: int, within: Patterns) -> list[tuple[int, Patterns]]:
+    """The commonest term needs no search. A float's order with the limit changes only at its size and at NaN."""
+    sign = sign_bit(size)
+    magnitude = limit & sign - 1
+    cuts = {
+        half + cut for half in (0, sign) for cut in (0, magnitude, magnitude + 1, INFINITY[size] + 1, sign)
+    }
+    holds = from_runs(run for run in pairwise(sorted(cuts)) if ways & compared(run[0], limit, size))
+    return _by_truth(within, holds)
+
+
+def _by_truth(within: Patterns, holds: Patterns) -> list[tuple[int, Patterns]]:
+    return [(value, part) for value, part in zip((1, 0), split(within, holds), strict=True) if part]
 
 
 def _cut_at(within: Patterns, cuts: list[int]) -> list[tuple[int, int]]:

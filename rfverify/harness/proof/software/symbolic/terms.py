@@ -230,8 +230,8 @@ class Terms:
         if isinstance(value, int):
             return value
         if value not in done:
-            args = tuple([self.replaced(arg, done) for arg in value.args])
-            done[value] = self.rebuilt(value, args) if args else value
+            args = tuple([arg if isinstance(arg, int) else self.replaced(arg, done) for arg in value.args])
+            done[value] = self.make(value.op, value.size, args, value.sizes, value.detail) if args else value
         return done[value]
 
     def substituted(self, value: Value, old: Term, new: Value, depth: int) -> Value:
@@ -350,6 +350,8 @@ class Terms:
             return int(bool(ways & compared(a, b, size)))
         if isinstance(a, int):
             return self.order(size, b, a, _mirrored(ways))
+        if a.op == "FLOAT_ADD" and a.args[1] in (0, sign_bit(size)):  # This only makes a NaN quiet.
+            return self.order(size, a.args[0], a.args[0] if b is a else b, ways)
         return None
 
     def _outcomes(self, op: str, size: int, args: Values, sizes: tuple[int, ...]) -> Outcomes | None:
