@@ -15,7 +15,7 @@ from rfverify.generators.software.printers.st_costs import Costs
 from rfverify.harness.engine.stumps import BOTH_SIDES, stumps
 from rfverify.harness.engine.trials import Trial
 from rfverify.model.numbers import FLOAT32, FLOAT64, number_format
-from rfverify.runners.plc import StError, compile_source, plain_text
+from rfverify.runners.plc import StError, compile_source, plain_text, stated_comparisons
 from tests.generators.test_encoder import AWKWARD, through_encoder
 from tests.plc.sources import block
 from tests.plc.test_emitted_dialects import FILES, SHAPES, library
@@ -159,3 +159,13 @@ def test_the_exponentials_loops_reach_both_ends_of_its_range(runner):
     ]
     forests.append(stumps("sum", [(709.7, 711)], base_scores=[0.0], score_index=[0], link="exp"))
     assert_agree(outcomes("st", runner, [Trial(forest, FLOAT64, BOTH_SIDES) for forest in forests]))
+
+
+def test_a_block_is_held_to_the_lowest_count_that_a_comment_states_however_it_is_wrapped():
+    text = """
+    // Each instance of forest: 8 bytes, and at most
+    // 1,200 comparisons in a call.
+    // Each instance of forest_encode: 4 bytes, and at most 3 comparisons in a call.
+    // Each instance of forest: 8 bytes, and at most 1,300 comparisons in a call.
+    """
+    assert stated_comparisons(text) == {"forest": 1200, "forest_encode": 3}

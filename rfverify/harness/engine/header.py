@@ -3,13 +3,14 @@
 import re
 from collections import defaultdict
 
+from rfverify.runners.plc import stated_comparisons
+
 _LINE_BREAK = re.compile(r"\s*\n\s*(?://|--|[*#%])?\s*")
 _STATEMENT = re.compile(
     r"(Feature \d+):( (?:ranks|steps) from .*?The code is .*?| every number .*?NaN .*?)\. "
     r"|(feature \d+) has( offset .*?)\. "
 )
 _SUBJECT = re.compile(r"(?i)\bfeature \d+ ?(?::|has\b) ?(?:ranks|steps|every|offset)")
-_COST = re.compile(r"Each instance of (\w+):[^.]*? at most ([\d,]+) comparisons")
 _STACK = re.compile(r"(?s)up to (\d+) KiB of stack(?=.*?(\w+(?:_many|Many))\b|)")
 
 
@@ -19,15 +20,9 @@ def understated(given: str, emitted: str) -> str | None:
     for stated, call in _STACK.findall(given):
         if int(stated) < (counted := stacks.get(call, min(stacks.values(), default=0))):
             return f"a comment says up to {stated} KiB of stack, and rfverify counts {counted}"
-    theirs, ours = (
-        [
-            (block, int(count.replace(",", "") or 0))
-            for block, count in _COST.findall(_LINE_BREAK.sub(" ", text))
-        ]
-        for text in (given, emitted)
-    )
-    for block, count in theirs:
-        if count < (most := dict(ours).get(block, 0)):
+    ours = stated_comparisons(emitted)
+    for block, count in stated_comparisons(given).items():
+        if count < (most := ours.get(block, 0)):
             return f"the header says at most {count:,} comparisons for {block}, and rfverify counts {most:,}"
     return None
 
