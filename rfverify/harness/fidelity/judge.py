@@ -32,6 +32,14 @@ _TRIED_FIRST = 200
 _VALUES_SHOWN = 8
 
 
+def _has_room(forest: Forest, numbers: NumberFormat) -> bool:
+    try:
+        require_room(forest, numbers)
+    except CannotHold:
+        return False
+    return True
+
+
 class Judge:
     def __init__(
         self, model: Model, samples: Floats | None, allowance: Allowance, *, by_scores: bool = False
@@ -151,13 +159,8 @@ class Judge:
         )
 
     def _suits(self, forest: Forest, numbers: NumberFormat, failed: NumberFormat) -> bool:
-        try:
-            require_room(forest, numbers)
-        except CannotHold:
-            return False
-        if why_too_coarse(
-            replace(self.model, forest=forest), numbers
-        ):  # `emit` would refuse it without samples.
+        # `emit` would refuse a coarse one without samples.
+        if not _has_room(forest, numbers) or why_too_coarse(replace(self.model, forest=forest), numbers):
             return False
         if self.samples is None:
             return True
@@ -192,11 +195,7 @@ class Judge:
         numbers = FixedFormat(integer_bits, MAX_FIXED_BITS - integer_bits)
         if self.samples is not None and not representable(self._extremes, numbers).all():
             return False
-        try:
-            require_room(self.model.forest, numbers)
-        except CannotHold:
-            return False
-        return True
+        return _has_room(self.model.forest, numbers)
 
     @cached_property
     def _extremes(self) -> Floats:
