@@ -108,6 +108,14 @@ def test_a_driver_does_not_round_to_float32_for_the_code(target, runner, old, ne
     assert outcome.error
 
 
+@pytest.mark.parametrize("output", ["y", "scores"])
+def test_a_matlab_output_that_is_set_for_only_some_samples_is_an_error(output):
+    trial = stump(FLOAT64)
+    unset = f"if sample(1) > 0, clear {output}; end\n    if nargout > 2"
+    (outcome,) = outcomes("matlab", "octave", [edited(trial, "matlab", "if nargout > 2", unset)])
+    assert f"'{output}' undefined" in outcome.error.log
+
+
 def test_a_class_change_that_is_no_near_tie_fails_though_the_bits_agree(monkeypatch):
     monkeypatch.setattr(
         "rfverify.harness.engine.trials.class_changes", lambda *_: [ClassChange(0, 0, 1, None)]
