@@ -80,7 +80,7 @@ def default_run():
         rates.append(forests / costs[-1].seconds)
         peer_rates.append(_m2cgen_rate(sizes[-1]))
     work = f"Default `run`: {forests} forests of {mean(sizes):.0f} nodes on ten targets ({'; '.join(map(str, costs))})"
-    yield _rate_row(work, harmonic_mean(rates), harmonic_mean(peer_rates), "6x")
+    yield _rate_row(work, harmonic_mean(rates), harmonic_mean(peer_rates), "7x")
 
 
 @cache
@@ -103,7 +103,7 @@ def large_verify():
         cost,
         against,
         f"{cost.seconds / peer:.1f}x its time",
-        "4x, 2 GiB",
+        "0.9x, 2 GiB",
     )
 
 
@@ -114,7 +114,7 @@ def half_a_million_rows():
     rfverify.save(estimator, "huge.json")
     cost = cli("verify", "huge.json", "--target", "c", "--shape", "compact")
     work = f"`verify --target c --shape compact` of 100 full trees, {rfverify.load('huge.json').row_count:,} nodes"
-    yield work, cost, f"fitting them {fitting:.3g} s", f"{cost.seconds / fitting:.1f}x its time", "5x, 2 GiB"
+    yield work, cost, f"fitting them {fitting:.3g} s", f"{cost.seconds / fitting:.1f}x its time", "2x, 2 GiB"
 
 
 def emitted_c():

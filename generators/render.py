@@ -3,7 +3,6 @@
 from typing import Any
 
 from rfverify.generators.environment import filled
-from rfverify.generators.hardware.core import core
 from rfverify.generators.languages.spec import CodeSpec, header
 from rfverify.generators.lowering import interface
 from rfverify.generators.lowering.program import Program
@@ -26,6 +25,8 @@ def render(program: Program, spec: CodeSpec) -> dict[str, str]:
         "scale": interface.scale(program),
     }
     if language.hdl:
+        from rfverify.generators.hardware.core import core  # Software need not wait for this to load.
+
         context |= core(program, spec, language.hdl)
     else:
         code = Software(program, spec)

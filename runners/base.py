@@ -262,6 +262,8 @@ class Runner(ABC):
     """The option that holds the user's flags for it, such as "cflags"."""
     batch_rows: int = 12_000
     """Nodes worth gathering in one build. The dearer a start, the more."""
+    cost: float = 1
+    """Roughly its time for a node, in units of a C compiler's. The longest of the waiting builds starts first."""
     is_slow: bool = False
     """Whether it takes long over each sample, as a simulator does."""
     has_float64: bool = True

@@ -5,7 +5,6 @@ from pathlib import Path
 from rfverify.common.arrays import Words
 from rfverify.common.errors import CannotHold
 from rfverify.runners.base import Build, Runner, Unit
-from rfverify.runners.plc import StError, plain_text
 from rfverify.runners.process import ToolError
 from rfverify.runners.tools import Tool
 
@@ -43,6 +42,8 @@ class MatiecRunner(Runner):
 
 
 def _text(unit: Unit) -> str:
+    from rfverify.runners.plc import StError, plain_text  # Every check loads this runner, and few use it.
+
     ((file, content),) = unit.files.items()
     try:
         text, dialect = plain_text(file, content.removeprefix("\ufeff"))

@@ -13,6 +13,7 @@ class PythonRunner(Runner):
     name = "python"
     targets = ("python",)
     tools = (_PYTHON,)
+    cost = 0.3
 
     def run(self, build: Build) -> list[Words]:
         build.write_samples()
@@ -27,6 +28,7 @@ class StructuredTextRunner(Runner):
     targets = ("st",)
     tools = (_PYTHON,)
     batch_rows = 25_000
+    cost = 2
     is_slow = True
 
     def run(self, build: Build) -> list[Words]:

@@ -30,6 +30,7 @@ _WORDS_AT_ONCE = 1 << 16  # Unpacked, a bit takes a byte.
 
 class Simulator(Runner):
     bench = "bench.v"
+    cost = 5
     is_slow = True
 
     @abstractmethod

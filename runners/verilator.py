@@ -7,7 +7,6 @@ import hashlib
 import os
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 from rfverify.runners.base import Build
@@ -30,6 +29,7 @@ class VerilatorRunner(Simulator):
     )
     flags_option = "verilatorflags"
     batch_rows = 30_000
+    cost = 20
 
     def simulate(self, build: Build, env: dict[str, str]) -> Output:
         from cocotb_tools import config
@@ -72,6 +72,8 @@ def _make(build: Build, *arguments: str) -> None:
 
 def _fetch_runtime(build: Build) -> None:
     """Put the runtime's archive in the build, from the cache if it holds a whole one for these very tools."""
+    from filelock import FileLock, Timeout
+
     verilator = build.tools["verilator"]
     settings = [
         line for line in (build.folder / "obj/Vtop_classes.mk").read_text().splitlines() if _is_global(line)

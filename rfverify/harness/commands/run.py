@@ -98,9 +98,7 @@ def run(
                 for numbers, takers in by_format(backends).items()
             }
             encoded = {
-                numbers: _draw_encoded(settings.seed, modes, numbers, drawn[numbers])
-                for numbers in drawn
-                if isinstance(numbers, IntegerFormat)
+                numbers: _draw_encoded(settings.seed, modes, numbers, drawn[numbers]) for numbers in drawn
             }
             for numbers in drawn:
                 drawn[numbers] += _draw_formulas(settings.seed, numbers, drawn[numbers])
@@ -119,11 +117,10 @@ def run(
                         builds.submit(shaped, [backend for backend in alike if backend not in cores])
                         builds.submit(_with_drawn_ports(shaped, index), cores)
                     tally.add_all(builds.ready())
-            for numbers, forests_drawn in encoded.items():
-                for turn, (index, forest) in enumerate(forests_drawn):
+                for turn, (index, forest) in enumerate(encoded[numbers]):
                     report.failures += map(Failure, wrong_splits(forest))
                     trial = _random_trial(forest, numbers, settings, index, coverage)
-                    wanting = [one for one in by_format(backends)[numbers] if index in given[one]]
+                    wanting = [backend for backend in takers if index in given[backend]]
                     for shape, alike in _by_shape(wanting, shapes, turn).items():
                         _submit_encoded(
                             builds, trial.with_code(replace(trial.code, shape=shape)), alike, index
@@ -202,9 +199,11 @@ def _draw(
 
 
 def _draw_encoded(
-    seed: int, modes: Sequence[str], numbers: IntegerFormat, drawn: Sequence[tuple[int, Forest]]
+    seed: int, modes: Sequence[str], numbers: NumberFormat, drawn: Sequence[tuple[int, Forest]]
 ) -> list[tuple[int, Forest]]:
-    """Forests with encodings come on top of the others, one beside every few."""
+    """Forests with encodings come on top of the others, one beside every few, in integers."""
+    if not isinstance(numbers, IntegerFormat):
+        return []
     draws = {mode: drawer(encoded_forests(mode, numbers)) for mode in modes}
     return [
         (index, draws[one.aggregation](f"{seed}/{one.aggregation}/{numbers.name}/encoded/{index}"))

@@ -5,8 +5,9 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from queue import PriorityQueue
 from typing import Self, TypeVar
 
 import numpy as np
@@ -34,6 +35,13 @@ _BASE_TIMEOUT = 120.0
 _MOST_UNITS = 400
 
 
+@dataclass(order=True)
+class _Batch:
+    priority: float
+    backend: Backend = field(compare=False)
+    trials: list[Trial] = field(compare=False)
+
+
 class BuildPool:
     """`submit` trials, go on with other work while they build, and take their outcomes from `finish`.
 
@@ -44,7 +52,8 @@ class BuildPool:
         """`total` is how many outcomes to expect, for the progress bar."""
         self.settings, self._total, self._done = settings, total, 0
         self._batches: dict[Backend, list[Trial]] = {}
-        self._running: dict[Future[list[Outcome]], Backend] = {}
+        self._waiting = PriorityQueue[_Batch]()
+        self._running: set[Future[tuple[Backend, list[Outcome]]]] = set()
         self.stop = threading.Event()
         self._pool = ThreadPoolExecutor(settings.jobs)
         self._broken: dict[Backend, ToolError | None] = {}
@@ -94,15 +103,24 @@ class BuildPool:
         return sum(trial.weight for trial in batch) >= backend.runner.batch_rows or len(batch) >= _MOST_UNITS
 
     def _start(self, backends: Iterable[Backend]) -> None:
-        # Long jobs should go first. Runners with the largest batches are the slowest to start.
-        for backend in sorted(backends, key=lambda one: (not one.runner.is_slow, -one.runner.batch_rows)):
-            self._running[self._pool.submit(self.attempt, backend, self._batches.pop(backend))] = backend
+        """A free worker takes the longest build that waits, so that no core is left alone with one at the end."""
+        batches = [(backend, self._batches.pop(backend)) for backend in list(backends)]
+        for backend, trials in batches:
+            self._waiting.put(
+                _Batch(-backend.runner.cost * sum(one.weight for one in trials), backend, trials)
+            )
+        self._running.update(self._pool.submit(self._attempt_longest) for _ in batches)
+
+    def _attempt_longest(self) -> tuple[Backend, list[Outcome]]:
+        batch = self._waiting.get_nowait()
+        return batch.backend, self.attempt(batch.backend, batch.trials)
 
     def _collect(self, down_to: int) -> Iterator[tuple[Backend, Outcome]]:
         while done := wait(self._running, None if len(self._running) > down_to else 0, FIRST_COMPLETED).done:
             for future in done:
-                backend = self._running.pop(future)
-                for outcome in future.result():
+                self._running.remove(future)
+                backend, outcomes = future.result()
+                for outcome in outcomes:
                     self.advance()
                     yield backend, outcome
 
