@@ -28,6 +28,7 @@ class JavaRunner(Runner):
     tools = (Tool("javac", _JDK, minimum="17"), Tool("java", _JDK, minimum="17"))
     flags_option = "javacflags"
     batch_rows = 60_000
+    cost = 1.5
     calls_batches = True
 
     def run(self, build: Build) -> list[Words]:
