@@ -26,6 +26,7 @@ from rfverify.oracle.readings import as_compared
 _BLOCK = 32_768
 _LEVELS_BETWEEN_SWEEPS = 3
 _WALKS_FOR_A_NODE = 32  # With fewer, numpy's cost per call outweighs the gain of going node by node.
+_FEW_INTERVALS = 4_096  # Up to here, trying them all takes fewer calls of numpy than a binary search.
 _WHOLE = IntegerFormat(integer_bits=64)
 
 
@@ -160,7 +161,7 @@ def sums_of(forest: Forest, leaves_by_tree: Iterator[Indices], count: int, numbe
         return quanta.astype(object) if bits > 62 else quanta
 
     combining = forest.combining
-    totals = np.tile(in_format(np.array(combining.starts)), (count, 1))
+    totals = in_format(np.array([combining.starts])).repeat(count, axis=0)
     match combining.leaf:
         case "class":
             classes, samples = forest.leaf_value.astype(np.intp), np.arange(count)
@@ -188,11 +189,17 @@ class _Intervals:
         self.is_set, self.first, self.last = counts > 0, counts.cumsum() - counts, counts.cumsum() - 1
         ends = chain.from_iterable(chain.from_iterable(forest.set_splits.values()))
         self.lows, self.highs = np.fromiter(ends, np.float64).reshape(-1, 2).T.copy()
+        self._offsets = np.arange(counts.max())[:, None]
         self._steps = [1 << bit for bit in reversed(range(int(counts.max() - 1).bit_length()))]
 
     def hold(self, nodes: Indices, values: Floats) -> Flags:
         """Whether each value is in its node's set: in the last interval that starts at or below it."""
         place, last = self.first.take(nodes), self.last.take(nodes)
+        if len(nodes) * len(self._offsets) <= _FEW_INTERVALS:
+            every = np.minimum(place + self._offsets, last)
+            return np.asarray(
+                ((self.lows.take(every) <= values) & (values <= self.highs.take(every))).any(axis=0)
+            )
         for step in self._steps:
             place += step * (self.lows.take(np.minimum(place + step, last)) <= values)
         np.minimum(place, last, out=place)
@@ -219,8 +226,7 @@ class Traversal:
 
     def goes_left(self, nodes: Indices, values: Floats, *, may_be_nan: bool = True) -> Flags:
         left = values <= self._thresholds.take(nodes)
-        if self._sets:
-            on_sets = np.nonzero(self._sets.is_set.take(nodes))
+        if self._sets and len((on_sets := self._sets.is_set.take(nodes).nonzero())[0]):
             left[on_sets] = self._sets.hold(nodes[on_sets], values[on_sets])
         if may_be_nan:
             left |= np.isnan(values) & self.forest.missing_left.take(nodes)
@@ -240,7 +246,7 @@ class Traversal:
             unfinished = self.is_split.take(nodes)
             if np.count_nonzero(unfinished) < 0.75 * len(nodes):
                 ends[walking] = nodes
-                keep = np.flatnonzero(unfinished)
+                keep = unfinished.nonzero()[0]
                 nodes, starts, walking = nodes.take(keep), starts.take(keep), walking.take(keep)
         return ends
 
@@ -249,7 +255,7 @@ class Traversal:
         step = max(1, _BLOCK // max(1, count))
         for first in range(0, self.forest.tree_count if count else 0, step):
             roots = self.forest.tree_roots[first : first + step]
-            yield np.tile(np.arange(count), len(roots)), np.repeat(roots, count)
+            yield np.arange(count)[None].repeat(len(roots), axis=0).ravel(), roots.repeat(count)
 
     def leaves_by_tree(self, samples: Floats) -> Iterator[Indices]:
         samples = np.ascontiguousarray(samples)

@@ -140,7 +140,7 @@ class Effects:
         traversal = self.traversal
         left = traversal.goes_left(nodes, samples[which, traversal.feature[nodes]])
         ways = np.concatenate([traversal.child(nodes, left), traversal.child(nodes, ~left)])
-        taken, other = traversal.descend(samples, np.tile(which, 2), ways).reshape(2, -1)
+        taken, other = traversal.descend(samples, np.concatenate([which, which]), ways).reshape(2, -1)
         return taken, np.where(traversal.is_split[nodes], other, self.baselines[nodes])
 
     def node_shows(self, samples: Floats, which: Indices, nodes: Indices) -> Flags:

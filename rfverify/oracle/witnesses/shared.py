@@ -18,6 +18,7 @@ from rfverify.oracle.witnesses.regions import Regions
 from rfverify.oracle.witnesses.sweep import ends_of
 
 _TRIES = 64  # Contexts in a row that part nothing.
+_CELLS_IN_A_ROUND = 200_000
 _MANY_LEAVES = 1_000  # So many that nearly all differ are fitted fractions, whose changes do not cancel.
 
 
@@ -37,33 +38,45 @@ def shared_witnesses(
     orders = {feature: np.argsort(earlier[:, feature]) for feature in {group.feature for group in groups}}
     columns = {feature: earlier[order, feature] for feature, order in orders.items()}
 
-    def in_context(feature: int, stretches: Floats, tries: int) -> Floats:
-        """A sample that has one of the values is most likely to reach a split that parts them."""
-        value = stretches[random.integers(len(stretches)), 0]
-        first, end = columns[feature].searchsorted(value), columns[feature].searchsorted(value, "right")
-        context = earlier[orders[feature][random.integers(first, end) if first < end else first - 1]]
+    def in_contexts(group: _Group, most: int) -> Floats:
+        """By context and stretch. A sample that has one of the values is most likely to reach a split that parts them.
+
+        A group that has long held together gets several contexts at once, which spares most rounds.
+        """
+        feature, stretches, tries = group
+        count = max(1, min(tries, _TRIES - tries, most))
+        own, among, other = random.random((3, count))
+        values = stretches[:, 0].take((own * len(stretches)).astype(np.intp))
+        first, end = columns[feature].searchsorted(values), columns[feature].searchsorted(values, "right")
+        contexts = earlier[orders[feature].take(end - 1 - (among * (end - first)).astype(np.intp))]
         if tries > 1:  # Then half of its features come from any other.
-            other = earlier[random.integers(len(earlier))]
-            context = np.where(random.random(len(context)) < 0.5, other, context)
-        samples = np.tile(context, (len(stretches), 1))
-        samples[:, feature] = stretches[:, 0]
+            others = earlier[(other * len(earlier)).astype(np.intp)]
+            contexts = np.where(random.random(contexts.shape) < 0.5, others, contexts)
+        samples: Floats = contexts[:, None].repeat(len(stretches), axis=1)
+        samples[:, :, feature] = stretches[:, 0]
         return samples
 
     while groups:
-        tried = [in_context(*group) for group in groups]
-        rows = np.concatenate(tried)
-        outputs = combine(regions.forest, effects.traversal.leaves_by_tree(rows), len(rows), effects.numbers)
-        keys, still_open = map(np.ndarray.tobytes, outputs.table()), list[_Group]()
-        for (feature, stretches, tries), samples in zip(groups, tried, strict=True):
-            parts = defaultdict[bytes, list[int]](list)
-            for place in range(len(samples)):
-                parts[next(keys)].append(place)
-            if len(parts) > 1:
+        most = _CELLS_IN_A_ROUND // (earlier.shape[1] * sum(len(group.stretches) for group in groups))
+        tried = [in_contexts(group, most) for group in groups]
+        rows = np.concatenate([samples.reshape(-1, earlier.shape[1]) for samples in tried])
+        answers = combine(regions.forest, effects.traversal.leaves_by_tree(rows), len(rows), effects.numbers)
+        keys, still_open, start = list(map(np.ndarray.tobytes, answers.table())), list[_Group](), 0
+        for (feature, stretches, tries), contexts in zip(groups, tried, strict=True):
+            size = len(stretches)
+            outputs = [
+                keys[start + size * place : start + size * (place + 1)] for place in range(len(contexts))
+            ]
+            start += size * len(contexts)
+            if parting := [place for place, some in enumerate(outputs) if len(set(some)) > 1]:
+                samples, parts = contexts[parting[0]].copy(), defaultdict[bytes, list[int]](list)
+                for place, key in enumerate(outputs[parting[0]]):
+                    parts[key].append(place)
                 found += samples.copy(), samples
                 samples[:, feature] = stretches[:, 1]
                 still_open += (_Group(feature, stretches[part]) for part in parts.values() if part[1:])
-            elif tries + 1 < _TRIES:
-                still_open.append(_Group(feature, stretches, tries + 1))
+            elif tries + len(contexts) < _TRIES:
+                still_open.append(_Group(feature, stretches, tries + len(contexts)))
         groups = still_open
     new = {sample.tobytes(): sample for sample in np.concatenate(found)}
     for sample in earlier if new else ():
