@@ -9,17 +9,22 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from fnmatch import fnmatchcase
+from functools import cache
 from itertools import groupby, product
 from pathlib import Path
 from typing import Any, cast
 
 import click
+import numpy as np
 
+import rfverify
+from rfverify.common.errors import InputError, NotVerified
 from rfverify.common.options import SHAPES, CodeOptions
 from rfverify.front.arguments import settings_of
 from rfverify.front.cli import options as shared
 from rfverify.front.cli.checks import parse_shard
 from rfverify.front.cli.main import Commands, main
+from rfverify.generators.languages import LANGUAGES
 from rfverify.harness.commands.run import FULL_TURN, run
 from rfverify.harness.mutation.mutate import mutate
 from rfverify.harness.proof.campaign import added_up, drawn_trials, judge_shares, prove_all
@@ -31,6 +36,7 @@ from rfverify.model.numbers import IntegerFormat, number_format
 from rfverify.runners.registry import all_runners
 
 MATRIX = Path(__file__).with_name("matrix.toml")
+_MUTANTS_OF_A_MODEL = 8
 _COUNTS = ("forests", "rows", "samples", "mismatches", "near_ties", "errors", "refused", "faults")
 
 
@@ -44,11 +50,15 @@ class Cell:
     examples: int
     mutants: int
     proofs: int
+    command: str
+    models: tuple[str, ...]
     optional: bool
 
     @property
     def variant(self) -> str:
         """What sets it apart, other than compiler flags."""
+        if self.command:
+            return "-".join(filter(None, (self.command, self.code.shape, self.code.result)))
         return f"mutants-{self.code.shape}" if self.mutants else self.code.dialect
 
     @property
@@ -70,10 +80,12 @@ def matrix() -> list[Cell]:
             numbers,
             level,
             flags,
-            CodeOptions(shape=shape, dialect=dialect),
+            CodeOptions(shape=shape, dialect=dialect, result=group.get("result", "")),
             group.get("examples", 0),
             group.get("mutants", 0),
             group.get("proofs", 0),
+            group.get("command", ""),
+            tuple(group.get("models", ())),
             group.get("optional", False),
         )
         for group in tomllib.loads(MATRIX.read_text())["group"]
@@ -110,9 +122,12 @@ def _reports(
 def _checks(
     cell: Cell, settings: Settings, shard: tuple[int, int], examples: int, number: int
 ) -> Iterator[Report]:
-    """A shard takes some of every cell's forests, and all the mutants or proofs of some cells."""
+    """A shard takes some of every cell's forests, and all the mutants, proofs or models of some cells."""
     is_own = number % shard[1] == shard[0] - 1
-    if cell.proofs:
+    if cell.command:
+        for name in cell.models if is_own else ():
+            yield from _unrefused(cell, settings, name)
+    elif cell.proofs:
         if is_own:
             key = f"{settings.seed}/{cell.level}"  # Few forests fit in a night, so each level gets its own.
             yield prove_all(settings, list(drawn_trials(key, number_format(cell.numbers), range(examples))))
@@ -145,6 +160,99 @@ def _fitted(seed: int, *, whole: bool = False) -> Iterator[tuple[Any, str]]:
         )
 
 
+def _unrefused(cell: Cell, settings: Settings, name: str) -> Iterator[Report]:
+    """A refusal is a failure here. Otherwise it would end the night, or the cell's other models would hide it."""
+    refusals = Report("nightly", settings.seed)
+    try:
+        for report in _on_model(cell, settings, *_model(name, settings.seed % 2**31)):
+            report.seed = settings.seed  # `merge` reads it, and a proof of a core states none.
+            refusals.failures += (one.failure(f"{name}: {one.note}") for one in report.results if one.refused)
+            yield report
+    except (InputError, NotVerified) as error:
+        refusals.failures.append(Failure(f"{cell.command} of {name}: {error}"))
+    yield refusals
+
+
+def _on_model(cell: Cell, settings: Settings, model: Any, rows: Any) -> Iterator[Report]:
+    """The cell's command, called as a user calls it."""
+    common = {
+        name: getattr(settings, name) for name in ("seed", "jobs", "timeout", "out", "progress", "status")
+    }
+    code = {"numbers": cell.numbers, "shape": cell.code.shape, "result": cell.code.result}
+    together = common | code | {"runners": settings.runners}
+    targets = [target for runner in settings.runners for target in all_runners()[runner].targets]
+    is_core = all(LANGUAGES[target].is_hardware for target in targets)
+    match cell.command:
+        case "verify":  # A narrower format may change a sample, which is no fault of the code.
+            yield rfverify.verify(model, samples=rows if cell.numbers == "float64" else None, **together)
+        case "mutate":
+            yield rfverify.mutate(model, mutants=_MUTANTS_OF_A_MODEL, **together)
+        case "prove" if is_core:  # Its proof chooses its own simulators.
+            yield rfverify.prove(model, targets, **common, **code)
+        case "prove":
+            yield rfverify.prove(model, **together)
+        case "quantize":
+            for runner in settings.runners:
+                found = rfverify.quantize(model, samples=rows, runners=runner, **common, **code)
+                yield found.search.report
+        case "compile":
+            for runner in settings.runners:
+                yield _compiled(model, rows, runners=runner, **common)
+        case _:
+            raise ValueError(f"the matrix has an unknown command {cell.command!r}")
+
+
+def _compiled(model: Any, rows: Any, **options: Any) -> Report:
+    """Beyond its own check, it must give the estimator's classes, or else its numbers, on new rows."""
+    compiled = rfverify.compile(model, samples=rows, threads=2, **options)
+    new = np.random.default_rng(options["seed"]).permuted(rows, axis=0)
+    if not np.array_equal(compiled.predict(new), model.predict(new)):
+        cause = f"the compiled {type(model).__name__} does not predict as the estimator does"
+        compiled.report.failures.append(Failure(cause, "c", options["runners"]))
+    return compiled.report
+
+
+@cache
+def _model(name: str, seed: int) -> tuple[Any, Any]:
+    """A model that is fitted anew each night, and its rows. Only the cells that want a library import it."""
+    from sklearn import calibration, datasets, ensemble
+
+    rows, truth = datasets.load_wine(return_X_y=True)
+    forest = ensemble.RandomForestClassifier(5, max_depth=3, random_state=seed)
+    match name:
+        case "forest":
+            return forest.fit(rows, truth), rows
+        case "boosted":
+            boosted = ensemble.GradientBoostingClassifier(n_estimators=3, max_depth=2, random_state=seed)
+            return boosted.fit(rows, truth), rows
+        case "encoded":
+            return rfverify.quantize(forest.fit(rows, truth), exact=True, numbers="int16").forest, None
+        case "sigmoid" | "isotonic":  # Each calibration is a formula after the trees.
+            return calibration.CalibratedClassifierCV(forest, method=name, cv=2).fit(rows, truth), rows
+        case "categories":
+            random = np.random.default_rng(seed)
+            rows = random.integers(60, size=(2_000, 3)).astype(np.float64)
+            boosted = ensemble.HistGradientBoostingRegressor(
+                max_iter=4, max_leaf_nodes=8, categorical_features=[0, 1], random_state=seed
+            )
+            return boosted.fit(rows, random.normal(size=60)[rows.astype(int)].sum(axis=1)), rows
+        case "catboost":
+            from catboost import CatBoostClassifier
+
+            boosted = CatBoostClassifier(
+                iterations=5, depth=3, random_seed=seed, verbose=False, allow_writing_files=False
+            )
+            return boosted.fit(rows, truth), rows
+        case "onnx":
+            from skl2onnx import to_onnx
+
+            rows = rows.astype(np.float32)
+            boosted = ensemble.GradientBoostingRegressor(n_estimators=5, max_depth=3, random_state=seed)
+            return to_onnx(boosted.fit(rows, truth), rows[:1]), rows
+        case _:
+            raise ValueError(f"the matrix has an unknown model {name!r}")
+
+
 def merged(reports: Sequence[dict[str, Any]]) -> Report:
     """One report from the JSON of many. A cell's status is the worst of its parts."""
     whole = Report("nightly", reports[0]["seed"])
@@ -152,6 +260,7 @@ def merged(reports: Sequence[dict[str, Any]]) -> Report:
     for report in reports:
         for counts in map(dict, report["results"]):
             status = counts.pop("status")  # It tells the two facts that the JSON leaves out.
+            counts.pop("footprint", None)  # That is one model's, and a cell has many.
             part = Result(**counts, faults=int(status == "fail"), lacks_tool=status == "skipped")
             part.errors = part.errors or int(status == "error")
             key = (part.target, part.runner, part.mode, part.numbers, *part.flags)

@@ -8,6 +8,7 @@ import sys
 import sysconfig
 import tomllib
 import zipfile
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,9 +18,12 @@ from click.testing import CliRunner
 from packaging.requirements import Requirement
 
 from ci import nightly
+from rfverify import load
 from rfverify.common.options import MODES, SHAPES
 from rfverify.generators.languages import LANGUAGES
 from rfverify.harness.commands.run import FULL_TURN
+from rfverify.harness.compiled.model import CompiledModel
+from rfverify.harness.settings import Settings
 from rfverify.runners.registry import all_runners
 from rfverify.runners.tools import Tool
 from tests.support import HOST_RUNNERS, ROOT, grown, need, need_tools, rfverify, saved
@@ -68,12 +72,38 @@ def test_the_matrix_has_every_runner_and_a_thousand_forests_on_the_hosts():
     assert {cell.runner for cell in cells if cell.scaled(4).examples >= 1000} == set(HOST_RUNNERS) - {
         "verilator"
     }
-    assert {cell.scaled(0.001).examples for cell in cells if not (cell.mutants or cell.proofs)} == {FULL_TURN}
+    assert {
+        cell.scaled(0.001).examples for cell in cells if not (cell.mutants or cell.proofs or cell.command)
+    } == {FULL_TURN}
     assert {cell.scaled(0.001).proofs for cell in cells if cell.proofs} == {len(SHAPES)}
     assert {cell.scaled(0.001).mutants for cell in cells if cell.mutants} == {1}
     assert {cell.code.dialect for cell in cells} == {"", *LANGUAGES["st"].dialects}
     assert {cell.code.shape for cell in cells if cell.mutants} == set(SHAPES)
     assert {mode for _, mode in nightly._fitted(0)} == set(MODES)
+
+
+def test_the_matrix_puts_fitted_models_through_each_command():
+    cells = [cell for cell in nightly.matrix() if cell.command]
+    assert {cell.command for cell in cells} == {"verify", "mutate", "prove", "quantize", "compile"}
+    for name in {name for cell in cells for name in cell.models}:
+        assert len(load(nightly._model(name, 0)[0]).splits)
+    assert load(nightly._model("categories", 0)[0]).set_splits
+    assert load(nightly._model("sigmoid", 0)[0]).formula
+
+
+def test_a_model_that_is_refused_fails_its_cell():
+    cell = next(cell for cell in nightly.matrix() if cell.name == "python/float64/verify-nested")
+    cell = replace(cell, numbers="int8", models=("sigmoid",))
+    reports = nightly._checks(cell, Settings(runners=["python"]), (1, 1), 0, 0)
+    assert nightly.merged([report.to_json() for report in reports]).exit_code == 1
+
+
+def test_a_compiled_model_that_predicts_otherwise_fails_its_cell(monkeypatch):
+    need("gcc")
+    model, rows = nightly._model("forest", 0)
+    assert nightly._compiled(model, rows, runners="gcc", seed=0)
+    monkeypatch.setattr(CompiledModel, "predict", lambda self, rows: model.predict(rows[::-1]))
+    assert not nightly._compiled(model, rows, runners="gcc", seed=0)
 
 
 def test_shards_merge_into_the_whole_and_a_missing_one_fails():

@@ -37,7 +37,7 @@ jobs:
       SHARDS: ${{ strategy.job-total }}
     steps:
       - uses: actions/checkout@v7
-      - run: ci/setup --cross
+      - run: ci/setup --cross --dev
       - run: >-
           .venv/bin/python ci/nightly.py run --seed "$SEED" --shard "$SHARD/$SHARDS" --scale 4
           --json "shard-$SHARD.json" --out "failures-$SHARD"
