@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -72,9 +73,10 @@ def predict(samples: Path, scores: bool, probabilities: bool, **options: Any) ->
     with progress_display("reading the samples"):
         table = read_samples(samples, model, options)
     shared.tell(table.notes)
-    with naming(Path("standard output")):
+    out = sys.stdout  # A bar would take it over. In a terminal, the lines themselves show the work.
+    with naming(Path("standard output")), nullcontext() if out.isatty() else progress_display("predicting"):
         notes = write_predictions(
-            sys.stdout, model.forest, table, chosen, with_scores=scores, with_probabilities=probabilities
+            out, model.forest, table, chosen, with_scores=scores, with_probabilities=probabilities
         )
     shared.tell(notes)
 
