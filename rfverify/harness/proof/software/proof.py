@@ -22,6 +22,7 @@ from rfverify.model.numbers import NumberFormat
 from rfverify.model.types import types_of
 
 _DEEPEST = 1_000_000  # A sum of trees is as deep as it is long. Calls from Python to Python need no C stack.
+_NEVER = 1 << 30
 _ASSUMPTIONS = (
     "The processor does what its specification says, in the default floating-point mode.",
     "No other code, such as a constructor in the file, changes that mode, the code or its constants.",
@@ -31,16 +32,15 @@ _ASSUMPTIONS = (
 
 @contextmanager
 def _room_for_terms() -> Iterator[None]:
-    """Terms last as long as the proof, so looking through millions of them for garbage only takes time."""
-    limit, was_collecting = sys.getrecursionlimit(), gc.isenabled()
+    """Terms last as long as the proof, so only the newest objects are worth a search for garbage."""
+    limit, thresholds = sys.getrecursionlimit(), gc.get_threshold()
     sys.setrecursionlimit(max(limit, _DEEPEST))
-    gc.disable()
+    gc.set_threshold(20_000, _NEVER, _NEVER)
     try:
         yield
     finally:
         sys.setrecursionlimit(limit)
-        if was_collecting:
-            gc.enable()
+        gc.set_threshold(*thresholds)
 
 
 @_room_for_terms()

@@ -196,7 +196,7 @@ class Matching:
         specification, (_, cases) = self.specification, self.cases.table(term, {})
         tree = min(range(len(self.leaves)), key=lambda tree: self._spread(cases, tree))
         # Cases that a split of the model cuts through come first.
-        for case in sorted(cases, key=lambda case: -len(specification.reached(tree, case.box))):
+        for case in sorted(cases, key=lambda case: -len([*specification.reached(tree, case.box)])):
             node = specification.last_common_node(tree, case.box)
             for part in self.cases.each(specification.trees[tree], case.box, self.cases.limit):
                 yield Suspect(part.box, tree, node)
@@ -204,6 +204,6 @@ class Matching:
     def _spread(self, cases: list[Case], tree: int) -> float:
         """How far some cases are from being the tree's leaves, one for one."""
         chosen = cases[:: 1 + len(cases) // _SAMPLES]
-        reached = [self.specification.reached(tree, case.box) for case in chosen]
+        reached = [[*self.specification.reached(tree, case.box)] for case in chosen]
         leaves = {leaf for some in reached for leaf in some}
         return sum(map(len, reached)) / len(chosen) + len(chosen) / len(leaves)

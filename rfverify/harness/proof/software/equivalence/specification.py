@@ -1,7 +1,7 @@
 """The model's outputs as terms, by docs/semantics.md. Nothing here knows how any code was generated."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import assert_never
@@ -266,9 +266,9 @@ class Specification:
             row.tobytes() for row in values.astype(np.dtype(entry.result_type).newbyteorder("<"))[:, None]
         ]
 
-    def reached(self, tree: int, box: Box, most: float = math.inf) -> list[int]:
-        """The leaves at which the box's inputs end; or none, if there are more than `most`."""
-        found, todo, everything = [], [(self.trees[tree], box)], self.terms.everything
+    def reached(self, tree: int, box: Box) -> Iterator[int]:
+        """The leaves at which the box's inputs end."""
+        todo, everything = [(self.trees[tree], box)], self.terms.everything
         while todo:
             term, box = todo.pop()
             while isinstance(term, Term):
@@ -279,10 +279,7 @@ class Specification:
                     todo.append((right, box | {test.feature: outside}))
                     box = box | {test.feature: inside}
                 term = left if inside else right
-            found.append(term)
-            if len(found) > most:
-                return []
-        return found
+            yield term
 
     def last_common_node(self, tree: int, box: Box) -> int:
         """The deepest node that all the box's inputs pass."""

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from rfverify.harness.proof.software.equivalence.specification import Addend, Specification
 from rfverify.harness.proof.software.machine.pcode import to_float
-from rfverify.harness.proof.software.symbolic.boxes import Inputs
+from rfverify.harness.proof.software.symbolic.boxes import Box, Inputs
 from rfverify.harness.proof.software.symbolic.ranges import Varies
 from rfverify.harness.proof.software.symbolic.terms import Term, Value, Values, merger_in, ones, sign_bit
 from rfverify.harness.proof.software.symbolic.widths import Widths
@@ -44,7 +44,6 @@ class Totals:
         self._counts: dict[Term, int] = {}
         self._recognised: dict[Value, Value] = {}
         self._some = cache(Inputs.some)
-        self._reached = cache(lambda tree, inputs: specification.reached(tree, inputs.box, _MOST_LEAVES))
 
     def recognised(self, merger: Term) -> Value:
         """A term with no branches that equals it on all the inputs that reach it; or else itself."""
@@ -58,7 +57,6 @@ class Totals:
                         self._recognised[merger] = found
                         break
             self._some.cache_clear()
-            self._reached.cache_clear()
         return self._recognised[merger]
 
     def as_addend(self, amount: Value) -> Value:
@@ -190,24 +188,29 @@ class Totals:
 
     def _only_amount(self, addend: Addend, inputs: Inputs, size: int) -> int | None:
         """The tree's amount, if it is the same on all these inputs."""
-        todo, mask, wanted = [inputs], ones(size), None
+        amount = self._amount_in(addend, inputs.box, size)
+        if amount is not None or not inputs.mergers:
+            return amount
+        if (wanted := self._amount_in(addend, self._some(inputs) or {}, size)) is None:
+            return None
+        todo = inputs.parts()
         for _ in range(self.cases.limit):
             if not todo:
                 return wanted
-            part = todo.pop()
-            amounts = {addend.patterns[leaf] & mask for leaf in self._reached(addend.tree, part)}
-            if part is inputs and len(amounts) == 1:
-                return amounts.pop()
-            if wanted is None and part.mergers:
-                leaves = self.specification.reached(addend.tree, self._some(inputs) or {}, _MOST_LEAVES)
-                if len(surely := {addend.patterns[leaf] & mask for leaf in leaves}) != 1:
-                    break
-                wanted = surely.pop()
-            if amounts != {wanted}:
+            if self._amount_in(addend, (part := todo.pop()).box, size) != wanted:
                 if not part.mergers:
                     break
                 todo += part.parts()
         return None
+
+    def _amount_in(self, addend: Addend, box: Box, size: int) -> int | None:
+        """The same for a whole box. It gives up after many leaves."""
+        leaves, mask = self.specification.reached(addend.tree, box), ones(size)
+        amount = addend.patterns[next(leaves)] & mask
+        for count, leaf in enumerate(leaves, 2):
+            if count > _MOST_LEAVES or addend.patterns[leaf] & mask != amount:
+                return None
+        return amount
 
     def _on_each(self, addend: Addend, arms: list[_Arm], size: int) -> list[Value] | None:
         """For each arm, the tree's amount: a number, unless the arm adds the tree's own term."""

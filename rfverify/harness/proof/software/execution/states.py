@@ -59,7 +59,8 @@ def guard(terms: Terms, decisions: Decisions, rest: Value = 1) -> Value:
 
 
 def merged(terms: Terms, states: list[State], *, within_instruction: bool) -> State:
-    left = len(states) - 1
+    if not (left := len(states) - 1):
+        return states[0]
 
     def both(condition: Value, then: State, otherwise: State) -> State:
         nonlocal left
@@ -106,8 +107,7 @@ def merged(terms: Terms, states: list[State], *, within_instruction: bool) -> St
         return state, depth - 1, either
 
     state, depth, rest = merge(states, 0)
-    if len(states) > 1:
-        state.path = state.path[:depth] + (() if rest == 1 else ((rest, True),))
+    state.path = state.path[:depth] + (() if rest == 1 else ((rest, True),))
     return state
 
 
