@@ -25,6 +25,7 @@ from rfverify.harness.proof.software.symbolic.widths import Widths
 _TOO_MANY = 10**7
 _MOST_SUBSETS = 256
 _MOST_LEAVES = 64
+_MOST_MISSES = 2
 
 
 class _Arm(NamedTuple):
@@ -43,19 +44,24 @@ class Totals:
         self._amounts: dict[Term, Values | None] = {}
         self._counts: dict[Term, int] = {}
         self._recognised: dict[Value, Value] = {}
+        self._misses: dict[Value, int] = {}
+        """How many additions in a row, up to this one, were not recognised."""
         self._some = cache(Inputs.some)
 
     def recognised(self, merger: Term) -> Value:
         """A term with no branches that equals it on all the inputs that reach it; or else itself."""
         if merger not in self._recognised:
             self._recognised[merger] = merger
-            for add, sums in (
-                self.specification.addends(merger.size).items() if self.count_arms(merger) < _TOO_MANY else ()
-            ):
+            # A link's sum of exponentials is no sum of trees, and each further term would double the work.
+            misses = max(self._misses.get(arg, 0) for arg in merger.args) if merger.op == "FLOAT_ADD" else 0
+            is_likely = misses < _MOST_MISSES and self.count_arms(merger) < _TOO_MANY
+            for add, sums in self.specification.addends(merger.size).items() if is_likely else ():
                 with suppress(Varies):
                     if (found := self._as_sum(merger, add, sums)) is not None:
                         self._recognised[merger] = found
                         break
+            else:
+                self._misses[merger] = misses + 1
             self._some.cache_clear()
         return self._recognised[merger]
 
