@@ -256,3 +256,11 @@ def test_rust_s_debug_build_stays_within_the_stated_stack():
     subprocess.run(["rustc", "--edition=2021", "-Awarnings", "main.rs"], check=True)
     stated = int(re.search(r"(\d+) KiB", text)[1])
     assert stated - 8 < int(subprocess.check_output(["./main"])) / 1024 <= stated
+
+
+def test_the_driver_of_an_empty_batch_builds_without_a_warning():
+    need("gcc-aarch64")
+    forest = saved(grown("average", trees=4, splits=1))
+    options = ["--runner", "gcc-aarch64", "--cflags=-O2", "--numbers", "float32", "--shape", "fast"]
+    report = checked("verify", forest, *options)
+    assert report["exit_code"] == 0, report["output"]

@@ -251,3 +251,24 @@ def check_arithmetic(seed):
 def test_random_expressions(check, count):
     for seed in range(count):
         check(seed)
+
+
+@pytest.mark.parametrize("size", [4, 8])
+def test_a_comparison_after_nan_is_replaced_cuts_the_patterns_as_floats_do(size):
+    """As in `fast` code, which adds zero to a feature and takes infinity for NaN."""
+    draw, terms = random.Random(size), Terms(size, True, (0, 1 << 8 * size))
+    cases, infinity = Cases(terms, 100, Deadline(60)), from_float(math.inf, size)
+    patterns = sorted({edge(draw, size) for _ in range(2000)})
+    for limit in patterns:
+        ways, zero = draw.randrange(1, 15), draw.choice([0, sign_bit(size)])
+        quiet = terms.binary("FLOAT_ADD", size, terms.input(0), zero)
+        mended = terms.select(size, terms.binary("FLOAT_LESSEQUAL", size, quiet, infinity), quiet, infinity)
+        for operand, for_nan in ((quiet, ones(size)), (mended, infinity)):
+            child = terms.binary("INT_ADD", 1, terms.order(size, operand, limit, ways), 5)
+            parts = cases.parts(child, {})
+            for pattern in patterns:
+                seen = for_nan if pattern & sign_bit(size) - 1 > infinity else pattern
+                found = [
+                    value for value, part in parts for start, end in runs(part) if start <= pattern < end
+                ]
+                assert found == [5 + bool(ways & compared(seen, limit, size))], (limit, ways, pattern)
