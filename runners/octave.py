@@ -4,9 +4,6 @@ from rfverify.common.arrays import Words
 from rfverify.runners.base import Build, Runner
 from rfverify.runners.tools import Tool
 
-# Octave spends a quarter of its time in malloc and free. With these, glibc keeps more freed blocks at hand.
-_ALLOCATOR = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=4000:glibc.malloc.mxfast=0"}
-
 
 class OctaveRunner(Runner):
     name = "octave"
@@ -19,4 +16,4 @@ class OctaveRunner(Runner):
         build.write_samples()
         build.write_driver("driver.m")
         options = ("--no-window-system", "--norc", "--no-history", "--quiet")
-        return build.results(build.execute("octave", *options, "driver.m", env=_ALLOCATOR))
+        return build.results(build.execute("octave", *options, "driver.m"))
