@@ -3,11 +3,14 @@
 import contextlib
 import sys
 import tempfile
+import warnings
 
+from rfverify import Note
 from tests.audit import causes, whole_model
 
 
 def main(trials: int = 400, first_seed: int = 1000) -> None:
+    warnings.simplefilter("ignore", Note)
     seeds = range(first_seed, first_seed + trials)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         groups = causes.tally(seeds)

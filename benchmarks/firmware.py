@@ -93,6 +93,7 @@ def _measured(runner, write, estimator, samples):
 
 
 def table():
+    warnings.simplefilter("ignore", rfverify.Note)  # The hard vote is chosen on purpose.
     yield "Model", "Code", "AVR flash", "Cycles, mean / most", "M0 flash", "Instructions, mean / most"
     for title, estimator, samples in _models():
         splits = len(rfverify.load(estimator).splits)

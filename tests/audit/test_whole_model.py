@@ -11,7 +11,7 @@ from tests.audit import programs
 from tests.audit import test_exporters as exporters
 from tests.audit.programs import causes
 from tests.audit.test_ensembles import MODELS, ROWS, THREE, TRUTH, TWO
-from tests.audit.whole_model import CAUSES, audited, tally
+from tests.audit.whole_model import CAUSES, audited, planted, tally
 from tests.support import fitted_forest, grown
 
 SMALL = {"n_estimators": 4, "max_depth": 3, "n_jobs": 1}
@@ -26,6 +26,17 @@ def test_a_slice_of_the_benchmark_names_each_fault_and_blames_no_node():
     for (fault, _), count in counts.items():
         assert (count["right"], count["wrong"], count["node"]) == (fault in CAUSES, 0, 0), fault
     assert len(counts) == 6
+
+
+@pytest.mark.parametrize("cause", ["missing_value_ignored", "nan_direction"])
+def test_faults_of_splits_are_named_in_a_forest_with_sets(cause):
+    """With many samples, the reference walks such a forest in another way."""
+    forest, rows, how = planted("missing_value_ignored", np.random.default_rng(9048), (4, 8, 20))
+    if cause == "nan_direction":
+        how = {"read": "[x if x == x else math.inf for x in u]"}
+    np.save("rows.npy", np.tile(rows, (4, 1)))
+    assert forest.set_splits
+    assert named(audited(forest, "--samples", "rows.npy", **how)) == {cause}
 
 
 def _with_zeros():

@@ -29,6 +29,11 @@ class _FaultyTraversal(Traversal):
     ignores_marks: bool
     """Whether a number that stands for a missing value goes as the numbers on both sides of it do."""
 
+    def leaves_by_tree(self, samples: Floats) -> Iterator[Indices]:
+        """Always through `goes_left`, which the reference's quicker way with sets does not ask."""
+        for which, nodes in self.blocks(len(samples)):
+            yield from self.descend(samples, which, nodes).reshape(-1, len(samples))
+
     def goes_left(self, nodes: Indices, values: Floats, *, may_be_nan: bool = True) -> Flags:
         left = self._goes_left(nodes, values)
         if self.ignores_marks:
