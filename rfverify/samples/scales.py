@@ -71,7 +71,7 @@ def _by_feature(rows: Sequence[tuple[str, dict[str, Any]]], forest: Forest) -> S
         features = (
             f"its features are {listed(known)}"
             if forest.feature_names
-            else f"its {counted(len(known), 'feature')} have no names, so give their numbers, from 0"
+            else f"it has {counted(len(known), 'feature')} and no names, so give numbers, from 0"
         )
         raise InputError(f"the model has no feature {shown(strays[0])}; {features}")
     return {found[row]: fields for row, (_, fields) in enumerate(rows)}

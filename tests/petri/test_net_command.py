@@ -52,7 +52,7 @@ def test_all_samples_are_compared_and_the_first_are_traced(mode):
     assert (report["verdict"], report["net"]["trees_proved"], report["net"]["transitions"]) == ("pass", 4, 32)
     assert report["results"][0]["samples"] == plain["results"][0]["samples"] + 5
     assert [trace["sample"] for trace in report["net"]["traces"]] == [["nan", "inf", "-inf"]] * 2
-    assert "2 of your 5 samples are traced" in report["output"]
+    assert "traced 2 of your 5 samples" in report["output"]
 
 
 def test_rules_that_never_fire_are_listed_and_do_not_fail():

@@ -7,6 +7,7 @@ from typing import TextIO
 import numpy as np
 
 from rfverify.common.errors import InputError
+from rfverify.common.text import counted
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import NumberFormat
 from rfverify.oracle.encoder import as_taken
@@ -73,11 +74,11 @@ def write_predictions(
         writer.writerows(next(lines) if known else [""] * len(header) for known in answered[part].tolist())
 
     problems = {
-        f"have a value that {numbers.name} cannot carry": ~answered & (held >= 0),
-        "come before the first evaluation": held < 0,
+        f"with a value that {numbers.name} cannot carry": ~answered & (held >= 0),
+        "before the first evaluation": held < 0,
     }
     notes = [
-        f"{rows.sum():,} of {len(rows):,} samples {why}; their lines are blank"
+        f"no answer for {counted(int(rows.sum()), 'sample')} {why}; a blank line stands for each"
         for why, rows in problems.items()
         if rows.any()
     ]

@@ -6,6 +6,7 @@ from unicodedata import east_asian_width
 from xml.etree.ElementTree import Element
 
 from rfverify.common.arrays import Floats
+from rfverify.common.text import counted
 from rfverify.front.net.xml import add, document
 from rfverify.harness.commands.net import trace
 from rfverify.model.forest import Forest
@@ -44,7 +45,7 @@ def drawing(forest: Forest, net: Net, sample: Floats | None) -> str:
         exits.append(last_exit)
     sheet.line("read", _INPUT, 100 + _RADIUS / 2, "V", sheet.last_read)
     combining = net.combining
-    adding = f"count {net.tree_count} votes" if combining.leaf == "class" else "add in tree order"
+    adding = f"count {counted(net.tree_count, 'vote')}" if combining.leaf == "class" else "add in tree order"
     rule = wrap(adding + "".join(map(_step_text, combining.steps)), 22)
     answer = wrap(output_text(forest, played.output), 30) if played else []
     right, bottom = sheet.combining(exits[-1], rule, answer)
@@ -64,7 +65,9 @@ def _step_text(step: Step) -> str:
         case Link(function):
             return f"; {function}"
         case Formula(operations, _, ranks):
-            return f"; a formula of {len(operations):,} operations" + "; first highest wins" * bool(ranks)
+            return f"; a formula of {counted(len(operations), 'operation')}" + "; first highest wins" * bool(
+                ranks
+            )
 
 
 def _width(lines: Iterable[str]) -> float:

@@ -79,15 +79,15 @@ def findings(report: Report) -> Iterator[str]:
 def _coverage(coverage: CoverageSection) -> Iterator[str]:
     for numbers, counts in coverage.get("formats", {"": coverage} if coverage else {}).items():
         splits = f"{counts['splits_tested']:,} of {counted(counts['splits'], 'split')} tested"
-        leaves = f"{counts['leaves_reached']:,} of {counts['leaves']:,} leaves reached"
+        leaves = f"{counts['leaves_reached']:,} of {counted(counts['leaves'], 'leaf')} reached"
         yield f"Coverage{f' in {numbers}' if numbers else ''}: {splits}, {leaves}."
-        for one, kind, count, nodes in (
-            ("split", "splits", counts["splits_masked"], counts.get("masked_splits")),
-            ("leaf", "leaves", counts["leaves_masked"], counts.get("masked_leaves")),
+        for kind, count, nodes in (
+            ("split", counts["splits_masked"], counts.get("masked_splits")),
+            ("leaf", counts["leaves_masked"], counts.get("masked_leaves")),
         ):
             if count:
                 named = f": {_some(nodes, _NODES_NAMED)}" if nodes else ""
-                amount = f"{count:,} {one if count == 1 else kind}"
+                amount = counted(count, kind)
                 yield f"  Rounding masked {amount} on every input tried, so a small fault there may pass{named}."
         yield from (f"  {line}" for line in _closest_races(counts.get("closest_races", {})))
         if nodes := counts.get("unreachable_rows"):

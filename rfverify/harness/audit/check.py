@@ -133,7 +133,7 @@ def audit(
     if not missing:
         with_nan = int(np.isnan(own).any(axis=1).sum())
         report.notes.append(
-            f"{with_nan:,} of your samples hold NaN. They were run, but --no-missing leaves most splits untested on NaN"
+            f"NaN was tried in {with_nan:,} of your samples, but --no-missing leaves most splits untested on it"
             if with_nan
             else "the code was never given NaN"
         )
@@ -327,7 +327,7 @@ def _own_samples(subject: Subject, report: Report) -> Floats:
     report.results[0].left_out = left_out = len(subject.samples) - len(own)
     if left_out:
         report.notes.append(
-            f"{left_out:,} of your samples were not run, since {numbers.name} cannot hold them"
+            f"the audit left out {left_out:,} of your samples, which {numbers.name} cannot hold"
         )
     if len(own) and numbers != FLOAT64 and not subject.model.forest.feature_encodings:
         report.notes.append(f"your samples were rounded to {numbers.name} on their way into the code")

@@ -6,6 +6,7 @@ from typing import cast
 import numpy as np
 
 from rfverify.common.arrays import Flags
+from rfverify.common.text import counted
 from rfverify.harness.audit.causes.findings import KINDS, Diagnosis, Finding
 from rfverify.harness.audit.evidence import Evidence
 from rfverify.harness.failures.explain import differences
@@ -53,7 +54,7 @@ def report_diagnosis(report: Report, diagnosis: Diagnosis, findings: list[Findin
     shown = "the class" if evidence.shows_only_class else "every bit"
     agreement = f"rounding is within {evidence.tolerance}, and all else" if evidence.wrong.any() else shown
     reference = f"the {evidence.numbers.name} reference" + " with thresholds rounded down" * evidence.floors
-    report.conclusion = f"{agreement} agrees with {reference} on {result.samples:,} samples"
+    report.conclusion = f"{agreement} agrees with {reference} on {counted(result.samples, 'sample')}"
     if evidence.numbers != FLOAT64:
         values, first = evidence.expected.copy(), int(evidence.forest.combining.gives_class)
         values[:, first:] = as_model_values(values[:, first:], evidence.forest, evidence.numbers)
@@ -78,8 +79,9 @@ def _advice(evidence: Evidence, kind: str) -> str:
 def report_steering(report: Report, steering: Steering) -> None:
     report.sections["audit"]["steering"] = asdict(steering) | {"samples": len(steering.samples)}
     report.findings.append(
-        f"The code shows no scores. Steering made {steering.splits_decisive:,} of {steering.splits:,} "
-        f"splits and {steering.leaves_decisive:,} of {steering.leaves:,} leaves decisive."
+        f"The code shows no scores. Steering made {steering.splits_decisive:,} of "
+        f"{counted(steering.splits, 'split')} and {steering.leaves_decisive:,} of "
+        f"{counted(steering.leaves, 'leaf')} decisive."
     )
     if (steering.splits_decisive, steering.leaves_decisive) != (steering.splits, steering.leaves):
         report.notes.append(
@@ -103,7 +105,7 @@ def _extent(evidence: Evidence, counts: Extent) -> str:
     def classes(count: int) -> str:
         return f", {count:,} with another class" if evidence.shows_scores else ""
 
-    text = f"{counts['samples']:,} of {len(evidence.samples):,} samples{classes(counts['classes_changed'])}"
+    text = f"{counts['samples']:,} of {counted(len(evidence.samples), 'sample')}{classes(counts['classes_changed'])}"
     if counts["largest_error"]:
         text += f", off by up to {counts['largest_error']:.3g}"
     if evidence.own_count:

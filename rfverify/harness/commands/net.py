@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rfverify.common.arrays import Floats
+from rfverify.common.text import counted
 from rfverify.harness.engine.trials import Outcome, Trial
 from rfverify.harness.failures.cases import save_failure
 from rfverify.harness.failures.shrink import shrink
@@ -106,7 +107,7 @@ def check_net(
             _fail(report, _unplayable(trial, violation), settings)
         return report
     report.findings += [
-        f"Proved for every input, from {len(net.transitions):,} guards: each tree has exactly one enabled "
+        f"Proved for every input, from {counted(len(net.transitions), 'guard')}: each tree has exactly one enabled "
         f"transition, so the collector receives {net.tree_count:,} in all and the combining transition "
         "fires once.",
         f"Rules that can never fire: {len(dead):,}.",
@@ -120,7 +121,7 @@ def check_net(
     if len(own):
         _add_traces(report, forest, [trace(game, sample) for sample in own[:traced]])
     if len(own) > traced:
-        report.notes.append(f"{traced:,} of your {len(own):,} samples are traced; all were compared")
+        report.notes.append(f"traced {traced:,} of your {counted(len(own), 'sample')}, and compared all")
     return report
 
 

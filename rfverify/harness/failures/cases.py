@@ -14,7 +14,7 @@ import numpy as np
 
 from rfverify.common.errors import InputError
 from rfverify.common.options import CodeOptions
-from rfverify.common.text import as_bytes
+from rfverify.common.text import as_bytes, counted
 from rfverify.common.writing import naming
 from rfverify.harness.engine.trials import Trial
 from rfverify.harness.failures.explain import explain
@@ -139,7 +139,7 @@ def load_case(folder: Path) -> Case:
         forest = parse_forest((folder / "forest.json").read_bytes())
         samples = np.array(record["samples"], dtype=np.float64)
         if samples.shape[1:] != (forest.feature_count,):
-            raise ValueError(f"it needs samples of {forest.feature_count} features")
+            raise ValueError(f"it needs samples of {counted(forest.feature_count, 'feature')}")
         if "encodes" in record and not forest.feature_encodings:
             raise ValueError("it calls an encoder, and its forest has no encodings")
         given = None if record["code"] == "emitted" else sources

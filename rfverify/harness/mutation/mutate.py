@@ -87,7 +87,7 @@ def mutate(model: Model, settings: Settings, *, count: int = 100, samples: Float
         tally.save_failures(builds)
     if scores.counts:
         report.sections["mutants"] = totals = scores.section()
-        report.conclusion = f"all {totals['killed']:,} mutants that an input can notice were caught"
+        report.conclusion = f"every mutant that an input can notice was caught, {totals['killed']:,} in all"
     return report
 
 

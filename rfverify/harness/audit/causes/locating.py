@@ -80,7 +80,7 @@ class NodeFaults:
         test = f" (feature {forest.feature_index[node]} {condition(forest, node)})"
         text = "look at " if most == len(examined) else "no single node explains it all, and the closest is "
         text += f"tree {tree}, node {node}{'' if way == _LEAF else test}: {_WORDS[way]}; "
-        text += f"that fits {most} of {len(examined)} mismatches examined"
+        text += f"that fits {most} of {counted(len(examined), 'mismatch')} examined"
         if others := {key[1] for key in leaders if against[key] == against[best]} - {node}:
             text += f", and so would a fault in {counted(len(others), 'other node')}"
         sample = min(hits[best])
