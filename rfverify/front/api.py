@@ -25,6 +25,7 @@ from rfverify.front.arguments import (
     one_format,
     read_model,
     read_samples,
+    require_forest_path,
     require_known,
     settings_of,
 )
@@ -55,11 +56,6 @@ def _warn(notes: Sequence[str]) -> None:
         warnings.warn(note, Note, stacklevel=4)  # Past this function, the API's and its decorator.
 
 
-def _require_forest_name(path: Path) -> None:
-    if path.suffix.lower() != ".json":  # `load` goes by the name.
-        raise InputError(f"a forest file's name ends in .json, and {path.name} does not")
-
-
 @default_float_errors
 def load(model: object, **options: Unpack[keywords.Reading]) -> Forest:
     """The model as a checked forest."""
@@ -72,7 +68,7 @@ def load(model: object, **options: Unpack[keywords.Reading]) -> Forest:
 @default_float_errors
 def save(model: object, path: PathLike, **options: Unpack[keywords.Reading]) -> None:
     """Write the model as a forest file."""
-    _require_forest_name(Path(path))
+    require_forest_path(Path(path))
     require_known(options, keywords.Reading)
     loaded = read_model(model, options)
     write_files({Path(path): dump_forest(loaded.forest)})
@@ -153,9 +149,7 @@ def quantize(
 
     require_known(options, keywords.Quantize)
     if (out := None if path is None else Path(path)) is not None:
-        _require_forest_name(out)
-        if isinstance(model, str | os.PathLike) and out.exists() and out.samefile(model):
-            raise InputError(f"{out} is the model itself; choose another name")
+        require_forest_path(out, made_from=model)
         require_writable(out, like=f'"format": "{FORMAT}"')
     given: dict[str, Any] = dict(options)
     wishes = {one.name: given.pop(one.name) for one in fields(Wishes) if one.name in given}

@@ -1,6 +1,8 @@
 """Check the keywords of the API and the command line, and turn them into the harness's records."""
 
+import os
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,6 +37,15 @@ def require_known(options: Options, keywords: type) -> None:
     if unknown := options.keys() - keywords.__annotations__:
         advice = "; it is `targets` in verify and `target` in emit" * min(unknown).startswith("target")
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}{advice}")
+
+
+def require_forest_path(path: Path, *, made_from: object = None) -> None:
+    if path.suffix.lower() != ".json":  # `load` goes by the name.
+        raise InputError(f"a forest file's name ends in .json, and {path.name} does not")
+    if isinstance(made_from, str | os.PathLike):
+        with suppress(OSError):  # One of them does not exist.
+            if path.samefile(made_from):
+                raise InputError(f"{path} is the model itself; choose another name")
 
 
 def _only(options: Options, names: Collection[str]) -> dict[str, Any]:

@@ -96,9 +96,8 @@ def run(
     modes, shapes = _chosen("mode", modes, MODES), _chosen("shape", shapes, SHAPES)
     if "seed" not in options:
         options["seed"] = secrets.randbelow(10**9)
-        print(
-            "seed", options["seed"], file=sys.stderr
-        )  # At once, so that an interrupted run can be repeated.
+        # At once, so that an interrupted run can be repeated.
+        print("seed", options["seed"], file=sys.stderr)
     settings = settings_of(options, options["targets"])
     return run(settings, examples=examples, modes=modes, shapes=shapes, shard=shard)
 

@@ -10,7 +10,7 @@ import click
 
 import rfverify
 from rfverify.common.errors import CannotHold, Note, StaleCode
-from rfverify.front.arguments import one_format, read_model, read_samples
+from rfverify.front.arguments import one_format, read_model, read_samples, require_forest_path
 from rfverify.front.cli import options as shared
 from rfverify.front.cli.headings import Command
 from rfverify.front.reports.progress import progress_display
@@ -90,10 +90,7 @@ def convert(out: Path, sampling_time: float | None, **options: Any) -> None:
     from rfverify.common.writing import write_files
     from rfverify.model.forest_file import dump_forest
 
-    if out.suffix.lower() != ".json":
-        raise click.UsageError(f"a forest file's name ends in .json, and {out.name} does not")
-    if out.resolve() == options["model"].resolve():
-        raise click.UsageError(f"{out} is the model itself; choose another name")
+    require_forest_path(out, made_from=options["model"])
     with progress_display("converting"):
         model = read_model(options["model"], options)
         forest = model.forest if sampling_time is None else model.forest.replace(sampling_time=sampling_time)

@@ -12,7 +12,7 @@ from rfverify.common.errors import CannotHold, InputError, MissingTool
 from rfverify.generators.languages import LANGUAGES
 from rfverify.harness.audit.edited import GENERATOR, changed_directives, is_edited, spec_of
 from rfverify.harness.audit.evidence import AuditJob
-from rfverify.harness.engine.backends import first_installed
+from rfverify.harness.engine.backends import Backend, first_installed
 from rfverify.harness.engine.build_pool import BuildPool
 from rfverify.harness.engine.trials import Trial
 from rfverify.harness.provenance import without_own_folders
@@ -88,6 +88,11 @@ def chip_of(settings: Settings) -> Chip | None:
     return named[0].chip(settings.flags.get("cflags", ())) if named else None
 
 
+def _require_working(backend: Backend) -> None:
+    if backend.missing or backend.broken:
+        raise backend.broken or MissingTool(backend.missing)
+
+
 def _read_constants_on_host(builds: BuildPool, trial: Trial, target: str, report: Report) -> None:
     """A chip may have no room for the texts, and a plugin may not read them. In edited code they must be read."""
     host = first_installed(
@@ -112,8 +117,7 @@ def _calling_binary(job: AuditJob, builds: BuildPool, report: Report) -> Iterato
         )
     backend = first_installed(replace(builds.settings, runners=[], flags={}, numbers=[numbers.name]), "c")
     result.runner, result.tools = backend.runner.name, backend.versions
-    if backend.missing or backend.broken:
-        raise backend.broken or MissingTool(backend.missing)
+    _require_working(backend)
     report.findings.append(f"Called: {', '.join(entry.symbol for entry in binary.entries)}.")
     report.findings += [f"Not called: {symbol}, {binary.why_absent}." for symbol in binary.absent]
     report.findings += [f"Not called: {symbol}, which the file also has." for symbol in binary.others]
@@ -163,8 +167,7 @@ def calling(job: AuditJob, builds: BuildPool, report: Report) -> Iterator[Caller
         backend = first_installed(settings, "python" if code.target == "onnx" else code.target)
     result.runner = "onnxruntime" if code.target == "onnx" else backend.runner.name
     result.tools, result.flags = backend.versions, list(backend.flags)
-    if backend.missing or backend.broken:
-        raise backend.broken or MissingTool(backend.missing)
+    _require_working(backend)
 
     def call_ours(samples: Floats) -> tuple[list[int], Floats]:
         sources = {name: data.decode() for name, data in code.files.items()}

@@ -3,18 +3,17 @@
 As in tables.py, they are planted on small forests, where each shows and none leads outside a table.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
-
-import numpy as np
 
 from rfverify.common.options import CodeOptions
 from rfverify.generators.languages import LANGUAGES
 from rfverify.generators.lowering.program import Constant
 from rfverify.harness.engine.stumps import stumps
 from rfverify.harness.engine.trials import Trial
-from rfverify.harness.mutation.mutant import Mutant, set_fields
-from rfverify.harness.mutation.tables import small_trial
+from rfverify.harness.mutation.mutant import Mutant
+from rfverify.harness.mutation.tables import changed_at, column_mutant, small_trial, stepped
 from rfverify.model.numbers import NumberFormat
 from rfverify.oracle.witnesses.plan import plan_samples
 from rfverify.oracle.witnesses.regions import Domain
@@ -29,15 +28,10 @@ def block_mutants(numbers: NumberFormat, code: CodeOptions) -> Iterator[tuple[Tr
     if code.shape != "fast":
         return
 
-    def next_up(value: Constant) -> Constant:
-        if not numbers.is_float:
-            return value + 1
-        return float(np.nextafter(np.dtype(numbers.name).type(value), np.inf))
-
     # By column: the place of the value, and what becomes of it.
     of_splits: dict[str, tuple[int, _Change]] = {
         "feature": (-1, _less),
-        "cut": (-1, next_up),
+        "cut": (-1, partial(stepped, numbers, 1)),
         "base": (-1, _less),
         "nan": (-1, lambda rank: -1 - rank),
         "first_pass": (-1, _less),
@@ -63,18 +57,10 @@ def _more(value: Constant) -> Constant:
 
 def _mutants(faults: dict[str, tuple[int, _Change]]) -> list[Mutant]:
     return [
-        Mutant(
-            WRONG_BLOCK_TABLE,
-            f"the column block_{name} of a small forest",
-            set_fields(column_edits={f"block_{name}": partial(_changed, *fault)}),
+        replace(
+            column_mutant(WRONG_BLOCK_TABLE, f"block_{name}", partial(changed_at, *fault)),
             only=[target for target, language in LANGUAGES.items() if language.batch_name],
             is_optional=True,
         )
         for name, fault in faults.items()
     ]
-
-
-def _changed(place: int, change: _Change, values: Sequence[Constant]) -> list[Constant]:
-    edited = list(values)
-    edited[place] = change(edited[place])
-    return edited

@@ -24,6 +24,8 @@ from rfverify.oracle.witnesses.regions import Domain
 NARROW_INDEX, LOST_END = "table index one bit too narrow", "table's last value lost"
 WRONG_BIT, MOVED_CUT = "wrong bit in a look-up", "look-up's cut moved one step"
 
+_Edit = Callable[[Sequence[Constant]], list[Constant]]
+
 # For each shape, the indices of its walk, and the columns whose last value the walk needs.
 _WALKS = {
     "compact": (("root", "feature", "left", "right"), ("root", "feature", "threshold", "left", "right")),
@@ -39,15 +41,7 @@ def table_mutants(numbers: NumberFormat, code: CodeOptions) -> Iterator[tuple[Tr
     for mode, (indices, ends) in (("vote", _WALKS[code.shape]), ("soft_vote", _LEAVES)):
         faults = [(NARROW_INDEX, name, _without_top_bit) for name in indices]
         faults += [(LOST_END, name, _without_last) for name in ends]
-        mutants = [
-            Mutant(
-                kind,
-                f"the column {name} of a small forest",
-                set_fields(column_edits={name: edit}),
-                only=SOFTWARE,
-            )
-            for kind, name, edit in faults
-        ]
+        mutants = [column_mutant(*fault) for fault in faults]
         yield small_trial(mode, numbers, code), mutants
     if numbers.is_float or numbers.is_integer:  # Only software has look-ups.
         yield _look_up_mutants(numbers, code)
@@ -67,33 +61,35 @@ def _look_up_mutants(numbers: NumberFormat, code: CodeOptions) -> tuple[Trial, l
         missing_left=nodes % 2,
     )
 
-    def moved(cut: Constant, towards: float) -> Constant:
-        if numbers.is_float:
-            return float(np.nextafter(np.dtype(numbers.name).type(cut), towards * math.inf))
-        return cut + int(towards)
-
     def flipped(word: Constant) -> Constant:
         return int(word) ^ 1
 
     indices = ("set_feature", "set_first", "set_step", "set_row", "set_lookup", "set_word", "set_mask")
-    faults: list[tuple[str, str, Callable[[Sequence[Constant]], list[Constant]]]] = [
+    faults: list[tuple[str, str, _Edit]] = [
         *((NARROW_INDEX, name, _without_top_bit) for name in indices),
         *((LOST_END, name, _without_last) for name in ("set_zero_row", "set_nan_row") if numbers.is_float),
-        *((WRONG_BIT, "set_bits", partial(_changed, place, flipped)) for place in (1, -2, -1)),
-        *((MOVED_CUT, "set_cut", partial(_changed, -4, partial(moved, towards=way))) for way in (-1, 1)),
+        *((WRONG_BIT, "set_bits", partial(changed_at, place, flipped)) for place in (1, -2, -1)),
+        *((MOVED_CUT, "set_cut", partial(changed_at, -4, partial(stepped, numbers, way))) for way in (-1, 1)),
     ]
-    mutants = [
-        Mutant(
-            kind, f"the column {name} of a small forest", set_fields(column_edits={name: edit}), only=SOFTWARE
-        )
-        for kind, name, edit in faults
-    ]
+    mutants = [column_mutant(*fault) for fault in faults]
     return Trial(
         forest, numbers, plan_for_model(forest, Domain(numbers), code.layout, shape=code.shape).samples, code
     ), mutants
 
 
-def _changed(
+def column_mutant(kind: str, column: str, edit: _Edit) -> Mutant:
+    edits = set_fields(column_edits={column: edit})
+    return Mutant(kind, f"the column {column} of a small forest", edits, only=SOFTWARE)
+
+
+def stepped(numbers: NumberFormat, way: int, value: Constant) -> Constant:
+    """The next value of the format, above for 1 and below for -1."""
+    if numbers.is_float:
+        return float(np.nextafter(np.dtype(numbers.name).type(value), way * math.inf))
+    return value + way
+
+
+def changed_at(
     place: int, change: Callable[[Constant], Constant], values: Sequence[Constant]
 ) -> list[Constant]:
     edited = list(values)
