@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from rfverify.front.net.cpn import cpn_file
 from rfverify.front.net.ml import real
+from rfverify.harness.engine.stumps import stumps
 from rfverify.model.numbers import FLOAT64
 from rfverify.oracle.drawing.strategies import forests, formula_forests, samples
 from rfverify.oracle.petri.net import build_net
@@ -46,6 +47,13 @@ def assert_explores_to_the_references_answer(forest, sample):
     got = [answer[0], *answer[1]] if forest.class_count else np.ravel(answer)
     expected = evaluate(forest, sample[None])
     assert bits(got) == bits(np.append(expected.y, expected.scores))
+
+
+@pytest.mark.parametrize(("sum_type", "margins"), [("float64", (-707, 709, 711)), ("float32", (-86, 88, 90))])
+def test_exp_at_the_ends_of_its_range(sum_type, margins):
+    for margin in margins:
+        forest = stumps("sum", [(margin, 0)]).replace(link="exp", sum_type=sum_type)
+        assert_explores_to_the_references_answer(forest, np.full(forest.feature_count, -np.inf))
 
 
 def test_cpncheck_explores_the_file_that_the_command_writes():

@@ -20,8 +20,10 @@ _TESTS = [
     "fun above (u, f, t : real) = case List.nth (u, f) of Number x => x > t | Missing => false;",
 ]
 # Adding and taking away a number whose last place is float32's rounds to float32.
+# `binade` and `scaled` take long strides first, since a checker's stack may be shallow.
 _SINGLE = [
-    "fun binade (x : real, p : real) = if p > 1.0E38 orelse x < p * 2.0 then p else binade (x, p * 2.0);",
+    "fun binade (x : real, p : real) = if p < 1.0E33 andalso x >= p * 65536.0 then binade (x, p * 65536.0)\n"
+    "  else if p > 1.0E38 orelse x < p * 2.0 then p else binade (x, p * 2.0);",
     "fun nearest (x : real) = let val c = binade (x, 1.1754943508222875E~38) * 805306368.0 in (x + c) - c end;",
     "fun limited (x : real) = if x > 3.4028234663852886E38 then infinity else x;",
     "fun rounded (x : real) = if x > 0.0 then limited (nearest x)\n"
@@ -137,7 +139,9 @@ def _links(bits: int) -> list[str]:
     for term in (*(real(float(term)) for term in terms[1:]), "rounded (2.0 - r)"):
         fraction = f"rounded ({term} + rounded (s / {fraction}))"
     return [
-        "fun scaled (e : real, k : real) = if k > 0.0 then scaled (rounded (e * 2.0), k - 1.0)\n"
+        "fun scaled (e : real, k : real) = if k > 32.0 then scaled (rounded (e * 4294967296.0), k - 32.0)\n"
+        "  else if k > 0.0 then scaled (rounded (e * 2.0), k - 1.0)\n"
+        "  else if k < ~32.0 then scaled (e / 4294967296.0, k + 32.0)\n"
         "  else if k < 0.0 then scaled (e / 2.0, k + 1.0) else e;",
         f"fun expLink (z : real) = if z < {real(float(lowest))} then 0.0 else\n"
         f"  let val x = if z > {real(float(highest))} then {real(float(highest))} else z\n"
