@@ -52,7 +52,9 @@ def assert_explores_to_the_references_answer(forest, sample):
 @pytest.mark.parametrize(("sum_type", "margins"), [("float64", (-707, 709, 711)), ("float32", (-86, 88, 90))])
 def test_exp_at_the_ends_of_its_range(sum_type, margins):
     for margin in margins:
-        forest = stumps("sum", [(margin, 0)]).replace(link="exp", sum_type=sum_type)
+        forest = stumps("sum", [(margin, margin)]).replace(
+            link="exp", sum_type=sum_type, class_count=0, cutoff=None
+        )
         assert_explores_to_the_references_answer(forest, np.full(forest.feature_count, -np.inf))
 
 
