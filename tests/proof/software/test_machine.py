@@ -1,7 +1,6 @@
 """Loading ELF files, lifting their instructions and admitting them."""
 
 import subprocess
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -99,6 +98,9 @@ def test_awkward_instructions_are_admitted(processor, lines):
         ("a64", "msr fpcr,x0", "msr is not among"),
         ("m7", "vmsr fpscr,r0", "vmsr is not among"),
         ("m0", ".inst.w 0xfb91f0f2", "emulator stops"),  # sdiv, which the M0 lacks
+        ("m7", ".inst.w 0xec8a7af7", "list of registers"),
+        ("m7", ".inst.w 0xeccbaa1f", "list of registers"),
+        ("m7", ".inst.w 0xf6af4faf", "jumps to nowhere"),
         ("rv", "ecall", "ecall is not among"),
         ("rv", ".half 0x4002", "writes to a constant"),  # c.lwsp zero, which is reserved
     ],
@@ -128,7 +130,7 @@ def test_a_planted_error_is_caught(processor, line, right, wrong, monkeypatch):
         ops = (op._replace(code=wrong) if op.code == right else op for op in tidy(writer))
         return tuple(op for op in ops if op.code)
 
-    monkeypatch.setattr(admission, "admitted", Counter())
+    monkeypatch.setattr(admission, "admitted", set())
     monkeypatch.setattr(lifting, "tidy", planted)
     with pytest.raises(NotProved, match="emulator"):
         lifted(processor, line)
@@ -138,9 +140,9 @@ def test_a_planted_error_is_caught(processor, line, right, wrong, monkeypatch):
     ("processor", "line"),
     [
         ("x86", "addsd xmm0,[rip+{0}];jne .+{0}+200;mov eax,{0};call .+99"),
-        ("a64", "movk x1,{0},lsl 16;ldr d0,[x0,{0}];cmp w0,{0};b.gt .-{0};bl .+{0}"),
-        ("m7", "movw r0,{0};ldr r0,[pc,8];nop;bl .+{0}"),
-        ("rv", "auipc a0,{0};addi a0,a1,-{0};lw a0,{0}(a1);jal .+{0}"),
+        ("a64", "movk x1,{0},lsl 16;ldr d0,[x0,{0}];cmp w0,{0};b.gt .-{0};bl .+{0}+4"),
+        ("m7", "movw r0,{0};ldr r0,[pc,8];nop;bl .+{0}+4"),
+        ("rv", "auipc a0,{0};addi a0,a1,-{0};lw a0,{0}(a1);jal .+{0}+4"),
     ],
 )
 def test_filled_in_ops_are_those_of_a_fresh_lifting(processor, line):

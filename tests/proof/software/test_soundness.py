@@ -3,18 +3,22 @@
 import platform
 import subprocess
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import rfverify as api
 from rfverify.common.errors import InputError
+from rfverify.generators.languages import LANGUAGES
 from rfverify.harness.proof.errors import Deadline, NotProved
 from rfverify.harness.proof.software.claims import Entry
 from rfverify.harness.proof.software.machine import elf
+from rfverify.harness.proof.software.machine.admission import admitted
 from rfverify.harness.proof.software.proof import prove_entries
 from rfverify.model.numbers import FLOAT64
 from tests.proof.software.random_code import held_to_this_machine
+from tests.proof.software.wrong_code import compiled, judged, trial_for
 from tests.support import checked, grown, need, saved
 
 AVERAGE, VOTE = grown("average", trees=2, splits=3), grown("vote", trees=5, splits=4)
@@ -281,3 +285,37 @@ def test_a_merger_that_speaks_for_one_way_of_a_test_of_two_features(meeting):
 def test_random_programs_give_what_their_terms_do():
     need("gcc")
     assert held_to_this_machine(range(230, 290))["understood"] >= 20  # 258 has a merger that is easy to lose.
+
+
+@pytest.mark.parametrize(
+    ("runner", "code"),
+    [
+        pytest.param(
+            "cortex-m4f",
+            "movs r2,#0x80; cmn r2,#0; mvns.w r0,r2,lsl #25; bcc 1f; udf; 1:",
+            id="a flag that the ops do not write",
+        ),
+        pytest.param(
+            "cortex-m4f",
+            "movs r1,#0; .rept 3; ands r1,r1,#3; .endr; cmn r1,#0; ands r1,r1,#0xff000000; bcc 1f; udf; 1:",
+            id="the carry of a rotated constant",
+        ),
+        pytest.param(
+            "gcc-aarch64", ".rept 3; and w1,w2,w2; .endr; .inst 0x12177c41", id="a reserved constant"
+        ),
+    ],
+)
+def test_an_instruction_that_its_specification_has_wrong(runner, code):
+    """Each traps for one input. Some follow three right instructions of the same form."""
+    need(runner)
+    admitted.clear()
+    trial = trial_for(VOTE, "int16", "nested")
+    files, samples = trial.files(LANGUAGES["c"]), trial.samples.copy()
+    samples[0, 1] = 12345
+    wrapper = f"""int forest_predict(const int16_t u[]) {{
+        if (u[1] == 12345) __asm__ volatile("{code}" ::: "r0", "r1", "r2", "cc");
+        return right(u);
+    }}"""
+    files["forest.c"] = files["forest.c"].replace("forest_predict(", "right(") + wrapper
+    data = compiled(replace(trial, sources=files), runner, "-O1")
+    assert judged(data, replace(trial, samples=samples)) == (False, True)

@@ -31,6 +31,7 @@ class Factoring:
         if isinstance(value, int) or not value.args:
             return value
         if value not in self._factored:
+            self.cases.deadline.check()
             kept = 1 if value.op == "SELECT" and value.detail else 0  # A merger's condition is seldom needed.
             args = value.args[:kept] + tuple([self._within(arg) for arg in value.args[kept:]])
             args = args if kept else tuple([self._operand(arg, is_added=value.op in _ADDS) for arg in args])

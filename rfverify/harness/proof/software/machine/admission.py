@@ -1,11 +1,10 @@
 """Admits an instruction only once its ops have agreed with an emulator on edge values.
 
-The specifications have errors, and so may our corrections. Testing every instruction would take too long, so they
-are grouped by form: `add r0, r1, #5` and `add r2, r3, #9` have one form, but `add r0, r0, #5` has another.
-The first of a form gets every pair of edge values, and a few of the later ones get some more.
+The specifications have errors, and so may our corrections. Each encoding is tested, since a reserved one can have the
+ops of a right one. Only the first of its form gets every pair of edge values, as that takes long: `add r0, r1, #5` and
+`add r2, r3, #9` have one form, but `add r0, r0, #5` has another.
 """
 
-from collections import Counter
 from collections.abc import Hashable, Sequence
 from functools import cached_property
 
@@ -26,8 +25,8 @@ from rfverify.harness.proof.software.machine.writing import Decoded, Refused
 _CODES = VALUE_CODES - {"EXP"} | JUMPS | {"LOAD", "STORE", "UNDEFINED", "REQUIRE"}
 _SHIFTS = ("INT_LEFT", "INT_RIGHT", "INT_SRIGHT")
 
-admitted: Counter[Hashable] = Counter()
-"""How many instructions of each form this process has admitted."""
+admitted: set[Hashable] = set()
+"""The encodings and the forms that this process has admitted."""
 
 
 class Admission:
@@ -41,10 +40,10 @@ class Admission:
 
     def admit(self, decoded: Decoded, ops: Sequence[Op]) -> None:
         form = self._form(decoded, ops)
-        count = admitted[form]
-        if count & (count - 1) == 0:  # The first three, and then ever fewer.
-            self._hold(decoded, ops, thorough=count == 0)
-        admitted[form] += 1
+        # Thumb rounds its own address down to a word.
+        if (encoding := (form, decoded.code, decoded.address & 2)) not in admitted:
+            self._hold(decoded, ops, thorough=form not in admitted)
+            admitted.update((encoding, form))
 
     def _owner(self, place: Place) -> Place:
         owner = self.processor.owners.get(place[1])
@@ -92,34 +91,24 @@ class Admission:
         operands = len(set(read) - pointers - set(flags)) + any(op.code == "LOAD" for op in ops)
         if not thorough or not (operands > 1 or values.floats):
             values.pairs = 0
-        trials = max(values.pairs + (24 if operands else 6), 1 << len(flags)) if thorough else 3
+        drawn = (24 if thorough else 8) if operands else 6
+        trials = max(values.pairs + drawn, 1 << len(flags))
         emulator.put_code(address, decoded.code)
         others = {
-            place: values.random.getrandbits(8 * place[2])
+            place: values.random.getrandbits(8 * place[2]) & (~15 if place == processor.stack_pointer else -1)
             for place in processor.registers.values()
             if place not in used
         }
-        others = (
-            {
-                place: value & ~15 if place == processor.stack_pointer else value
-                for place, value in others.items()
-            }
-            if thorough
-            else {}
-        )
         emulator.set(others)
         interpreter, agreed = Interpreter(ops, used), 0
         for attempt in range(6 * trials):
-            trial = max(
-                agreed, attempt // 6
-            )  # Values on which the ops claim nothing are drawn again, a few times.
+            # Values on which the ops claim nothing are drawn again, a few times.
+            trial = max(agreed, attempt // 6)
             values.start(trial)
             registers = {}
             for place in used:
-                if place[2] == 1:
-                    registers[place] = (
-                        trial >> flags.index(place) & 1 if place in flags else values.random.getrandbits(1)
-                    )
+                if place[2] == 1:  # A flag that the ops do not read takes both values too.
+                    registers[place] = trial >> (flags.index(place) if place in flags else 0) & 1
                 elif place in pointers or place == processor.stack_pointer:
                     registers[place] = values.address(
                         place[2], place == processor.stack_pointer or trial < values.pairs
@@ -141,15 +130,13 @@ class Admission:
                 emulator.stay_at(target)
             if emulator.run(address, following) != target:
                 raise Refused("its specification and the emulator differ on the next address")
-            emulator.compare(
-                interpreter, [place for place in used if place in written or trial % 8 == 0], memory
-            )
+            emulator.compare(interpreter, used, memory)
             if emulator.written_bytes != memory.written or not emulator.read_bytes <= memory.keys():
                 raise Refused("its specification and the emulator differ on the memory that it uses")
             agreed += 1
             if agreed == trials:
                 break
-        if thorough and agreed < 4:
+        if agreed < (4 if thorough else 1):
             raise Refused("no values were found on which it runs without a fault")
         if any(emulator.get(place) != value for place, value in others.items()):
             raise Refused("the emulator changes a register that its specification does not")

@@ -83,6 +83,8 @@ def _convert(processor: Processor, raw: list[Any], following: int, writer: Write
             space, target, size = inputs[0]
             if code != "CALL" and (space == CONSTANT or target == following):
                 to = index + signed(target, size) if space == CONSTANT else len(raw)
+                if not 0 <= to <= len(raw):
+                    raise Refused("its specification jumps to nowhere")
                 inputs[0] = labels.setdefault(to, writer.label())
         for position, (space, offset, size) in enumerate(inputs):
             if space == MEMORY and not (direct and position == 0):

@@ -71,6 +71,8 @@ def _single(processor: Processor, code: bytes, address: int, writer: Writer) -> 
         or (first >> 11 == 30 and second & 0xD000 == 0xC000)
     ):
         raise Refused("it is not among the instructions that are understood")
+    if _runs_past_last_register(first << 16 | second):  # That would crash the decoder.
+        raise Refused("its list of registers is not valid")
     if len(code) >= 4 and (own := _floating(first << 16 | second, writer)):
         return Decoded(address, code[:4], own, "", [])
     decoded = decode(processor, code, address, writer)
@@ -89,17 +91,24 @@ def _single(processor: Processor, code: bytes, address: int, writer: Writer) -> 
             ops += [Op("INT_AND", target, (op.inputs[0], constant(~1, 4))), Op(op.code, None, (target,))]
         else:
             ops.append(op)
-    shifted = re.search(r"(\w+), [al]sr #32", decoded.operands)
-    if shifted and re.match("(and|or[rn]|eor|bic|mvn|mov)s|tst|teq", decoded.mnemonic):
-        # The specification has this shift's carry wrong. It is the register's top bit.
-        top = writer("INT_SLESS", named_registers(THUMB)[shifted[1]], constant(0, 4))
-        ops.append(Op("COPY", _flags()[2], (top,)))
+    if len(decoded.code) == 4 and re.match("(and|or[rn]|eor|bic|mvn|mov)s|tst|teq", decoded.mnemonic):
+        # The carry comes from the shift of the operand. The specification often has it wrong, and compilers ignore it.
+        ops.append(Op("UNDEFINED", _flags()[2], ()))
     writer.copy_aligned(ops, 4 if processor.aligned_only or decoded.mnemonic.startswith(_WORD_ALIGNED) else 1)
     if any(op.output == processor.stack_pointer for op in ops) and not re.match(
         "v?(push|pop)", decoded.mnemonic
     ):
         writer.require_aligned(processor.stack_pointer, 4)  # The processor would drop the lowest two bits.
     return decoded
+
+
+def _runs_past_last_register(word: int) -> bool:
+    """Whether it is a vldm or vstm whose list goes beyond s31."""
+    if word & 0xEE000E00 != 0xEC000A00 or word & 0x01200000 == 0x01000000 or not word & 0x01A00000:
+        return False  # The last two are vldr or vstr, and vmov.
+    four, one = word >> 12 & 15, word >> 22 & 1
+    first = 2 * (one << 4 | four) if word >> 8 & 1 else four << 1 | one
+    return not 0 < word & 255 <= 32 - first
 
 
 def _floating(word: int, writer: Writer) -> str | None:

@@ -389,6 +389,7 @@ class Cases:
             if term.op != "SELECT" and term.feature != MANY:
                 return {value for _, value in self.each_of(term, inputs)}
             if (key := (term, None if term.op == "SELECT" and term.detail else inputs)) not in found:
+                self.deadline.check()
                 found[key] = combined(term, inputs)
             return found[key]
 
@@ -396,7 +397,8 @@ class Cases:
             if term.op == "SELECT":
                 then, otherwise = term.detail[:2] if term.detail else (inputs, inputs)
                 return possible(term.args[1], then) | possible(term.args[2], otherwise)
-            if merger := merger_in(term):
+            # Each side alone is more exact, but the sides of a search for the best class double with each class.
+            if len(found) < self.limit and (merger := merger_in(term)):
                 sides = self.terms.on_each_side(term, merger, inputs)
                 return {value for within, _, own in sides for value in possible(own, within)}
             results = set()
