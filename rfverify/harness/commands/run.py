@@ -107,11 +107,11 @@ def run(
             for numbers, takers in by_format(backends).items():
                 builds.flush()
                 for index, forest in drawn[numbers]:
-                    trial = _random_trial(forest, numbers, settings, index, coverage)
+                    by_shape = _by_shape([one for one in takers if index in given[one]], shapes, index)
+                    trial = _random_trial(forest, numbers, settings, index, coverage, by_shape)
                     if numbers == FLOAT64:
                         compare_with_net(report, trial, settings)
-                    wanting = [backend for backend in takers if index in given[backend]]
-                    for shape, alike in _by_shape(wanting, shapes, index).items():
+                    for shape, alike in by_shape.items():
                         shaped = trial.with_code(replace(trial.code, shape=shape))
                         cores = [backend for backend in alike if backend.language.is_hardware]
                         builds.submit(shaped, [backend for backend in alike if backend not in cores])
@@ -119,9 +119,9 @@ def run(
                     tally.add_all(builds.ready())
                 for turn, (index, forest) in enumerate(encoded[numbers]):
                     report.failures += map(Failure, wrong_splits(forest))
-                    trial = _random_trial(forest, numbers, settings, index, coverage)
-                    wanting = [backend for backend in takers if index in given[backend]]
-                    for shape, alike in _by_shape(wanting, shapes, turn).items():
+                    by_shape = _by_shape([one for one in takers if index in given[one]], shapes, turn)
+                    trial = _random_trial(forest, numbers, settings, index, coverage, by_shape)
+                    for shape, alike in by_shape.items():
                         _submit_encoded(
                             builds, trial.with_code(replace(trial.code, shape=shape)), alike, index
                         )
@@ -232,7 +232,12 @@ def _submit_encoded(builds: BuildPool, trial: Trial, backends: Sequence[Backend]
 
 
 def _random_trial(
-    forest: Forest, numbers: NumberFormat, settings: Settings, index: int, totals: Counter[str]
+    forest: Forest,
+    numbers: NumberFormat,
+    settings: Settings,
+    index: int,
+    totals: Counter[str],
+    by_shape: dict[str, list[Backend]],
 ) -> Trial:
     mode = "formula" if forest.formula else forest.aggregation
     per_class = index % 2 and forest.row_count * forest.combining.sum_count <= _PER_CLASS_NODES
@@ -241,8 +246,10 @@ def _random_trial(
         name=f"drawn_{mode}_{index}",
         layout="per-class" if per_class else "per-tree",
     )
-    # The samples serve every shape, and both shapes with tables have the same look-ups.
-    plan = for_emitted_code(plan_samples(forest, Domain(numbers), seed=index), code.layout, index, "compact")
+    # Software's tables need more samples, and a later shape's include an earlier one's. A core has no such tables.
+    in_software = (one for one, some in by_shape.items() if not all(b.language.is_hardware for b in some))
+    shape = max(in_software, key=SHAPES.index, default="nested")
+    plan = for_emitted_code(plan_samples(forest, Domain(numbers), seed=index), code.layout, index, shape)
     coverage = measure(plan.regions, plan.witnesses, plan.samples)
     if not coverage.is_complete:
         raise AssertionError(
