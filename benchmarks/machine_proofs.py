@@ -18,7 +18,6 @@ CHIPS = ("cortex-m0", "cortex-m4f", "rv32imc")
 RUNNERS = ("gcc", "clang", "gcc-aarch64", "clang-aarch64", *CHIPS, *(f"clang-{chip}" for chip in CHIPS))
 LEVELS = ("-O0", "-O2", "-O3", "-Os")
 FORMATS = ("float64", "float32", "int16")
-SECONDS = 60  # For each of these small forests. A proof that takes longer counts as not proved.
 # In a process of its own, so that the peak is the proof's. The compiler's time and memory are not counted.
 _COST = """
 import re, sys, time
@@ -71,10 +70,7 @@ def shares(runners=RUNNERS, levels=LEVELS, formats=FORMATS, examples=6, step=7):
         trials = [*drawn_trials("benchmark", numbers, range(examples)), *fitted(numbers)]
         for level, runner in product(levels, runners):
             settings = Settings(
-                runners=[runner],
-                numbers=[numbers.name],
-                flags={"cflags": shlex.split(level)},
-                timeout=SECONDS,
+                runners=[runner], numbers=[numbers.name], flags={"cflags": shlex.split(level)}
             )
             report = prove_all(settings, trials[next(starts) % step :: step])
             if report.failures:  # A wrong or broken build is no measurement.

@@ -16,6 +16,9 @@ from tests.support import checked, grown, need, saved
         pytest.param("soft_vote", "gcc-aarch64 --cflags=-O2 --shape compact", id="a guard after a walk"),
         pytest.param("vote", "clang-rv32imc --cflags=-O2 --numbers float32", id="leaves that share code"),
         pytest.param("vote", "clang-aarch64 --cflags=-Os --numbers int16", id="a return at a majority"),
+        pytest.param(
+            "soft_vote", "cortex-m4f --cflags=-O3 --shape fast --numbers float32", id="two opposite IT blocks"
+        ),
     ],
 )
 def test_fitted(mode, options):

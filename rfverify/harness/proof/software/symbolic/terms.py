@@ -147,10 +147,19 @@ def _low_zeros(value: Value) -> int:
 
 
 def _arms_on(value: Value, condition: Value, *, or_merger: bool = False) -> Values:
-    """Its two arms, if it is a SELECT on this condition."""
-    if isinstance(value, Term) and value.op == "SELECT" and value.args[0] is condition:
+    """Its arms where the condition holds and where not, if it is a SELECT on that or on its opposite."""
+    if not isinstance(value, Term) or value.op != "SELECT":
+        return ()
+    if value.args[0] is condition:
         return value.args[1:] if or_merger or not value.detail else ()
-    return ()
+    return value.args[:0:-1] if not value.detail and _are_opposite(value.args[0], condition) else ()
+
+
+def _are_opposite(a: Value, b: Value) -> bool:
+    """As the conditions of Thumb's `it gt` and `it le` after one comparison of floats."""
+    if isinstance(a, int) or isinstance(b, int) or not a.op == b.op == "ORDER":
+        return False
+    return (a.args, a.sizes, a.detail) == (b.args, b.sizes, b.detail ^ 15)
 
 
 def _line(term: Term) -> tuple[Value, int, int]:
