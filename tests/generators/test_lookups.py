@@ -233,6 +233,34 @@ def test_leaves_that_can_cancel_are_searched_among_many_that_differ():
         assert (evaluate(forest, own, FLOAT64).y != evaluate(forest, misread, FLOAT64).y).any()
 
 
+@pytest.mark.parametrize(("depth", "more_trees"), [(1, 600), (40, 0)])
+def test_a_shared_cut_shows_though_its_leaves_all_differ_and_their_differences_cancel(depth, more_trees):
+    """Two trees end in `u[0] <= 5`, with the leaves 10, 11 and 21, 20. Each split above has a feature of its own."""
+    roots, nodes = [], []
+
+    def add_split(feature, cut, right_leaf):
+        nodes.extend([(feature, cut, len(nodes) + 2, len(nodes) + 1, 0), (0, 0, -1, -1, right_leaf)])
+
+    ends = [(depth, 0, 10, 11), (depth, 0, 21, 20)]
+    ends += [(0, 1 + 2 * depth, 10_000 + tree, 20_000 + tree**2) for tree in range(more_trees)]
+    for tree, (above, feature, left, right) in enumerate(ends):
+        roots.append(len(nodes))
+        for level in range(above):
+            add_split(1 + tree * depth + level, -5, 100 + len(nodes))
+        add_split(feature, 5, right)
+        nodes.append((0, 0, -1, -1, left))
+    names = "feature_index", "threshold", "left_child", "right_child", "leaf_value"
+    columns = dict(zip(names, zip(*nodes, strict=True), strict=True))
+    forest = Forest(aggregation="average", tree_roots=roots, feature_count=2 + 2 * depth, **columns)
+    at, above = 5, np.nextafter(5, 6)
+    for seed in range(6):
+        samples = plan_for_model(forest, Domain(FLOAT64), "per-tree", seed, shape="fast").samples
+        for value, read in ((at, above), (above, at)):
+            own = samples[samples[:, 0] == value]
+            misread = np.where(np.arange(forest.feature_count) == 0, read, own)
+            assert (evaluate(forest, own, FLOAT64).y != evaluate(forest, misread, FLOAT64).y).any(), seed
+
+
 def test_an_audit_of_a_binary_finds_a_wrong_bit_far_from_its_set_s_ends():
     need("gcc")
     far, near = ([(code, code) for code in codes] for codes in (range(100, 110, 2), range(0, 100, 2)))

@@ -3,27 +3,29 @@
 If it is wrong, the code reads one value of a feature as another, and all those splits turn at once. Their changes can
 cancel out, as two votes do, on the very samples that show each split alone. So the values that could be confused form a
 *group*, which is tried in one context after another, and parted wherever the forest's output tells them apart.
-That search is not exhaustive.
+Every group is tried, since even leaves that all differ can have equal differences. That search is not exhaustive.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from rfverify.common.arrays import Flags, Floats, Indices
+from rfverify.common.arrays import Flags, Floats
+from rfverify.model.quantizing import splits_by_feature
 from rfverify.oracle.reference import combine
+from rfverify.oracle.witnesses.ranges import Box
 from rfverify.oracle.witnesses.regions import Regions
 from rfverify.oracle.witnesses.sweep import ends_of
 
 _TRIES = 64  # Contexts in a row that part nothing.
 _CELLS_IN_A_ROUND = 200_000
-_MANY_LEAVES = 1_000  # So many that nearly all differ are fitted fractions, whose changes do not cancel.
 
 
 class _Group(NamedTuple):
     feature: int
+    splits: list[int]
     stretches: Floats
     """Rows of a first and a last value, between which no split turns."""
     tries: int = 0
@@ -37,13 +39,25 @@ def shared_witnesses(
     groups = list(_groups(regions, looked_up, shares_cuts))
     orders = {feature: np.argsort(earlier[:, feature]) for feature in {group.feature for group in groups}}
     columns = {feature: earlier[order, feature] for feature, order in orders.items()}
+    forest, parents = regions.forest, np.full(regions.forest.row_count, -1)
+    parents[forest.left_child[forest.splits]] = parents[forest.right_child[forest.splits]] = forest.splits
+
+    def reaching(node: int) -> Floats:
+        """A sample that reaches the node, if any does. The features that are not on its way have any values."""
+        box: Box = {}
+        while (parent := int(parents[node])) >= 0:
+            side = regions.sides(parent)[node == regions.right[parent]]
+            box, node = regions.narrowed(box, regions.feature[parent], side) or box, parent
+        sample: Floats = random.choice(regions.points, forest.feature_count)
+        sample[list(box)] = regions.bounds([box])[0, 0, list(box)]
+        return sample
 
     def in_contexts(group: _Group, most: int) -> Floats:
         """By context and stretch. A sample that has one of the values is most likely to reach a split that parts them.
 
         A group that has long held together gets several contexts at once, which spares most rounds.
         """
-        feature, stretches, tries = group
+        feature, splits, stretches, tries = group
         count = max(1, min(tries, _TRIES - tries, most))
         own, among, other = random.random((3, count))
         values = stretches[:, 0].take((own * len(stretches)).astype(np.intp))
@@ -52,6 +66,8 @@ def shared_witnesses(
         if tries > 1:  # Then half of its features come from any other.
             others = earlier[(other * len(earlier)).astype(np.intp)]
             contexts = np.where(random.random(contexts.shape) < 0.5, others, contexts)
+        if count > 2:  # All the earlier samples that reach one of the splits may reach another too.
+            contexts[-1] = reaching(splits[random.integers(len(splits))])
         samples: Floats = contexts[:, None].repeat(len(stretches), axis=1)
         samples[:, :, feature] = stretches[:, 0]
         return samples
@@ -60,9 +76,9 @@ def shared_witnesses(
         most = _CELLS_IN_A_ROUND // (earlier.shape[1] * sum(len(group.stretches) for group in groups))
         tried = [in_contexts(group, most) for group in groups]
         rows = np.concatenate([samples.reshape(-1, earlier.shape[1]) for samples in tried])
-        answers = combine(regions.forest, effects.traversal.leaves_by_tree(rows), len(rows), effects.numbers)
+        answers = combine(forest, effects.traversal.leaves_by_tree(rows), len(rows), effects.numbers)
         keys, still_open, start = list(map(np.ndarray.tobytes, answers.table())), list[_Group](), 0
-        for (feature, stretches, tries), contexts in zip(groups, tried, strict=True):
+        for (feature, splits, stretches, tries), contexts in zip(groups, tried, strict=True):
             size = len(stretches)
             outputs = [
                 keys[start + size * place : start + size * (place + 1)] for place in range(len(contexts))
@@ -74,9 +90,11 @@ def shared_witnesses(
                     parts[key].append(place)
                 found += samples.copy(), samples
                 samples[:, feature] = stretches[:, 1]
-                still_open += (_Group(feature, stretches[part]) for part in parts.values() if part[1:])
+                still_open += (
+                    _Group(feature, splits, stretches[part]) for part in parts.values() if part[1:]
+                )
             elif tries + len(contexts) < _TRIES:
-                still_open.append(_Group(feature, stretches, tries + len(contexts)))
+                still_open.append(_Group(feature, splits, stretches, tries + len(contexts)))
         groups = still_open
     new = {sample.tobytes(): sample for sample in np.concatenate(found)}
     for sample in earlier if new else ():
@@ -84,35 +102,30 @@ def shared_witnesses(
     return np.reshape(list(new.values()), (-1, earlier.shape[1]))
 
 
-def _splits_that_may_cancel(regions: Regions) -> Indices:
-    """Among many leaves that nearly all differ, only those on a feature of a tree whose leaves recur."""
-    forest, effects = regions.forest, regions.effects
-    _, kinds, counts = np.unique(effects.keys[forest.leaves], return_inverse=True, return_counts=True)
-    if len(counts) <= max(_MANY_LEAVES, 0.9 * len(kinds)):
-        return forest.splits
-    trees, features = effects.trees[forest.leaves], forest.feature_index[forest.splits]
-    recurs = np.bincount(trees, counts[kinds] > 1) > 0.1 * np.bincount(trees)
-    return forest.splits[np.isin(features, features[recurs[effects.trees[forest.splits]]])]
-
-
 def _groups(regions: Regions, looked_up: Flags, shares_cuts: bool) -> Iterator[_Group]:
     """All the stretches of a look-up. Of other features, the two sides of a shared cut, and NaN with the ends."""
-    forest, ends = regions.forest, defaultdict[int, Counter[int]](Counter)
-    with_rows, nan = set(forest.feature_index[looked_up].tolist()), [[np.nan] * 2] * regions.domain.has_nan
-    for node in _splits_that_may_cancel(regions).tolist():
+    forest, nan = regions.forest, [[np.nan] * 2] * regions.domain.has_nan
+    with_rows, on_feature = set(forest.feature_index[looked_up].tolist()), splits_by_feature(forest)
+    sharing = defaultdict[int, defaultdict[int, list[int]]](lambda: defaultdict(list))
+    for node in forest.splits.tolist():
         if shares_cuts or regions.feature[node] in with_rows:
-            ends[regions.feature[node]].update(ends_of(regions, node))
+            by_end = sharing[regions.feature[node]]
+            for end in ends_of(regions, node):
+                by_end[end].append(node)
 
-    def group(feature: int, firsts: list[int], lasts: list[int], more: list[list[float]]) -> _Group:
-        return _Group(feature, np.vstack([regions.points[np.column_stack([firsts, lasts]) // 2], *more]))
+    def stretches(firsts: list[int], lasts: list[int], more: list[list[float]]) -> Floats:
+        return np.vstack([regions.points[np.column_stack([firsts, lasts]) // 2], *more])
 
-    for feature, counts in ends.items():
+    for feature, by_end in sharing.items():
+        splits = on_feature[feature].tolist()
         if feature in with_rows:
-            lasts = sorted(counts)
+            lasts = sorted(by_end)
             zero = [[0.0] * 2] * regions.domain.numbers.is_float  # It has a row of its own.
-            yield group(feature, [0, *(end + 2 for end in lasts)], [*lasts, regions.top], nan + zero)
-        elif counts.total() > 1:
-            sides = [[end, end + 2] for end, count in counts.items() if count > 1]
-            yield from (group(feature, pair, pair, []) for pair in sides)
+            firsts = [0, *(end + 2 for end in lasts)]
+            yield _Group(feature, splits, stretches(firsts, [*lasts, regions.top], nan + zero))
+        elif sum(map(len, by_end.values())) > 1:
+            for end, some in by_end.items():
+                if len(some) > 1:
+                    yield _Group(feature, some, stretches([end, end + 2], [end, end + 2], []))
             if nan:
-                yield group(feature, [0, regions.top], [0, regions.top], nan)
+                yield _Group(feature, splits, stretches([0, regions.top], [0, regions.top], nan))
