@@ -1,6 +1,7 @@
 """Compile, link and run programs for one chip, in a build's folder."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -15,9 +16,8 @@ _SMALL = ("-Os", "-ffunction-sections", "-fdata-sections")
 _ARRAY_TOO_BIG = re.compile(
     r"error: (?:#error \")?(.* an array on AVR holds [^\"\n]*|size of (?:array|variable) .* is too large)"
 )
-_LEFT_OUT = re.compile(
-    r"removing unused section '\.text\.([\w.]+?)(?:\.0)?' in file '(\w+)\.o'", re.IGNORECASE
-)
+_LEFT_OUT = re.compile(r"removing unused section '\.text\.([\w.]+)' in file '(\w+)\.o'", re.IGNORECASE)
+_CLONE_NUMBER = re.compile(r"\.\d+")
 # Those of clang's flags that also choose the GNU libraries.
 _PROCESSOR = re.compile(r"-m(cpu|arch|abi|float-abi|fpu)=")
 
@@ -73,12 +73,13 @@ class Board:
 
     def frames(self) -> list[int]:
         """The bytes of stack of each function, the most first, but for those that `linked_size` last saw left out."""
-        sizes = (
-            int(size)
-            for file in self.build.folder.glob("*.su")
-            for name, size in re.findall(r"([^:\n]*)\t(\d+)\t", file.read_text(errors="replace"))
-            if (name, file.stem) not in self._left_out
-        )
+        listed = defaultdict[tuple[str, str], list[int]](list)
+        for file in self.build.folder.glob("*.su"):
+            for name, size in re.findall(r"([^:\n]*)\t(\d+)\t", file.read_text(errors="replace")):
+                listed[_CLONE_NUMBER.sub("", name), file.stem].append(int(size))
+        # gcc lists a function's clones under one name, so they all count unless all were left out.
+        left_out = Counter((_CLONE_NUMBER.sub("", name), file) for name, file in self._left_out)
+        sizes = (size for key, some in listed.items() if left_out[key] < len(some) for size in some)
         return sorted(sizes, reverse=True)
 
     def link(self, sources: Sequence[str], *options: str) -> Output:

@@ -176,6 +176,33 @@ def test_the_calls_for_many_samples_take_no_room_where_they_are_not_called(runne
     assert outcome.footprint.stack_bytes < 1_000 and outcome.footprint.flash_bytes < 14_000
 
 
+CLONED = """
+static __attribute__((noinline)) int cloned(int way, int x)
+{
+    volatile char frame[900];
+    int sum = 0;
+    for (int i = 0; i < x; i++) {
+        sum += way == 1 ? frame[i] * x / 7 : way == 2 ? -frame[i] / x : frame[i] % way;
+        frame[i] = sum / way;
+    }
+    return sum;
+}
+#define CALLER(name, way) int name(int x) { int sum = 0; while (x--) sum += cloned(way, x); return sum; }
+CALLER(first, 1) CALLER(second, 2)
+int main(void) { return 0; }
+"""
+
+
+@pytest.mark.parametrize("used", ["first", "second", "main"])
+def test_the_frame_of_a_clone_counts_unless_all_clones_are_left_out(used):
+    board = board_here("cortex-m3")
+    Path("clones.c").write_text(CLONED)
+    board.compile(["clones.c"], ["-O3"])
+    assert Path("clones.su").read_text().count("cloned.constprop") == 2
+    board.linked_size(["clones.c"], f"-Wl,--undefined={used}")
+    assert (board.frames()[0] >= 900) == (used != "main")
+
+
 @pytest.mark.parametrize(
     ("runner", "instruction"), [("cortex-m0", ".inst.w 0xfb90f0f0"), ("rv32imc", ".word 0x0001202f")]
 )
