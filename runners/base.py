@@ -15,6 +15,7 @@ import numpy as np
 
 from rfverify.common.arrays import Words
 from rfverify.common.options import CodeOptions
+from rfverify.common.text import counted
 from rfverify.generators.batch_calls import CHECKING, BatchCall, batch_calls_in
 from rfverify.generators.constants import Export
 from rfverify.generators.environment import templates_of
@@ -238,7 +239,7 @@ def read_words(text: bytes, digits: int, count: int) -> Words:
                 f"line {number} of the output {kind}: {line[:60].decode(errors='replace')!r}", excerpt(text)
             )
     lines_seen = text.count(b"\n")
-    raise ToolError(f"expected {count} lines of output and got {lines_seen}", excerpt(text))
+    raise ToolError(f"expected {counted(count, 'line')} of output and got {lines_seen}", excerpt(text))
 
 
 _HEX_DIGITS = np.full(256, 255, dtype=np.uint8)

@@ -41,8 +41,8 @@ def _plus(place: s.Expression, offset: int) -> s.Expression:
     return place + offset if offset else place
 
 
-def _cell(row: s.Expression, width: int, part: s.Expression = _PART) -> s.Expression:
-    return row * width + part if width > 1 else row
+def _cell(row: s.Expression, width: int) -> s.Expression:
+    return row * width + _PART if width > 1 else row
 
 
 def _each_part(width: int, *body: Statement) -> Sequence[Statement]:

@@ -40,3 +40,7 @@ class Settings:
     def __post_init__(self) -> None:
         if self.timeout is not None and not 0 < self.timeout < math.inf:
             raise InputError(f"timeout must be more than 0 seconds, not {self.timeout}")
+
+    def require_no_build(self) -> None:
+        if self.targets or self.runners or any(self.flags.values()):
+            raise InputError("a binary is built already, so it takes no --target, --runner or compiler flags")

@@ -114,6 +114,10 @@ class Forest:
         """A copy with some fields changed, checked afresh."""
         return Forest(**(self.fields() | changes))
 
+    def without_formula(self) -> "Forest":
+        """A regressor whose outputs are the sums that the formula is given."""
+        return self.replace(formula=None, class_count=0, output_count=self.combining.sum_count, cutoff=None)
+
     @cached_property
     def combining(self) -> Combining:
         preset = PRESETS[self.aggregation]

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from rfverify.common.arrays import Floats
+from rfverify.common.text import counted
 from rfverify.model.combining import Outputs
 from rfverify.runners.process import LOG_LIMIT, ToolError, excerpt, run_process
 
@@ -63,9 +64,11 @@ class Command:
                 )
             if not (fitting := [layout for layout in self.layouts if len(layout) == len(cells)]):
                 wanted = " or ".join(str(len(layout)) for layout in self.layouts)
-                raise ValueError(f"line {number} of the output has {len(cells)} values, not {wanted}")
+                raise ValueError(
+                    f"line {number} of the output has {counted(len(cells), 'value')}, not {wanted}"
+                )
             self.layouts = fitting
             rows.append(list(map(float, cells)))
         if len(rows) != count:
-            raise ValueError(f"expected {count} lines of output and got {len(rows)}")
+            raise ValueError(f"expected {counted(count, 'line')} of output and got {len(rows)}")
         return np.array(rows)

@@ -168,7 +168,7 @@ def test_emit_judges_by_the_samples_too():
     assert (command(*arguments).exit_code, Path("forest.sv").exists()) == (2, False)
     accepted = command(*arguments, "--max-changed", "1")
     assert (accepted.exit_code, Path("forest.sv").exists()) == (0, True)
-    assert "1 of your samples change in q16.16" in accepted.output
+    assert "1 of your samples changed in q16.16" in accepted.output
 
 
 def fractions(scale=0.2):

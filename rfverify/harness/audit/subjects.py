@@ -62,8 +62,7 @@ def find_subject(
             raise InputError("--command takes no --source or --target")
         return Subject(Code(COMMAND, COMMAND, numbers or FLOAT64, {}), model, own)
     if generator == BINARY and source:
-        if target or settings.runners or any(settings.flags.values()):
-            raise InputError("a binary is built already, so it takes no --target, --runner or compiler flags")
+        settings.require_no_build()
         code = read_binary(source, settings.numbers, settings.code.name, functions)
         if model.forest.feature_encodings:
             raise InputError("this model's code takes codes from its encoder; use `rfverify prove --binary`")

@@ -59,7 +59,7 @@ def emit(
             raise CannotHold(objection)
     for one in filter(judge.may_change, dict.fromkeys(formats.values())):
         if changed := len(judge.changes(one).changed):
-            notes.append(f"{changed:,} of your samples change in {one.name}, which --max-changed accepts")
+            notes.append(f"{changed:,} of your samples changed in {one.name}, which --max-changed accepts")
     for language in languages:
         program = program_for(formats[language.name])
         spec = CodeSpec(language, program.numbers, code)

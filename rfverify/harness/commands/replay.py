@@ -8,7 +8,7 @@ from rfverify.harness.audit.subjects import COMMAND
 from rfverify.harness.commands import net
 from rfverify.harness.engine.backends import choose_backends
 from rfverify.harness.engine.build_pool import BuildPool
-from rfverify.harness.failures.cases import Case
+from rfverify.harness.failures.cases import SOURCES_DIFFER, Case
 from rfverify.harness.report import Report, describe_model
 from rfverify.harness.settings import Settings
 from rfverify.harness.tally import Tally
@@ -49,9 +49,7 @@ def replay(
     backends = [replace(backend, reads_constants=reads_constants) for backend in choose_backends(settings)]
     report = Report("replay", model=describe_model(trial.forest))
     if case.sources and trial.files(backends[0].language) != case.sources:
-        report.notes.append(
-            "the code emitted today differs from the saved sources; --saved-sources runs those"
-        )
+        report.notes.append(SOURCES_DIFFER)
     tally = Tally(report, backends, [trial.forest.aggregation])
     with BuildPool(settings, total=len(backends)) as builds:
         builds.submit(trial, [backend for backend in backends if not backend.missing])

@@ -28,6 +28,7 @@ from rfverify.runners.registry import all_runners
 FORMAT = "rfverify-case"
 VERSION = 1
 CASE_FILE = "case.json"
+SOURCES_DIFFER = "the code emitted today differs from the saved sources; --saved-sources runs those"
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from rfverify.importers.loading import Model
 from rfverify.importers.readings import BESIDE_ZERO, shortest_between, singled_out, thresholds_by_feature
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT32, FLOAT64, FixedFormat, IntegerFormat, NumberFormat
+from rfverify.model.quantizing import feature_name
 from rfverify.model.whole_numbers import lost_branches
 from rfverify.oracle.ports import nearest
 from rfverify.oracle.readings import stands_for
@@ -51,7 +52,8 @@ def shows_fractions(model: Model) -> str | None:
                 beside = fill if model.preprocessing.imported.readings_go_right else fill / 2
                 strays = strays[~_on_grid(strays - beside, 0.5, slack)]
             if 2 * len(strays) > len(thresholds):
-                return f"{_name(forest, feature)} is split at {strays[0]:.6g}, so the model was fitted on fractions"
+                name = feature_name(forest, feature)
+                return f"{name} is split at {strays[0]:.6g}, so the model was fitted on fractions"
     return None
 
 
@@ -102,7 +104,9 @@ def _unresolved(forest: Forest, numbers: FixedFormat) -> str | None:
             continue
         size = np.abs(thresholds).max()
         if size < min(2 * step, 0.5) and not _on_grid(thresholds, step / 2, _FLOAT32_SLACK * size).all():
-            return f"all the thresholds of {_name(forest, feature)} lie within two of its steps of zero"
+            return (
+                f"all the thresholds of {feature_name(forest, feature)} lie within two of its steps of zero"
+            )
     return None
 
 
@@ -135,13 +139,9 @@ def _lost_category(model: Model, numbers: NumberFormat) -> str | None:
             and abs(reading) > BESIDE_ZERO
             and not low < stands_for(forest, feature, value, numbers)[0] <= high
         ):
-            return f"it cannot tell {reading:.7g}, which the model singles out in {_name(forest, feature)}"
+            return f"it cannot tell {reading:.7g}, which the model singles out in {feature_name(forest, feature)}"
     return None
 
 
 def _on_grid(values: Floats, step: float, slack: Any) -> Flags:
     return np.asarray(np.abs(values - np.rint(values / step) * step) <= slack)
-
-
-def _name(forest: Forest, feature: int) -> str:
-    return f"feature {forest.feature_names[feature]!r}" if forest.feature_names else f"feature {feature}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from rfverify.common.text import counted
 from rfverify.model.forest import Forest
 from rfverify.oracle.encoder import exactness
 from rfverify.samples.columns import listed
@@ -11,8 +12,8 @@ def what_codes_keep(forest: Forest) -> Iterator[str]:
     lossy, without_nan, rounds = exactness(forest)
     if lossy:
         yield (
-            f"The codes of {len(lossy):,} of the {forest.feature_count:,} features are not exact ranks, so a value "
-            "near a threshold, or beyond the codes, can take another branch than in the model."
+            f"The codes of {len(lossy):,} of the {counted(forest.feature_count, 'feature')} are not exact ranks, "
+            "so a value near a threshold, or beyond the codes, can take another branch than in the model."
         )
     else:
         kept = f"With these ranks, every float32 {'or float64 ' * rounds}number takes the model's branches."

@@ -152,8 +152,7 @@ def formula_bounds(forest: Forest, samples: Floats) -> Floats:
     Near a lookup's cut or on a steep curve those lie far apart, so they are also held to half the digits of ours.
     """
     assert forest.formula
-    plain = forest.replace(formula=None, class_count=0, output_count=forest.combining.sum_count, cutoff=None)
-    sums = evaluate(plain, samples).table()
+    sums = evaluate(forest.without_formula(), samples).table()
     is_narrow = any(operation.float32 for operation in forest.formula.operations)
     eps = float(np.finfo(np.float32 if is_narrow else np.float64).eps)
     low, high = enclosed(forest.formula, np.stack([sums, sums]), LAST_PLACES * eps)[0]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from rfverify.common.text import counted
 from rfverify.harness.fidelity.importer_check import formula_bounds, link_tolerance
 from rfverify.harness.fidelity.judge import Judge, label
 from rfverify.harness.report import Failure, Report
@@ -40,7 +41,8 @@ def check_recorded(report: Report, judge: Judge, recorded: Recorded) -> None:
             for row in (recorded.values[first], ours[first])
         )
         cause = (
-            f"{wrong.sum():,} of the {len(wrong):,} answers that you recorded are not the model's as it was read. "
+            f"The model, as it was read, differs from {wrong.sum():,} of the {counted(len(wrong), 'answer')} "
+            "that you recorded. "
             f"Sample {first + 1:,} has {theirs}, and the model gives {read}. {_likely_causes(judge)}"
         )
         report.failures.append(Failure(cause, sample=list(map(repr, judge.samples[first].tolist()))))

@@ -16,7 +16,7 @@ from rfverify.harness.engine.trials import Trial
 from rfverify.harness.failures.explain import explain
 from rfverify.harness.failures.shrink import shrink
 from rfverify.harness.proof.hardware.core import ProofResult, Prover
-from rfverify.harness.proof.verdicts import record_verdict, require_format
+from rfverify.harness.proof.verdicts import note_other_model, record_verdict, require_format
 from rfverify.harness.provenance import without_own_folders
 from rfverify.harness.report import Failure, Report, Result, describe_model
 from rfverify.harness.settings import Settings
@@ -62,7 +62,7 @@ def prove_hardware(
     if spec and digest and spec.numbers != numbers:
         report.notes.append(f"{source} was emitted in {spec.numbers.name}, but --numbers is {numbers.name}.")
     if digest not in (None, forest.digest):
-        report.notes.append(f"{source} was emitted for another model: its header has a different SHA-256.")
+        note_other_model(report, source)
     netlist_backend = replace(first_installed(settings, "verilog"), reads_constants=False)
     try:
         tools = _tools(settings, area=area)

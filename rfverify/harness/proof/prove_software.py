@@ -20,7 +20,7 @@ from rfverify.harness.engine.trials import Trial
 from rfverify.harness.proof.software.examining import Examination, examine
 from rfverify.harness.proof.software.refutations import failure_of
 from rfverify.harness.proof.software.subjects import Subject, binary_subject, require_provable
-from rfverify.harness.proof.verdicts import check_codes, record_verdict, require_format
+from rfverify.harness.proof.verdicts import check_codes, note_other_model, record_verdict, require_format
 from rfverify.harness.report import Report, describe_model
 from rfverify.harness.settings import Settings
 from rfverify.importers.loading import Model
@@ -123,7 +123,7 @@ def _edited(forest: Forest, settings: Settings, source: Path, gaps: bool, report
         ):
             raise InputError(f"the header of {name} states {own.name}, and not {code.numbers.name}")
     if is_stale(code, forest):
-        report.notes.append(f"{source} was emitted for another model: its header has a different SHA-256.")
+        note_other_model(report, source)
     numbers = settings.numbers or [code.numbers.name]
     settings = replace(settings, targets=[code.target], numbers=numbers, code=spec_of(code).options)
     backends = _backends(settings)

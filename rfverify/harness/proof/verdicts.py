@@ -18,6 +18,10 @@ def require_format(source: Path, text: str, settings: Settings, advice: str = ""
         )
 
 
+def note_other_model(report: Report, source: Path | None) -> None:
+    report.notes.append(f"{source} was emitted for another model: its header has a different SHA-256.")
+
+
 def check_codes(report: Report, forest: Forest) -> None:
     """With encodings the proof is of the splits on codes, which must be the model's."""
     if forest.feature_encodings:

@@ -25,7 +25,7 @@ def turning_samples(effects: Effects, pool: Floats, random: np.random.Generator,
     forest, formula = effects.forest, effects.forest.formula
     if not (formula and effects.numbers.is_float and len(pool) and len(forest.splits)):
         return pool[:0]
-    plain = forest.replace(formula=None, class_count=0, output_count=forest.combining.sum_count, cutoff=None)
+    plain = forest.without_formula()
 
     def sums_of(samples: Floats) -> Floats:
         leaves = effects.traversal.leaves_by_tree(samples)

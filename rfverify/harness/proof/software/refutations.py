@@ -13,7 +13,14 @@ from rfverify.common.arrays import Words
 from rfverify.harness.engine.backends import choose_backends
 from rfverify.harness.engine.build_pool import BuildPool
 from rfverify.harness.engine.trials import Outcome
-from rfverify.harness.failures.cases import Case, read_sources, reading_case, save_case, save_failure
+from rfverify.harness.failures.cases import (
+    SOURCES_DIFFER,
+    Case,
+    read_sources,
+    reading_case,
+    save_case,
+    save_failure,
+)
 from rfverify.harness.failures.explain import explain
 from rfverify.harness.failures.shrink import Reduction, shrink
 from rfverify.harness.failures.turns import condition
@@ -106,9 +113,7 @@ def replay_refutation(case: Case, settings: Settings, *, saved_sources: bool) ->
         subjects = [Subject(trial, backend, code) for backend in backends]
     report = Report("replay", model=describe_model(trial.forest))
     if not code and subjects[0].files != case.sources:
-        report.notes.append(
-            "the code emitted today differs from the saved sources; --saved-sources runs those"
-        )
+        report.notes.append(SOURCES_DIFFER)
     with BuildPool(settings) as builds:
         for subject in subjects:
             if subject.backend and subject.backend.missing:

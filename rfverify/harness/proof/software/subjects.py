@@ -86,8 +86,7 @@ def require_provable(runners: Sequence[Runner]) -> None:
 
 def binary_subject(trial: Trial, code: Code, settings: Settings, *, gaps: bool = True) -> Subject:
     """This machine runs the file if it can, behind a driver that its C compiler builds."""
-    if settings.targets or settings.runners or any(settings.flags.values()):
-        raise InputError("a binary is built already, so it takes no --target, --runner or compiler flags")
+    settings.require_no_build()
     backend = first_installed(settings, "c") if Binary(code, trial.outputs).is_native else None
     return Subject(trial, backend and replace(backend, required=True), code, gaps)
 
