@@ -233,9 +233,15 @@ def test_leaves_that_can_cancel_are_searched_among_many_that_differ():
         assert (evaluate(forest, own, FLOAT64).y != evaluate(forest, misread, FLOAT64).y).any()
 
 
-@pytest.mark.parametrize(("depth", "more_trees"), [(1, 600), (40, 0)])
-def test_a_shared_cut_shows_though_its_leaves_all_differ_and_their_differences_cancel(depth, more_trees):
+@pytest.mark.parametrize(
+    ("depth", "more_trees", "is_crowded"), [(1, 600, False), (40, 0, False), (40, 0, True)]
+)
+def test_a_shared_cut_shows_though_its_leaves_all_differ_and_their_differences_cancel(
+    monkeypatch, depth, more_trees, is_crowded
+):
     """Two trees end in `u[0] <= 5`, with the leaves 10, 11 and 21, 20. Each split above has a feature of its own."""
+    if is_crowded:  # As with many features and many such cuts, a round has room for one context of each.
+        monkeypatch.setattr("rfverify.oracle.witnesses.shared._CELLS_IN_A_ROUND", 1)
     roots, nodes = [], []
 
     def add_split(feature, cut, right_leaf):

@@ -20,6 +20,7 @@ from rfverify.oracle.witnesses.regions import Regions
 from rfverify.oracle.witnesses.sweep import ends_of
 
 _TRIES = 64  # Contexts in a row that part nothing.
+_STEERED_TRIES = 8, 16, 32, 64  # These contexts are made to reach one of the group's splits.
 _CELLS_IN_A_ROUND = 200_000
 
 
@@ -66,7 +67,8 @@ def shared_witnesses(
         if tries > 1:  # Then half of its features come from any other.
             others = earlier[(other * len(earlier)).astype(np.intp)]
             contexts = np.where(random.random(contexts.shape) < 0.5, others, contexts)
-        if count > 2:  # All the earlier samples that reach one of the splits may reach another too.
+        # All the earlier samples that reach one of the splits may reach another too.
+        if any(tries < steered <= tries + count for steered in _STEERED_TRIES):
             contexts[-1] = reaching(splits[random.integers(len(splits))])
         samples: Floats = contexts[:, None].repeat(len(stretches), axis=1)
         samples[:, :, feature] = stretches[:, 0]
