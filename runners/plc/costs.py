@@ -4,7 +4,10 @@ import re
 
 # An editor may have wrapped the comment.
 _GAP = r"(?:\s|//|--|[*#%])+"
-_COMPARISONS = re.compile(r"Each instance of (\w+):[^.]*?\bat most ([\d,]+) comparisons".replace(" ", _GAP))
+# The count is in the same sentence, or on the same line.
+_COMPARISONS = re.compile(
+    r"Each instance of (\w+):(?:[^.]*?|.*?)\bat most ([\d,]+) comparisons".replace(" ", _GAP)
+)
 
 
 def stated_comparisons(text: str) -> dict[str, int]:
