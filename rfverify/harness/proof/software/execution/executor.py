@@ -9,6 +9,9 @@ before any goes on, and they are merged there. What a branch does depends on its
   The guard of a loop, such as the one over a leaf's amounts, is treated likewise.
 - One that leads only to a crash becomes an obligation.
 - Any other, such as a comparison of two sums, is followed both ways.
+
+Once a loop is seen to walk a table, only states at the same node are merged in it. Each node then runs once, with known
+addresses.
 """
 
 import heapq
