@@ -9,6 +9,7 @@ from rfverify.common.errors import InputError
 from rfverify.harness.proof.errors import NotProved
 from rfverify.harness.proof.software.machine import admission, lifting
 from rfverify.harness.proof.software.machine.elf import load
+from rfverify.harness.proof.software.machine.image import BASE
 from rfverify.harness.proof.software.machine.lifting import Lifter
 from rfverify.harness.proof.software.machine.pcode import REGISTER, compute
 from rfverify.runners.tools import Tool
@@ -69,6 +70,7 @@ def test_values_are_exact_or_none(code, size, sizes, values, expected):
             "x86",
             "comisd xmm0,[rip+64];shr rdx,1;sar eax,cl;idiv ecx;rep stosq;maxsd xmm0,xmm1;sub rax,fs:0x28;ret",
         ),
+        ("x86", "rep stosw;.nops 11;notrack jmp rax;bnd jmp rax;rep ret"),
         ("x86", "pshufd xmm0,xmm0,27;packssdw xmm0,[rax];cmpnlepd xmm1,xmm2;movmskpd eax,xmm1;psrldq xmm0,4"),
         (
             "a64",
@@ -95,12 +97,20 @@ def test_awkward_instructions_are_admitted(processor, lines):
         ("x86", "ldmxcsr [rax]", "ldmxcsr is not among"),
         ("x86", "vaddsd xmm0,xmm1,xmm2", "AVX"),
         ("x86", "mov rax,fs:0x30", "special state"),
+        ("x86", ".byte 0xf3;pxor xmm0,xmm0", "contradict"),  # The processor traps.
+        ("x86", ".byte 0x66;minss xmm0,xmm1", "contradict"),
+        ("x86", ".byte 0x64,0x3e;mov eax,[rsp]", "contradict"),  # The processor uses fs.
+        ("x86", ".byte 0x66;test si,di", "prefixes repeat"),  # The specification tests 32 bits.
+        ("x86", ".byte 0x48;test si,di", "does not have it"),
+        ("x86", ".byte 0x66;ret", "prefix for 16 bits"),
+        ("x86", ".byte 0x0f,0x50,0", "no form that reads memory"),  # movmskps
         ("a64", "msr fpcr,x0", "msr is not among"),
         ("m7", "vmsr fpscr,r0", "vmsr is not among"),
         ("m0", ".inst.w 0xfb91f0f2", "emulator stops"),  # sdiv, which the M0 lacks
         ("m7", ".inst.w 0xec8a7af7", "list of registers"),
         ("m7", ".inst.w 0xeccbaa1f", "list of registers"),
         ("m7", ".inst.w 0xf6af4faf", "jumps to nowhere"),
+        ("m7", ".inst.n 0xbf04,0xe7ff,0xbf00", "unpredictable"),  # itt eq; beq to the next; nopeq
         ("rv", "ecall", "ecall is not among"),
         ("rv", ".half 0x4002", "writes to a constant"),  # c.lwsp zero, which is reserved
     ],
@@ -150,6 +160,11 @@ def test_filled_in_ops_are_those_of_a_fresh_lifting(processor, line):
         processor, ";".join(line.format(8 * n) for n in (40, 0, 33, 7, 90, 255, 1, 64))
     )
     assert instructions == {address: Lifter(lifter.image).lift(address) for address in instructions}
+
+
+def test_an_address_that_is_cut_short_wraps_around():
+    lifter, instructions = lifted("x86", f".rept 3000;lea eax,[rip-{BASE + 16000}];.endr")
+    assert instructions[max(instructions)] == Lifter(lifter.image).lift(max(instructions))
 
 
 @pytest.mark.parametrize("line", ["xor eax,eax", "pxor xmm0,xmm0", "pcmpeqd xmm0,xmm0", "or eax,-1"])

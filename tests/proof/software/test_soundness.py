@@ -301,6 +301,12 @@ def test_random_programs_give_what_their_terms_do():
             id="the carry of a rotated constant",
         ),
         pytest.param(
+            "cortex-m4f",
+            "movs r0,#77; movs r1,#78; movs r2,#79; cmp r0,r0;"
+            "itttt eq; cmpeq r0,#77; cmpeq r1,#78; cmpeq r2,#79; .inst.w 0xf3c07054",
+            id="a reserved ubfx that an IT block seldom reaches",
+        ),
+        pytest.param(
             "gcc-aarch64", ".rept 3; and w1,w2,w2; .endr; .inst 0x12177c41", id="a reserved constant"
         ),
     ],

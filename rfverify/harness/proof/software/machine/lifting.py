@@ -92,6 +92,8 @@ class Lifter:
             return Instruction(ops, address + len(start))
         decoded, ops = self._translate(code, address)
         self._admission.admit(decoded, ops)
+        if decoded.mnemonic == "it":
+            self._admit_each(decoded.code[2:], address + 2)
         if not field.bits:
             start = decoded.code
             self._seen.add(start)
@@ -102,12 +104,19 @@ class Lifter:
             kind.template = self._learn(start, field, origin)
         return Instruction(ops, address + len(decoded.code))
 
+    def _admit_each(self, code: bytes, address: int) -> None:
+        """The trials of a whole IT block can miss an instruction, if those before it change the flags."""
+        while code:
+            decoded, ops = self._translate(code, address)
+            self._admission.admit(decoded, ops)
+            code, address = code[len(decoded.code) :], address + len(decoded.code)
+
     def _learn(self, start: bytes, field: Immediate, origin: int) -> Template | None:
         def lift(address: int, immediate: int) -> tuple[Op, ...]:
             word = int.from_bytes(start, "little") | immediate << field.shift
             return self._translate(word.to_bytes(len(start), "little"), address)[1]
 
-        return learn(lift, origin, max(self._step, field.page), field.bits)
+        return learn(lift, origin, max(self._step, field.page), field.bits, self.image.processor.word)
 
     def _routine(self, address: int) -> Instruction | None:
         if name := self.image.imports.get(address):

@@ -86,11 +86,13 @@ class Template(NamedTuple):
         return tuple(ops)
 
 
-def learn(lift: Callable[[int, int], tuple[Op, ...]], address: int, step: int, bits: int) -> Template | None:
+def learn(
+    lift: Callable[[int, int], tuple[Op, ...]], address: int, step: int, bits: int, word: int
+) -> Template | None:
     """`lift` takes an address, which may move by multiples of `step`, and an immediate of so many bits."""
-    first, far, large = (
-        (5, address + 0x1235 * step, (1 << bits) - 3) if bits else (0, address + 0x1235 * step, 0)
-    )
+    first, large = (5, (1 << bits) - 3) if bits else (0, 0)
+    # An address that is cut to 32 bits, as by `lea eax, [rip + 5]`, is linear only nearby.
+    far = address + 0x1235 * step + (1 << 32 if word == 8 else 0)
     try:
         ops, moved, raised = (
             lift(address, first),

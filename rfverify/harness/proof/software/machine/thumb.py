@@ -39,7 +39,8 @@ def lift(processor: Processor, code: bytes, address: int, writer: Writer) -> Dec
                 writer.ops[first:] = [op for op in ops if op.output not in _flags()]
         texts.append(f"{inner.mnemonic} ({_CONDITIONS[state >> 4]}) {inner.operands}")
         state, length = state & 0xE0 | state << 1 & 0x1F, length + len(inner.code)
-        leaves = any(op.code in JUMPS and op.inputs[0][2] for op in ops)
+        # The ops of a branch to the next instruction do not leave.
+        leaves = inner.mnemonic in ("b", "b.w") or any(op.code in JUMPS and op.inputs[0][2] for op in ops)
         if (leaves and state & 15) or re.match(rf"cb|b({'|'.join(_CONDITIONS)})", inner.mnemonic):
             raise Refused("a branch in that place of an IT block is unpredictable")
     return Decoded(address, code[:length], "it", "; ".join(texts), [])

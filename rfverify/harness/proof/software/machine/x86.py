@@ -1,6 +1,7 @@
 """x86-64: the instructions that may be admitted, and corrections to their specification."""
 
 import re
+from itertools import takewhile
 
 from rfverify.harness.proof.software.machine.decoding import decode
 from rfverify.harness.proof.software.machine.pcode import CONSTANT, Op, Place
@@ -15,6 +16,8 @@ _KNOWN = re.compile(
     r"|mov([dq]|s[sd]|[hl]p[sd]|hlps|lhps)|u?comis[sd]|sqrt[sp][sd]"
     r"|cvt(si2s[sd]|ts[sd]2si|ss2sd|sd2ss|ps2pd|pd2ps|dq2p[sd]|tp[sd]2dq)"
 )
+_SEGMENTS, _VARIANTS = {0x26, 0x2E, 0x36, 0x3E, 0x64, 0x65}, {0x66, 0xF2, 0xF3}
+_PREFIXES = {*_SEGMENTS, *_VARIANTS, 0x67, 0xF0}  # The specification has none after REX.
 # The flags that Intel's manual leaves undefined. Shifts depend on their count.
 _UNDEFINED = {"mul": "SF ZF", "imul": "SF ZF", "div": "CF OF SF ZF", "idiv": "CF OF SF ZF"}
 _UNDEFINED |= dict.fromkeys(("bt", "bts", "btr", "btc"), "OF SF PF")
@@ -52,14 +55,12 @@ def lift(processor: Processor, code: bytes, address: int, writer: Writer) -> Dec
     mnemonic, operands, ops = decoded.mnemonic, decoded.operands, decoded.ops
     if mnemonic.startswith("v"):
         raise Refused("AVX is not understood; build without -march=native and the like")
+    _check_encoding(decoded)
     if operands.endswith(",qword ptr FS:[0x28]"):
         ops = [Op("COPY", op.output, (CANARY,)) if op.code == "LOAD" else op for op in ops]
     if "XMM" in operands and _Vector(decoded, writer).lift():
         return decoded
-    # Processors differ on a jump with the prefix for 16 bits.
-    if not _KNOWN.fullmatch(mnemonic) or (
-        re.match("j|call|ret", mnemonic) and re.match(b"[\x26-\x65\x67\xf2\xf3]*\x66", code)
-    ):
+    if not _KNOWN.fullmatch(mnemonic):
         raise Refused.unknown(decoded)
     if "xmmword" in operands:
         writer.require_aligned(_address(operands, writer), 16)
@@ -88,6 +89,20 @@ def lift(processor: Processor, code: bytes, address: int, writer: Writer) -> Dec
         )  # A shift by 1 defines OF, but the specification errs.
     writer.poison(*map(_register, undefined.split()))
     return decoded
+
+
+def _check_encoding(decoded: Decoded) -> None:
+    """The specification and the emulator can agree on these, while a processor traps or does something else."""
+    code, mnemonic = decoded.code, decoded.mnemonic
+    prefixes = bytes(takewhile(_PREFIXES.__contains__, code))
+    # Padding repeats a segment, or 0x66 before a nop. In `rep stosw`, 0x66 only gives the size.
+    rest = prefixes.lstrip(b"\x66") if mnemonic in ("nop", "stosw.rep", "movsw.rep") else prefixes
+    if len(_SEGMENTS.intersection(rest)) > 1 or sum(map(rest.count, _VARIANTS)) > 1 or rest.count(0x67) > 1:
+        raise Refused("its prefixes repeat or contradict each other")
+    if 0x66 in prefixes and re.match("j|call|ret", mnemonic):
+        raise Refused("processors differ on a jump with the prefix for 16 bits")
+    if mnemonic.startswith("movmsk") and code[-1] < 0xC0:
+        raise Refused("it has no form that reads memory")
 
 
 def _address(operands: str, write: Writer) -> Place:
