@@ -25,6 +25,7 @@ _DEEPEST = 1_000_000  # A sum of trees is as deep as it is long. Calls from Pyth
 _NEVER = 1 << 30
 _ASSUMPTIONS = (
     "The processor does what its specification says, in the default floating-point mode.",
+    "Where that leaves an instruction unpredictable, it does what the emulator Unicorn does.",
     "No other code, such as a constructor in the file, changes that mode, the code or its constants.",
     "The caller keeps the calling convention, with aligned arrays that overlap nothing, and enough stack.",
 )

@@ -1,8 +1,8 @@
 """Admits an instruction only once its ops have agreed with an emulator on edge values.
 
 The specifications have errors, and so may our corrections. Each encoding is tested, since a reserved one can have the
-ops of a right one. Only the first of its form gets every pair of edge values, as that takes long: `add r0, r1, #5` and
-`add r2, r3, #9` have one form, but `add r0, r0, #5` has another.
+ops of a right one. Every pair of floats' edge values takes long, so only the first of a form gets those.
+`add r0, r1, #5` and `add r2, r3, #9` have one form, but `add r0, r0, #5` has another.
 """
 
 from collections.abc import Hashable, Sequence
@@ -89,7 +89,7 @@ class Admission:
         used = list(dict.fromkeys([*read, *sorted(written), *self._flags]))
         flags = [place for place in read if place[2] == 1]
         operands = len(set(read) - pointers - set(flags)) + any(op.code == "LOAD" for op in ops)
-        if not thorough or not (operands > 1 or values.floats):
+        if not (thorough if values.floats else operands > 1):
             values.pairs = 0
         drawn = (24 if thorough else 8) if operands else 6
         trials = max(values.pairs + drawn, 1 << len(flags))
