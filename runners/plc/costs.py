@@ -4,10 +4,9 @@ import re
 
 # An editor may have wrapped the comment.
 _GAP = r"(?:\s|//|--|[*#%])+"
-# The count is in the same sentence, or on the same line.
-_COMPARISONS = re.compile(
-    r"Each instance of (\w+):(?:[^.]*?|.*?)\bat most ([\d,]+) comparisons".replace(" ", _GAP)
-)
+# The count is the first that follows the block's name, unless another block is named before it.
+_STATEMENT = r"Each instance of (\w+):(?:(?!Each instance of \w+:).)*?\bat most ([\d,]+) comparisons"
+_COMPARISONS = re.compile(_STATEMENT.replace(" ", _GAP), re.DOTALL)
 
 
 def stated_comparisons(text: str) -> dict[str, int]:

@@ -171,7 +171,8 @@ def test_a_block_is_held_to_the_lowest_count_that_a_comment_states_however_it_is
     assert stated_comparisons(text) == {"forest": 1200, "forest_encode": 3}
 
 
-@pytest.mark.parametrize("between", [" (0.1 KiB), and", ". It makes"])
-def test_a_count_is_read_past_a_full_stop_on_its_line(between):
-    text = f"Each instance of forest: 80 bytes{between} at most 2 comparisons in a call."
+@pytest.mark.parametrize("between", [" (0.1 KiB), and", ". It makes", " (0.1 KiB),\n and"])
+@pytest.mark.parametrize("before", ["", "Each instance of forest_encode: 4 bytes. "])
+def test_a_count_belongs_to_the_block_that_was_named_last(before, between):
+    text = f"{before}Each instance of forest: 80 bytes{between} at most 2 comparisons in a call."
     assert stated_comparisons(text) == {"forest": 2}
