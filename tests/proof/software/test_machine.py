@@ -70,7 +70,7 @@ def test_values_are_exact_or_none(code, size, sizes, values, expected):
             "x86",
             "comisd xmm0,[rip+64];shr rdx,1;sar eax,cl;idiv ecx;rep stosq;maxsd xmm0,xmm1;sub rax,fs:0x28;ret",
         ),
-        ("x86", "rep stosw;.nops 11;notrack jmp rax;bnd jmp rax;rep ret"),
+        ("x86", "rep stosw;.byte 0xf3,0x66,0xab;.nops 11;notrack jmp rax;bnd jmp rax;rep ret"),
         ("x86", "pshufd xmm0,xmm0,27;packssdw xmm0,[rax];cmpnlepd xmm1,xmm2;movmskpd eax,xmm1;psrldq xmm0,4"),
         (
             "a64",
@@ -102,6 +102,8 @@ def test_awkward_instructions_are_admitted(processor, lines):
         ("x86", ".byte 0x64,0x3e;mov eax,[rsp]", "contradict"),  # The processor uses fs.
         ("x86", ".byte 0x66;test si,di", "prefixes repeat"),  # The specification tests 32 bits.
         ("x86", ".byte 0x48;test si,di", "does not have it"),
+        ("x86", ".byte 0x65;movsb", "segment register"),
+        ("x86", ".byte 0xf3,0x0f,0x1e,0xc8", "rdsspd"),  # With a shadow stack, it writes eax.
         ("x86", ".byte 0x66;ret", "prefix for 16 bits"),
         ("x86", ".byte 0x0f,0x50,0", "no form that reads memory"),  # movmskps
         ("a64", "msr fpcr,x0", "msr is not among"),

@@ -96,11 +96,15 @@ def _check_encoding(decoded: Decoded) -> None:
     code, mnemonic = decoded.code, decoded.mnemonic
     prefixes = bytes(takewhile(_PREFIXES.__contains__, code))
     # Padding repeats a segment, or 0x66 before a nop. In `rep stosw`, 0x66 only gives the size.
-    rest = prefixes.lstrip(b"\x66") if mnemonic in ("nop", "stosw.rep", "movsw.rep") else prefixes
+    rest = prefixes.replace(b"\x66", b"") if mnemonic in ("nop", "stosw.rep", "movsw.rep") else prefixes
     if len(_SEGMENTS.intersection(rest)) > 1 or sum(map(rest.count, _VARIANTS)) > 1 or rest.count(0x67) > 1:
         raise Refused("its prefixes repeat or contradict each other")
     if 0x66 in prefixes and re.match("j|call|ret", mnemonic):
         raise Refused("processors differ on a jump with the prefix for 16 bits")
+    if 0x65 in prefixes:  # The specification ignores gs before movs, and the emulator's gs starts at 0.
+        raise Refused("it uses a segment register")
+    if 0xF3 in prefixes and mnemonic == "nop":
+        raise Refused("newer processors give it a meaning, such as rdsspd")
     if mnemonic.startswith("movmsk") and code[-1] < 0xC0:
         raise Refused("it has no form that reads memory")
 
