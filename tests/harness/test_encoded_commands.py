@@ -107,3 +107,13 @@ def test_compact_c_that_reads_copies_of_its_inputs_is_proved():
     ).forest
     assert "copies[" in rfverify.emit(forest, "c", shape="compact")["forest.c"]
     assert rfverify.prove(forest, "c", shape="compact")
+
+
+@pytest.mark.parametrize(("shape", "planted"), [("nested", True), ("compact", False)])
+def test_a_fault_that_only_a_number_below_the_codes_shows_has_no_place_in_a_table(shape, planted):
+    forest = encoded(stumps("vote", [(0, 1)], threshold=0.5), [Ranks((0.5,))])
+    report = support.checked(
+        "mutate", support.saved(forest), "--target", "python", "--numbers", "int16", "--shape", shape
+    )
+    assert report["verdict"] == "pass", report["output"]
+    assert ("== for <=" in report["mutants"]["kinds"]) == planted

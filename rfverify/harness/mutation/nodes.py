@@ -139,14 +139,13 @@ class _Faults:
     def _split(self, kind: str, node: int, misrouted: list[dict[int, Range]], **cells: Any) -> Mutant:
         """`misrouted` lists the inputs that the fault sends the other way."""
         mutant = self._at(kind, node, not self._is_noticeable(node, misrouted), **cells)
-        if (
-            self.program.encoder and not mutant.equivalent
-        ):  # A core has no bits for some of software's inputs.
+        if self.program.encoder and not mutant.equivalent:
             own = [
                 {one: intersect(ranges[one], self._own_range(one)) for one in ranges} for ranges in misrouted
             ]
             if not self._is_noticeable(node, own):
-                return replace(mutant, only=SOFTWARE)
+                # It shows only on a number that is no code. A core has no bits for one, and a table no test.
+                return replace(mutant, only=SOFTWARE, is_optional=True)
         return mutant
 
     def _is_noticeable(self, node: int, misrouted: Sequence[Mapping[int, Range | None]]) -> bool:

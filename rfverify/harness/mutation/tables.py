@@ -64,9 +64,11 @@ def _look_up_mutants(numbers: NumberFormat, code: CodeOptions) -> tuple[Trial, l
     def flipped(word: Constant) -> Constant:
         return int(word) ^ 1
 
-    indices = ("set_feature", "set_first", "set_step", "set_row", "set_lookup", "set_word", "set_mask")
+    indices = ("set_feature", "set_first", "set_step", "set_row", "set_lookup", "set_word")
     faults: list[tuple[str, str, _Edit]] = [
         *((NARROW_INDEX, name, _without_top_bit) for name in indices),
+        # A mask of zero would not do, since Structured Text divides by it.
+        (WRONG_BIT, "set_mask", lambda masks: [min(mask, max(masks) // 2) for mask in masks]),
         *((LOST_END, name, _without_last) for name in ("set_zero_row", "set_nan_row") if numbers.is_float),
         *((WRONG_BIT, "set_bits", partial(changed_at, place, flipped)) for place in (1, -2, -1)),
         *((MOVED_CUT, "set_cut", partial(changed_at, -4, partial(stepped, numbers, way))) for way in (-1, 1)),
