@@ -255,9 +255,22 @@ def test_a_shared_cut_shows_though_its_leaves_all_differ_and_their_differences_c
             add_split(1 + tree * depth + level, -5, 100 + len(nodes))
         add_split(feature, 5, right)
         nodes.append((0, 0, -1, -1, left))
+    assert_a_wrong_cut_at_5_shows(nodes, roots)
+
+
+def test_a_shared_cut_shows_though_it_cancels_on_all_but_one_deep_leaf():
+    nodes = [(0, 5, 1, 2, 0), (0, 0, -1, -1, 10), (0, 0, -1, -1, 11)]
+    for level in range(20):
+        at = len(nodes)
+        nodes += [(1 + level, -5, at + 4, at + 1, 0), (0, 5, at + 2, at + 3, 0)]
+        nodes += [(0, 0, -1, -1, 21 + 10 * level), (0, 0, -1, -1, 20 + 10 * level)]
+    assert_a_wrong_cut_at_5_shows([*nodes, (0, 0, -1, -1, 1000)], [0, 3])
+
+
+def assert_a_wrong_cut_at_5_shows(nodes, roots):
     names = "feature_index", "threshold", "left_child", "right_child", "leaf_value"
     columns = dict(zip(names, zip(*nodes, strict=True), strict=True))
-    forest = Forest(aggregation="average", tree_roots=roots, feature_count=2 + 2 * depth, **columns)
+    forest = Forest(aggregation="average", tree_roots=roots, **columns)
     at, above = 5, np.nextafter(5, 6)
     for seed in range(6):
         samples = plan_for_model(forest, Domain(FLOAT64), "per-tree", seed, shape="fast").samples

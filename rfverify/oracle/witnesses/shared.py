@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rfverify.common.arrays import Flags, Floats
+from rfverify.model.forest import Forest
 from rfverify.model.quantizing import splits_by_feature
 from rfverify.oracle.reference import combine
 from rfverify.oracle.witnesses.ranges import Box
@@ -21,6 +22,7 @@ from rfverify.oracle.witnesses.sweep import ends_of
 
 _TRIES = 64  # Contexts in a row that part nothing.
 _STEERED_TRIES = 8, 16, 32, 64  # These contexts are made to reach one of the group's splits.
+_TREES_AVOIDED = 8
 _CELLS_IN_A_ROUND = 200_000
 
 
@@ -43,12 +45,17 @@ def shared_witnesses(
     forest, parents = regions.forest, np.full(regions.forest.row_count, -1)
     parents[forest.left_child[forest.splits]] = parents[forest.right_child[forest.splits]] = forest.splits
 
-    def reaching(node: int) -> Floats:
-        """A sample that reaches the node, if any does. The features that are not on its way have any values."""
+    def reaching_one(splits: list[int], turn: int) -> Floats:
+        """A sample that reaches one of them, if any does, in each of their trees by turns. It avoids some others."""
+        owners = effects.trees[splits]
+        own, *others = np.roll(np.unique(owners), turn)
+        chosen = int(random.choice(np.array(splits)[owners == own]))
+        roots = forest.tree_roots[others[:_TREES_AVOIDED]].tolist()
         box: Box = {}
-        while (parent := int(parents[node])) >= 0:
-            side = regions.sides(parent)[node == regions.right[parent]]
-            box, node = regions.narrowed(box, regions.feature[parent], side) or box, parent
+        for node in (chosen, *(_leaf_avoiding(forest, root, set(splits), random) for root in roots)):
+            while (parent := int(parents[node])) >= 0:
+                side = regions.sides(parent)[node == regions.right[parent]]
+                box, node = regions.narrowed(box, regions.feature[parent], side) or box, parent
         sample: Floats = random.choice(regions.points, forest.feature_count)
         sample[list(box)] = regions.bounds([box])[0, 0, list(box)]
         return sample
@@ -68,8 +75,9 @@ def shared_witnesses(
             others = earlier[(other * len(earlier)).astype(np.intp)]
             contexts = np.where(random.random(contexts.shape) < 0.5, others, contexts)
         # All the earlier samples that reach one of the splits may reach another too.
-        if any(tries < steered <= tries + count for steered in _STEERED_TRIES):
-            contexts[-1] = reaching(splits[random.integers(len(splits))])
+        for turn, steered in enumerate(_STEERED_TRIES):
+            if tries < steered <= tries + count:
+                contexts[steered - tries - 1] = reaching_one(splits, turn)
         samples: Floats = contexts[:, None].repeat(len(stretches), axis=1)
         samples[:, :, feature] = stretches[:, 0]
         return samples
@@ -102,6 +110,18 @@ def shared_witnesses(
     for sample in earlier if new else ():
         new.pop(sample.tobytes(), None)
     return np.reshape(list(new.values()), (-1, earlier.shape[1]))
+
+
+def _leaf_avoiding(forest: Forest, root: int, splits: set[int], random: np.random.Generator) -> int:
+    """One under none of these splits, or else the root."""
+    todo = [root]
+    while todo:
+        if forest.left_child[node := todo.pop()] < 0:
+            return node
+        if node not in splits:
+            children = [int(forest.left_child[node]), int(forest.right_child[node])]
+            todo += children if random.random() < 0.5 else children[::-1]
+    return root
 
 
 def _groups(regions: Regions, looked_up: Flags, shares_cuts: bool) -> Iterator[_Group]:
