@@ -97,7 +97,8 @@ def costs(sizes=(55_000, 550_000), shapes=("nested", "compact", "fast"), seconds
         classes = (truth > 12).astype(int) + (truth > 17)
         classifier = RandomForestClassifier(100, **size).fit(rows, classes)
         regressor = RandomForestRegressor(100, **size).fit(rows, truth)
-        for model, mode in ((regressor, "average"), (classifier, "vote"), (classifier, "soft_vote")):
+        models = (regressor, "average"), (classifier, "vote"), (classifier, "soft_vote")
+        for model, mode in models if nodes < 100_000 else models[:1]:  # One mode shows the growth.
             rfverify.save(model, "model.json", mode=mode)
             cells = (command(sys.executable, "-c", _COST, shape, seconds).output for shape in shapes)
             yield f"`{mode}`", f"{rfverify.load('model.json').row_count:,}", *cells
