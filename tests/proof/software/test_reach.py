@@ -36,3 +36,13 @@ def test_an_index_that_is_a_difference_of_addresses():
     options = ["--runner", "rv32imc", "--cflags=-O2", "--numbers", "int16", "--shape", "compact"]
     report = checked("prove", forest, *options)
     assert report["exit_code"] == 0, report["output"]
+
+
+def test_a_bit_field_of_a_word_whose_upper_half_was_never_set():
+    need("gcc-aarch64")
+    model = RandomForestClassifier(10, max_depth=5, random_state=1).fit(
+        *load_digits(n_class=4, return_X_y=True)
+    )
+    options = ["--runner", "gcc-aarch64", "--cflags=-O3", "--numbers", "int16", "--shape", "fast"]
+    report = checked("prove", saved(rfverify.load(model)), *options)
+    assert report["exit_code"] == 0, report["output"]

@@ -39,6 +39,12 @@ def lift(processor: Processor, code: bytes, address: int, writer: Writer) -> Dec
         return decoded
     if not _KNOWN.fullmatch(decoded.mnemonic):
         raise Refused.unknown(decoded)
+    field = re.fullmatch(r"(x\d+), (x\d+), #(\w+), #(\w+)", decoded.operands)
+    if field and decoded.mnemonic == "ubfiz":
+        # The specification rotates before it masks, and so depends on upper bits that compilers leave unset.
+        kept = writer("INT_AND", processor.registers[field[2]], (1 << int(field[4], 0)) - 1)
+        writer.put(processor.registers[field[1]], writer("INT_LEFT", kept, int(field[3], 0)))
+        return decoded
     if "[sp" in decoded.operands:
         writer.require_aligned(processor.stack_pointer, 16)
     if decoded.mnemonic.startswith(("ld", "st")) and re.search(r"\]!|\], ", decoded.operands):
