@@ -1,5 +1,7 @@
 """Every feature through the command line and the API, on each shape of forest, and how the cost grows."""
 
+from pathlib import Path
+
 import numpy as np
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
@@ -39,6 +41,8 @@ _TOO_LONG = {("`prove`, Verilog", "large")}
 
 
 def _prepare(estimator, rows, count=2_000):
+    for emitted in Path().glob("[fF]orest.*"):  # `emit` does not write over another model's code.
+        emitted.unlink()
     rfverify.save(estimator, "model.json")
     rows = np.resize(rows, (count, rows.shape[1]))
     np.save("rows.npy", rows)

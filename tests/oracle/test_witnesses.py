@@ -12,8 +12,11 @@ from sklearn.datasets import make_friedman1
 from sklearn.ensemble import RandomForestRegressor
 
 from rfverify import Forest, load, strategies
+from rfverify.harness.engine.planning import for_emitted_code
 from rfverify.harness.engine.stumps import stumps
 from rfverify.model.numbers import FLOAT32, FLOAT64, Q16_16, FixedFormat, number_format
+from rfverify.oracle.drawing.seeded_draws import drawer
+from rfverify.oracle.drawing.strategies import formula_forests
 from rfverify.oracle.ports import nearest
 from rfverify.oracle.reference import combine, evaluate
 from rfverify.oracle.witnesses import bulk, packing
@@ -521,3 +524,13 @@ def test_a_slow_runner_gets_fewer_samples_that_cover_as_much():
     assert measure(fewer.regions, fewer.witnesses, fewer.samples) == measure(
         usual.regions, usual.witnesses, usual.samples
     )
+
+
+def test_a_copy_of_a_split_for_one_sum_is_witnessed_through_a_formula_of_several_sums():
+    draw = drawer(formula_forests(FLOAT64))
+    forests = [draw(f"2027/sum/float64/formula/{index}") for index in range(5, 100, 6)]
+    hidden = [one for one in forests if not one.class_count and one.combining.leaf == "vector"]
+    assert any(one.combining.sum_count > one.combining.outputs().y for one in hidden)
+    for forest in hidden:
+        plan = plan_samples(forest, Domain(), seed=0)
+        assert len(for_emitted_code(plan, "per-class").samples) >= len(plan.samples)

@@ -28,7 +28,9 @@ class Effects:
 
     def __init__(self, forest: Forest, numbers: NumberFormat, score: int | None = None) -> None:
         self.forest, self.numbers, self.traversal = forest, numbers, Traversal(forest)
-        self.outputs = slice(None) if score is None else [forest.combining.gives_class + score]
+        self.score, gives_class = score, forest.combining.gives_class
+        is_shown = gives_class or not forest.formula  # A regressor's formula gives none of its sums.
+        self.outputs = [gives_class + score] if score is not None and is_shown else slice(None)
         self.types = types_of(forest, numbers)
         self.amounts: Floats
         """For each node, what its leaf holds: one column, or one for each sum. Outside floating point, in steps."""
@@ -176,7 +178,11 @@ class Changes:
         asked, back = np.unique(which, return_inverse=True)
         leaves = np.stack(list(self._effects.traversal.leaves_by_tree(self._samples[asked])))[:, back]
         both = np.hstack([leaves, np.where(leaves == taken, other, leaves)])
-        return sums_of(self._forest, iter(both), 2 * len(which), self._effects.numbers)
+        sums = sums_of(self._forest, iter(both), 2 * len(which), self._effects.numbers)
+        if self._effects.score is not None:
+            kept = np.arange(sums.shape[1]) != self._effects.score
+            sums[len(which) :, kept] = sums[: len(which), kept]
+        return sums
 
     def _exchanged(self, which: Indices, taken: Indices, other: Indices) -> Any:
         """The same where sums are exact. A sample walks the forest once, however often it is asked about."""
