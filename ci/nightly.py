@@ -178,8 +178,8 @@ def _on_model(cell: Cell, settings: Settings, model: Any, rows: Any) -> Iterator
     common = {
         name: getattr(settings, name) for name in ("seed", "jobs", "timeout", "out", "progress", "status")
     }
-    code = {"numbers": cell.numbers, "shape": cell.code.shape, "result": cell.code.result}
-    together = common | code | {"runners": settings.runners}
+    code: dict[str, Any] = {"numbers": cell.numbers, "shape": cell.code.shape, "result": cell.code.result}
+    together: dict[str, Any] = common | code | {"runners": settings.runners}
     targets = [target for runner in settings.runners for target in all_runners()[runner].targets]
     is_core = all(LANGUAGES[target].is_hardware for target in targets)
     match cell.command:
@@ -194,6 +194,7 @@ def _on_model(cell: Cell, settings: Settings, model: Any, rows: Any) -> Iterator
         case "quantize":
             for runner in settings.runners:
                 found = rfverify.quantize(model, samples=rows, runners=runner, **common, **code)
+                assert found.search.report
                 yield found.search.report
         case "compile":
             for runner in settings.runners:
