@@ -12,8 +12,8 @@ from rfverify.generators.languages import LANGUAGES
 from rfverify.generators.lowering.program import Constant
 from rfverify.harness.engine.stumps import stumps
 from rfverify.harness.engine.trials import Trial
-from rfverify.harness.mutation.mutant import Mutant
-from rfverify.harness.mutation.tables import changed_at, column_mutant, small_trial, stepped
+from rfverify.harness.mutation.mutant import Mutant, stepped
+from rfverify.harness.mutation.tables import changed_at, column_mutant, small_trial
 from rfverify.model.numbers import NumberFormat
 from rfverify.oracle.witnesses.plan import plan_samples
 from rfverify.oracle.witnesses.regions import Domain

@@ -1,11 +1,15 @@
 """One planted fault."""
 
+import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from rfverify.generators.languages import LANGUAGES
-from rfverify.generators.lowering.program import Program, Step
+from rfverify.generators.lowering.program import Constant, Program, Step
+from rfverify.model.numbers import NumberFormat
 
 Edit = Callable[[Program], Program]
 
@@ -49,3 +53,11 @@ def set_fields(**fields: Any) -> Edit:
 
 def set_step(step: Step) -> Edit:
     return lambda program: program.with_step(step)
+
+
+def stepped(numbers: NumberFormat, way: int, value: Constant) -> Constant:
+    """The next value of the format, above for 1 and below for -1."""
+    if not numbers.is_float:
+        return value + way
+    with np.errstate(over="ignore"):
+        return float(np.nextafter(np.dtype(numbers.name).type(value), way * math.inf))

@@ -24,7 +24,7 @@ from rfverify.generators.lowering.program import (
     Program,
     input_range,
 )
-from rfverify.harness.mutation.mutant import SOFTWARE, Mutant, set_cells, set_fields
+from rfverify.harness.mutation.mutant import SOFTWARE, Mutant, set_cells, set_fields, stepped
 from rfverify.model.codes import on_codes
 from rfverify.oracle.witnesses.ranges import Box, Range, between, exactly, intersect
 from rfverify.oracle.witnesses.regions import ABOVE, AT, BELOW, NAN, WELL_ABOVE, Regions
@@ -190,20 +190,13 @@ class _Faults:
             cells = {"threshold": (1 if outcome else -1) << self.inputs.bits}
         return self._split(kind, node, misrouted, intervals=None, **cells)
 
-    def _step(self, value: Constant, direction: int) -> Constant:
-        """The next input above or below."""
-        if self.fixed:
-            return value + direction
-        with np.errstate(over="ignore"):
-            return float(np.nextafter(np.dtype(self.inputs.name).type(value), direction * math.inf))
-
     def _point(self, value: Constant) -> int:
         quantum = 1 if self.inputs.is_float else self.inputs.quantum
         return self.regions.point_of(value * quantum)
 
     def _moved(self, kind: str, node: int, direction: int) -> Mutant | None:
         threshold = self.program.threshold[node]
-        if (moved := self._step(threshold, direction)) == threshold:
+        if (moved := stepped(self.inputs, direction, threshold)) == threshold:
             return None
         crossed = self.regions.probe_range(node, ABOVE if direction > 0 else AT)
         return self._split(kind, node, self._only(node, crossed), threshold=moved)
@@ -228,7 +221,7 @@ class _Faults:
             return None
         index = self.random.choice(finite)
         old = ends[index]
-        ends[index] = self._step(old, 1 if bool(index % 2) == outward else -1)
+        ends[index] = stepped(self.inputs, 1 if bool(index % 2) == outward else -1, old)
         crossed = intersect(
             exactly(self._point(ends[index] if outward else old)), self.regions.sides(node)[outward]
         )

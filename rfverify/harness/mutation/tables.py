@@ -4,7 +4,6 @@ In a user's model such a fault could hide, or lead outside a table. So they are 
 built to show each of them and to stay inside.
 """
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
@@ -15,7 +14,7 @@ from rfverify.generators.lowering.program import Constant
 from rfverify.harness.engine.planning import plan_for_model
 from rfverify.harness.engine.stumps import stumps
 from rfverify.harness.engine.trials import Trial
-from rfverify.harness.mutation.mutant import SOFTWARE, Mutant, set_fields
+from rfverify.harness.mutation.mutant import SOFTWARE, Mutant, set_fields, stepped
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import NumberFormat
 from rfverify.oracle.witnesses.plan import plan_samples
@@ -82,13 +81,6 @@ def _look_up_mutants(numbers: NumberFormat, code: CodeOptions) -> tuple[Trial, l
 def column_mutant(kind: str, column: str, edit: _Edit) -> Mutant:
     edits = set_fields(column_edits={column: edit})
     return Mutant(kind, f"the column {column} of a small forest", edits, only=SOFTWARE)
-
-
-def stepped(numbers: NumberFormat, way: int, value: Constant) -> Constant:
-    """The next value of the format, above for 1 and below for -1."""
-    if numbers.is_float:
-        return float(np.nextafter(np.dtype(numbers.name).type(value), way * math.inf))
-    return value + way
 
 
 def changed_at(
