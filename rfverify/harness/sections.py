@@ -10,11 +10,13 @@ class CoverageSection(TypedDict, total=False):
     splits: int
     splits_tested: int
     splits_masked: int
+    splits_masked_together: int
     leaves: int
     leaves_reached: int
     leaves_masked: int
     masked_splits: list[int]
     masked_leaves: list[int]
+    masked_together: list[int]
     unreachable_rows: list[int]
     unreachable_by_format: list[int]
     closest_races: Mapping[str, float | None]

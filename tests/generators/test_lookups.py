@@ -267,10 +267,48 @@ def test_a_shared_cut_shows_though_it_cancels_on_all_but_one_deep_leaf():
     assert_a_wrong_cut_at_5_shows([*nodes, (0, 0, -1, -1, 1000)], [0, 3])
 
 
-def assert_a_wrong_cut_at_5_shows(nodes, roots):
+def cancelling(depth, last):
+    """Two roots test `u[0] <= 5`. Their changes cancel, but for the `last` leaf of a chain under the second."""
+    nodes = [(0, 5, 1, 2, 0), (0, 0, -1, -1, 10), (0, 0, -1, -1, 11), (0, 5, 4, 5, 0), (0, 0, -1, -1, 21)]
+    for level in range(depth):
+        at = len(nodes)  # Both ends of a narrow interval, which few other samples lie in.
+        nodes += [(1 + level, -5, at + 2, at + 1, 0), (0, 0, -1, -1, 20)]
+        nodes += [(1 + level, -6, at + 3, at + 4, 0), (0, 0, -1, -1, 20)]
+    return [*nodes, (0, 0, -1, -1, last)], [0, 3]
+
+
+def test_a_shared_cut_shows_though_it_cancels_on_all_but_one_deep_leaf_under_it():
+    nodes, roots = cancelling(20, 1000)
+    for feature, cut in itertools.product(range(1, 21), range(20)):  # Their samples seldom come to that leaf.
+        roots.append(at := len(nodes))
+        nodes += [(feature, cut, at + 1, at + 2, 0), (0, 0, -1, -1, 0), (0, 0, -1, -1, cut + 1)]
+    assert_a_wrong_cut_at_5_shows(nodes, roots)
+
+
+@pytest.mark.parametrize(
+    ("shape", "last", "named"), [("fast", 20, [0, 3]), ("fast", 9, []), ("nested", 20, [])]
+)
+def test_a_shared_cut_that_no_sample_shows_is_reported(shape, last, named):
+    need("gcc")
+    report = checked("verify", saved(of_rows(*cancelling(1, last))), "--runner", "gcc", "--shape", shape)
+    assert report["verdict"] == "pass", report["output"]
+    assert report["coverage"]["masked_together"] == named
+    assert ("Turning 2 splits at a shared cut" in report["output"]) == bool(named)
+
+
+def test_a_shared_cut_that_changes_no_tree_is_not_reported():
+    forest = stumps("vote", [(0, 0), (1, 1)], threshold=5)
+    assert not plan_for_model(forest, Domain(), "per-tree", shape="fast").witnesses.masked_together.any()
+
+
+def of_rows(nodes, roots):
     names = "feature_index", "threshold", "left_child", "right_child", "leaf_value"
     columns = dict(zip(names, zip(*nodes, strict=True), strict=True))
-    forest = Forest(aggregation="average", tree_roots=roots, **columns)
+    return Forest(aggregation="average", tree_roots=roots, **columns)
+
+
+def assert_a_wrong_cut_at_5_shows(nodes, roots):
+    forest = of_rows(nodes, roots)
     at, above = 5, np.nextafter(5, 6)
     for seed in range(6):
         samples = plan_for_model(forest, Domain(FLOAT64), "per-tree", seed, shape="fast").samples

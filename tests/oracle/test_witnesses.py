@@ -104,6 +104,7 @@ def test_coverage_counts_only_the_samples_given():
         "leaves": 8,
         "leaves_reached": 0,
         "splits_masked": 0,
+        "splits_masked_together": 0,
         "leaves_masked": 0,
     }
 

@@ -9,6 +9,8 @@ from rfverify.harness.report import Failure, Report, Result
 from rfverify.harness.sections import Comparison, CoverageSection, NetSection, Sections
 
 _NODES_NAMED, _VALUES_SHOWN, _LOG_LINES = 8, 40, 25
+_MASKED = "Rounding masked {} on every input tried, so a small fault there may pass"
+_MASKED_TOGETHER = "Turning {} at a shared cut changed no output tried, so a wrong cut in a table may pass"
 _SET_UP = "`rfverify doctor` says what each needs, and ci/setup in a clone installs them"
 
 
@@ -81,14 +83,14 @@ def _coverage(coverage: CoverageSection) -> Iterator[str]:
         splits = f"{counts['splits_tested']:,} of {counted(counts['splits'], 'split')} tested"
         leaves = f"{counts['leaves_reached']:,} of {counted(counts['leaves'], 'leaf')} reached"
         yield f"Coverage{f' in {numbers}' if numbers else ''}: {splits}, {leaves}."
-        for kind, count, nodes in (
-            ("split", counts["splits_masked"], counts.get("masked_splits")),
-            ("leaf", counts["leaves_masked"], counts.get("masked_leaves")),
+        for kind, count, nodes, sentence in (
+            ("split", counts["splits_masked"], counts.get("masked_splits"), _MASKED),
+            ("leaf", counts["leaves_masked"], counts.get("masked_leaves"), _MASKED),
+            ("split", counts.get("splits_masked_together"), counts.get("masked_together"), _MASKED_TOGETHER),
         ):
             if count:
                 named = f": {_some(nodes, _NODES_NAMED)}" if nodes else ""
-                amount = counted(count, kind)
-                yield f"  Rounding masked {amount} on every input tried, so a small fault there may pass{named}."
+                yield f"  {sentence.format(counted(count, kind))}{named}."
         yield from (f"  {line}" for line in _closest_races(counts.get("closest_races", {})))
         if nodes := counts.get("unreachable_rows"):
             yield f"  No input can reach {counted(len(nodes), 'node')}: {_some(nodes, _NODES_NAMED)}."

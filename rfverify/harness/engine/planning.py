@@ -101,7 +101,8 @@ def _with_shared(plan: SamplePlan, tables: _Tables | None, shape: str, seed: int
         return plan
     looked_up = tables.looked_up if tables else np.zeros_like(plan.witnesses.masked)
     earlier, random = nearest(plan.samples, plan.regions.domain.numbers), np.random.default_rng(seed)
-    more = shared_witnesses(plan.regions, earlier, looked_up, random, shares_cuts=shape == "fast")
+    more, masked = shared_witnesses(plan.regions, earlier, looked_up, random, shares_cuts=shape == "fast")
+    plan.witnesses.masked_together |= masked
     return replace(plan, samples=np.concatenate([plan.samples, more]))
 
 

@@ -30,6 +30,8 @@ class Coverage:
     masked_splits: tuple[int, ...]
     """Splits with a witness that rounding hid on every input that was tried. They do not count as tested."""
     masked_leaves: tuple[int, ...]
+    masked_together: tuple[int, ...]
+    """Splits that share a value in a table, and changed no output that was tried when it turned them all."""
     is_complete: bool
     """The samples did all that the search showed to be possible."""
     closest_races: Closeness
@@ -37,6 +39,7 @@ class Coverage:
     def counts(self) -> dict[str, int]:
         names = ("splits", "splits_tested", "leaves", "leaves_reached")
         masked = {"splits_masked": len(self.masked_splits), "leaves_masked": len(self.masked_leaves)}
+        masked["splits_masked_together"] = len(self.masked_together)
         return {name: getattr(self, name) for name in names} | masked
 
     def nodes(self) -> dict[str, Any]:
@@ -45,6 +48,7 @@ class Coverage:
             "unreachable_rows": list(self.unreachable),
             "masked_splits": list(self.masked_splits),
             "masked_leaves": list(self.masked_leaves),
+            "masked_together": list(self.masked_together),
         } | ({"closest_races": self.closest_races} if self.closest_races else {})
 
 
@@ -77,6 +81,7 @@ def measure(regions: Regions, witnesses: Witnesses, samples: Floats) -> Coverage
         unreachable=named(forest.reached & ~witnesses.reachable),
         masked_splits=named(splits & masked),
         masked_leaves=named(leaves & masked),
+        masked_together=named(witnesses.masked_together),
         is_complete=bool(done[witnesses.reachable].all()),
         closest_races=races,
     )

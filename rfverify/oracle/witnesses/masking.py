@@ -33,7 +33,7 @@ def unmask(
     regions: Regions, hidden: Sequence[Witness], pool: Floats, random: np.random.Generator
 ) -> tuple[Floats, list[Witness]]:
     """Samples that show some of the witnesses, and the witnesses for which none was found."""
-    small = _into(regions.bounds([_box_of_small_leaves(regions)]), pool[:1])
+    small = into(regions.bounds([_box_of_small_leaves(regions)]), pool[:1])
     found, budget = [pool[:0]], max(_LEAST_ROUND, len(pool))
     for wanted in chain(_FIRST_TRIES, repeat(_MOST_TRIES)):
         before = len(hidden)
@@ -70,7 +70,7 @@ def _attempt(regions: Regions, witnesses: Sequence[Witness], starts: Floats) -> 
     nodes = np.array([one.node for one in witnesses])[owners]
     # Every other try may leave the box for the wider one, and so meet leaves that differ by more.
     boxes = [box for one in witnesses for box in (one.box, _wider_box(one))]
-    first = _into(regions.bounds(boxes)[:, 2 * owners + index % tries % 2], starts)
+    first = into(regions.bounds(boxes)[:, 2 * owners + index % tries % 2], starts)
     good = regions.effects.node_shows(first, index, nodes)
     # A pair's first sample lies on the threshold, and its second a step above.
     is_pair = np.array([one.pair_feature is not None for one in witnesses])
@@ -88,7 +88,7 @@ def _wider_box(witness: Witness) -> Box:
     return (witness.wider_box or {}) | gap
 
 
-def _into(bounds: Floats, samples: Floats) -> Floats:
+def into(bounds: Floats, samples: Floats) -> Floats:
     """The nearest samples within the bounds. A NaN that is not allowed is taken for zero."""
     lowest, highest, allows_nan = bounds
     return np.asarray(np.clip(np.where(np.isnan(samples) & (allows_nan == 0), 0.0, samples), lowest, highest))

@@ -75,6 +75,8 @@ class Witnesses:
         self.testable[:nodes] = bulk.testable
         self.masked: Flags = sweep.masked.copy()
         """For each node, whether it has a maskable witness that no sample shows. Whoever makes the samples sets it."""
+        self.masked_together: Flags = np.zeros_like(self.masked)
+        """For each split, whether it shares a value in a table that no sample shows to be right (`shared.py`)."""
         self.sample_count = 0
         """How many samples hold the witnesses, those made in bulk first. It is set with `masked`."""
         self.races: Floats | None = None

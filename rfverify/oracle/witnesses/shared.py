@@ -3,26 +3,32 @@
 If it is wrong, the code reads one value of a feature as another, and all those splits turn at once. Their changes can
 cancel out, as two votes do, on the very samples that show each split alone. So the values that could be confused form a
 *group*, which is tried in one context after another, and parted wherever the forest's output tells them apart.
-Every group is tried, since even leaves that all differ can have equal differences. That search is not exhaustive.
+Every group is tried, since even leaves that all differ can have equal differences.
+
+If a group holds together, an exhaustive search asks whether any one tree tells its values apart. If none does, no fault
+can show. Otherwise the last contexts come from that search, and if they part nothing the splits are *masked together*.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from rfverify.common.arrays import Flags, Floats
+from rfverify.common.arrays import Flags, Floats, Indices
 from rfverify.model.forest import Forest
 from rfverify.model.quantizing import splits_by_feature
 from rfverify.oracle.reference import combine
-from rfverify.oracle.witnesses.ranges import Box
+from rfverify.oracle.witnesses.masking import into
+from rfverify.oracle.witnesses.ranges import ONLY_NAN, Box, Range, exactly, intersect
 from rfverify.oracle.witnesses.regions import Regions
 from rfverify.oracle.witnesses.sweep import ends_of
 
 _TRIES = 64  # Contexts in a row that part nothing.
 _STEERED_TRIES = 8, 16, 32, 64  # These contexts are made to reach one of the group's splits.
 _TREES_AVOIDED = 8
+_LAST_TRIES, _BOXES_FOR_A_SPLIT = 256, 64
 _CELLS_IN_A_ROUND = 200_000
 
 
@@ -32,13 +38,18 @@ class _Group(NamedTuple):
     stretches: Floats
     """Rows of a first and a last value, between which no split turns."""
     tries: int = 0
+    boxes: dict[int, list[Box]] | None = None
+    """For the last tries: by split, contexts in which it leads two of the values to leaves that differ."""
 
 
 def shared_witnesses(
     regions: Regions, earlier: Floats, looked_up: Flags, random: np.random.Generator, *, shares_cuts: bool
-) -> Floats:
-    """Those that are not among the earlier samples. Look-ups always share their cuts, and other splits may."""
-    effects, found = regions.effects, [earlier[:0]]
+) -> tuple[Floats, Flags]:
+    """Those that are not among the earlier samples, and which splits are masked together.
+
+    Look-ups always share their cuts, and other splits may.
+    """
+    effects, found, masked = regions.effects, [earlier[:0]], np.zeros_like(looked_up)
     groups = list(_groups(regions, looked_up, shares_cuts))
     orders = {feature: np.argsort(earlier[:, feature]) for feature in {group.feature for group in groups}}
     columns = {feature: earlier[order, feature] for feature, order in orders.items()}
@@ -53,24 +64,32 @@ def shared_witnesses(
         roots = forest.tree_roots[others[:_TREES_AVOIDED]].tolist()
         box: Box = {}
         for node in (chosen, *(_leaf_avoiding(forest, root, set(splits), random) for root in roots)):
-            while (parent := int(parents[node])) >= 0:
-                side = regions.sides(parent)[node == regions.right[parent]]
-                box, node = regions.narrowed(box, regions.feature[parent], side) or box, parent
+            for feature, side in _way_to(regions, parents, node):
+                box = regions.narrowed(box, feature, side) or box
         sample: Floats = random.choice(regions.points, forest.feature_count)
         sample[list(box)] = regions.bounds([box])[0, 0, list(box)]
         return sample
 
-    def in_contexts(group: _Group, most: int) -> Floats:
-        """By context and stretch. A sample that has one of the values is most likely to reach a split that parts them.
+    def last_contexts(boxes: list[Box]) -> Floats:
+        """Mixtures of the earlier samples, moved into these boxes by turns."""
+        shape = _LAST_TRIES, forest.feature_count
+        mixed = np.take_along_axis(earlier, random.integers(len(earlier), size=shape), axis=0)
+        order = np.resize(random.permutation(len(boxes)), _LAST_TRIES).tolist()
+        return into(regions.bounds([boxes[place] for place in order]), mixed)
+
+    def contexts_of(group: _Group, most: int) -> Floats:
+        """A sample that has one of the values is most likely to reach a split that parts them.
 
         A group that has long held together gets several contexts at once, which spares most rounds.
         """
-        feature, splits, stretches, tries = group
+        feature, splits, stretches, tries, boxes = group
+        if boxes:
+            return last_contexts([box for some in boxes.values() for box in some])
         count = max(1, min(tries, _TRIES - tries, most))
         own, among, other = random.random((3, count))
         values = stretches[:, 0].take((own * len(stretches)).astype(np.intp))
         first, end = columns[feature].searchsorted(values), columns[feature].searchsorted(values, "right")
-        contexts = earlier[orders[feature].take(end - 1 - (among * (end - first)).astype(np.intp))]
+        contexts: Floats = earlier[orders[feature].take(end - 1 - (among * (end - first)).astype(np.intp))]
         if tries > 1:  # Then half of its features come from any other.
             others = earlier[(other * len(earlier)).astype(np.intp)]
             contexts = np.where(random.random(contexts.shape) < 0.5, others, contexts)
@@ -78,8 +97,12 @@ def shared_witnesses(
         for turn, steered in enumerate(_STEERED_TRIES):
             if tries < steered <= tries + count:
                 contexts[steered - tries - 1] = reaching_one(splits, turn)
-        samples: Floats = contexts[:, None].repeat(len(stretches), axis=1)
-        samples[:, :, feature] = stretches[:, 0]
+        return contexts
+
+    def in_contexts(group: _Group, most: int) -> Floats:
+        """By context and stretch."""
+        samples: Floats = contexts_of(group, most)[:, None].repeat(len(group.stretches), axis=1)
+        samples[:, :, group.feature] = group.stretches[:, 0]
         return samples
 
     while groups:
@@ -88,7 +111,8 @@ def shared_witnesses(
         rows = np.concatenate([samples.reshape(-1, earlier.shape[1]) for samples in tried])
         answers = combine(forest, effects.traversal.leaves_by_tree(rows), len(rows), effects.numbers)
         keys, still_open, start = list(map(np.ndarray.tobytes, answers.table())), list[_Group](), 0
-        for (feature, splits, stretches, tries), contexts in zip(groups, tried, strict=True):
+        for group, contexts in zip(groups, tried, strict=True):
+            feature, splits, stretches, tries, boxes = group
             size = len(stretches)
             outputs = [
                 keys[start + size * place : start + size * (place + 1)] for place in range(len(contexts))
@@ -104,12 +128,54 @@ def shared_witnesses(
                     _Group(feature, splits, stretches[part]) for part in parts.values() if part[1:]
                 )
             elif tries + len(contexts) < _TRIES:
-                still_open.append(_Group(feature, splits, stretches, tries + len(contexts)))
+                still_open.append(group._replace(tries=tries + len(contexts)))
+            elif boxes:
+                masked[list(boxes)] = True
+            elif boxes := _telling_boxes(regions, parents, group):
+                still_open.append(group._replace(tries=_TRIES, boxes=boxes))
         groups = still_open
     new = {sample.tobytes(): sample for sample in np.concatenate(found)}
     for sample in earlier if new else ():
         new.pop(sample.tobytes(), None)
-    return np.reshape(list(new.values()), (-1, earlier.shape[1]))
+    return np.reshape(list(new.values()), (-1, earlier.shape[1])), masked
+
+
+def _way_to(regions: Regions, parents: Indices, node: int) -> Iterator[tuple[int, Range]]:
+    """For each split above the node, its feature and the values that go this way."""
+    while (parent := int(parents[node])) >= 0:
+        yield regions.feature[parent], regions.sides(parent)[node == regions.right[parent]]
+        node = parent
+
+
+def _telling_boxes(regions: Regions, parents: Indices, group: _Group) -> dict[int, list[Box]]:
+    """Some for each split that has any. If no tree tells the first value from another, none tells any two apart."""
+    values, splits, found = group.stretches[:, 0], np.array(group.splits), dict[int, list[Box]]()
+    ranges = [ONLY_NAN if np.isnan(value) else exactly(regions.point_of(value)) for value in values]
+    ways = (regions.effects.traversal.goes_left(splits, np.full(len(splits), value)) for value in values)
+    first = next(ways)
+    for other, way in zip(ranges[1:], ways, strict=True):
+        for split in splits[way != first].tolist():
+            if split not in found:
+                differing = _differing(regions, parents, split, ranges[0], other)
+                if boxes := list(islice(differing, _BOXES_FOR_A_SPLIT)):
+                    found[split] = boxes
+    return found
+
+
+def _differing(regions: Regions, parents: Indices, split: int, one: Range, other: Range) -> Iterator[Box]:
+    """All contexts in which both values come to the split, and go on to leaves that differ."""
+    own, keys, box = regions.feature[split], regions.effects.keys, Box()
+    for feature, side in _way_to(regions, parents, split):
+        if feature == own and not (intersect(side, one) and intersect(side, other)):
+            return
+        if not (narrowed := regions.narrowed(box, feature, side)):
+            return
+        box = narrowed
+    for first, reaching in regions.reachable([split], box | {own: one}):
+        if regions.left[first] < 0:
+            for second, both in regions.reachable([split], reaching | {own: other}):
+                if regions.left[second] < 0 and keys[first] != keys[second]:
+                    yield both.copy()
 
 
 def _leaf_avoiding(forest: Forest, root: int, splits: set[int], random: np.random.Generator) -> int:
