@@ -113,6 +113,10 @@ def test_awkward_instructions_are_admitted(processor, lines):
         ("m7", ".inst.w 0xeccbaa1f", "list of registers"),
         ("m7", ".inst.w 0xf6af4faf", "jumps to nowhere"),
         ("m7", ".inst.n 0xbf04,0xe7ff,0xbf00", "unpredictable"),  # itt eq; beq to the next; nopeq
+        ("m7", ".inst.n 0xbf08;.inst.w 0xfe000a81", "vsel in an IT block"),
+        ("m7", ".inst.n 0xbf08;.inst.w 0xfe800a81", "vmaxnm in an IT block"),
+        ("m7", ".inst.n 0xbf08;.inst.w 0xfe800ac1", "vminnm in an IT block"),
+        ("m7", ".inst.n 0xbf08,0x0008", "movs in an IT block"),
         ("rv", "ecall", "ecall is not among"),
         ("rv", ".half 0x4002", "writes to a constant"),  # c.lwsp zero, which is reserved
     ],

@@ -43,6 +43,9 @@ def lift(processor: Processor, code: bytes, address: int, writer: Writer) -> Dec
         leaves = inner.mnemonic in ("b", "b.w") or any(op.code in JUMPS and op.inputs[0][2] for op in ops)
         if (leaves and state & 15) or re.match(rf"cb|b({'|'.join(_CONDITIONS)})", inner.mnemonic):
             raise Refused("a branch in that place of an IT block is unpredictable")
+        # The last is the 16-bit movs of a register. The emulator runs them all.
+        if inner.mnemonic in ("vsel", "vminnm", "vmaxnm") or (inner.code[1:] == b"\0" and inner.code[0] < 64):
+            raise Refused(f"{inner.mnemonic} in an IT block is unpredictable")
     return Decoded(address, code[:length], "it", "; ".join(texts), [])
 
 
