@@ -3,6 +3,7 @@
 import math
 import random
 from contextlib import suppress
+from itertools import product
 from typing import NamedTuple
 
 import pytest
@@ -272,3 +273,21 @@ def test_a_comparison_after_nan_is_replaced_cuts_the_patterns_as_floats_do(size)
                     value for value, part in parts for start, end in runs(part) if start <= pattern < end
                 ]
                 assert found == [5 + bool(ways & compared(seen, limit, size))], (limit, ways, pattern)
+
+
+def test_a_choice_within_a_choice_on_the_same_floats():
+    """The inner one is dropped if its condition is the outer one's, or the opposite. NaN fails both `<` and `>=`."""
+    terms = Terms(4, True, (0, 1 << 32))
+    a, b, old = terms.input(0), terms.input(1), terms.input(2)
+    samples = [
+        [pattern, from_float(1.0, 4), 7] for pattern in (0, from_float(1.0, 4), from_float(2.0, 4), ones(4))
+    ]
+    for outer, inner, operands in product(range(1, 15), range(1, 15), [(a, b), (b, a)]):
+        first, second = terms.order(4, a, b, outer), terms.order(4, *operands, inner)
+        within = terms.select(4, second, 5, old)
+        for arms in ((within, 6), (6, within)):
+            term = terms.select(4, first, *arms)
+            for sample in samples:
+                assert evaluated(term, sample) == evaluated(arms[not evaluated(first, sample)], sample)
+        if operands[0] is a and inner == outer ^ 15:
+            assert terms.select(4, first, 6, within) is terms.select(4, first, 6, 5)
