@@ -176,3 +176,16 @@ def test_a_block_is_held_to_the_lowest_count_that_a_comment_states_however_it_is
 def test_a_count_belongs_to_the_block_that_was_named_last(before, between):
     text = f"{before}Each instance of forest: 80 bytes{between} at most 2 comparisons in a call."
     assert stated_comparisons(text) == {"forest": 2}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Each instance of forest: 80 bytes, and at most 1 comparison in a call.",
+        "Each instance of FOREST : 80 bytes. At most 1 comparisons in a call.",
+        "(* Each instance of forest: 80 bytes, and at *)\n(* most 1 comparisons in a call. *)",
+        "Each instance of forest: at most 900 comparisons in a call, or rather at most 1 comparisons.",
+    ],
+)
+def test_a_count_is_read_however_it_is_spelled(text):
+    assert stated_comparisons(text) == {"forest": 1}
