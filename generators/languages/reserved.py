@@ -72,7 +72,7 @@ CPP |= _words(files(__package__).joinpath("cpp_globals.txt").read_text(encoding=
 _HDL_SIGNALS = _words("""
     at_most better vote sum dividend product reciprocal offset base bench bench_stream bench_pkg
     aclk aresetn s_axis_tvalid s_axis_tready s_axis_tdata m_axis_tvalid m_axis_tready m_axis_tdata
-    rising_edge halves halves_t joined flags high_less high_at_most next_less next_at_most rest_at_most
+    rising_edge halves halves_t joined flags high_less high_at_most next_less rest_at_most
     advance valid has_result result_word held_word s_ready with_sign sum_bits_t digit_t defined
     to_bitvector to_stdlogicvector
     s_axis_tlast s_axis_tuser m_axis_tlast m_axis_tuser tlast_held tuser_held
