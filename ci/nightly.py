@@ -104,13 +104,16 @@ def _reports(
 ) -> Iterator[Report]:
     """Cells that differ only in their runner share one run, and so one drawing of the forests."""
     for number, (alike, same) in enumerate(groupby(cells, key=lambda cell: replace(cell, runner=""))):
+        # A shard takes some of every cell's forests, and all the mutants, proofs or models of some cells.
+        if (alike.command or alike.proofs or alike.mutants) and number % shard[1] != shard[0] - 1:
+            continue
         together = list(same)
         runners = [cell.runner for cell in together]
         options = {all_runners()[runner].flags_option for runner in runners}
         flags = {option: shlex.split(alike.flags) for option in options if option}
         settings = replace(base, runners=runners, numbers=[alike.numbers], flags=flags, code=alike.code)
         click.echo(" ".join(cell.name for cell in together), err=True)
-        for report in _checks(alike, settings, shard, examples or alike.examples or alike.proofs, number):
+        for report in _checks(alike, settings, shard, examples or alike.examples or alike.proofs):
             for result in report.results:
                 result.required = not alike.optional
                 if alike.variant:
@@ -119,26 +122,20 @@ def _reports(
             yield report
 
 
-def _checks(
-    cell: Cell, settings: Settings, shard: tuple[int, int], examples: int, number: int
-) -> Iterator[Report]:
-    """A shard takes some of every cell's forests, and all the mutants, proofs or models of some cells."""
-    is_own = number % shard[1] == shard[0] - 1
+def _checks(cell: Cell, settings: Settings, shard: tuple[int, int], examples: int) -> Iterator[Report]:
     if cell.command:
-        for name in cell.models if is_own else ():
+        for name in cell.models:
             yield from _unrefused(cell, settings, name)
     elif cell.proofs:
-        if is_own:
-            key = f"{settings.seed}/{cell.level}"  # Few forests fit in a night, so each level gets its own.
-            yield prove_all(settings, list(drawn_trials(key, number_format(cell.numbers), range(examples))))
-    elif not cell.mutants:
-        if examples >= shard[0]:
-            yield run(settings, examples=examples, shard=shard)
-    elif is_own:
+        key = f"{settings.seed}/{cell.level}"  # Few forests fit in a night, so each level gets its own.
+        yield prove_all(settings, list(drawn_trials(key, number_format(cell.numbers), range(examples))))
+    elif cell.mutants:
         for estimator, mode in _fitted(
             settings.seed, whole=isinstance(number_format(cell.numbers), IntegerFormat)
         ):
             yield mutate(load_model(estimator, mode=mode), settings, count=cell.mutants)
+    elif examples >= shard[0]:
+        yield run(settings, examples=examples, shard=shard)
 
 
 def _fitted(seed: int, *, whole: bool = False) -> Iterator[tuple[Any, str]]:
