@@ -94,12 +94,15 @@ def improved(
     faults: FaultSet, families: list[list[FaultSet]], points: Callable[[FaultSet], Indices]
 ) -> FaultSet:
     """Take from each family in turn the member that earns the most points. At a tie the earlier stays."""
-    best = points(faults)
+    best, tried = points(faults), {faults}
     for family in families:
         others = faults.difference(*family)
-        for member in family if best.min() < 3 else ():
-            if (earned := points(others | member)).sum() > best.sum():
-                faults, best = others | member, earned
+        for trial in (others | member for member in family):
+            if best.min() == 3:
+                return faults
+            if trial not in tried and (earned := points(trial)).sum() > best.sum():
+                faults, best = trial, earned
+            tried.add(trial)
     return faults
 
 
@@ -164,7 +167,7 @@ class Arithmetic:
         total = starts * (BASE_LAST not in ways)
         for index, leaves in zip(combining.tree_sums, leaves_by_tree, strict=False):
             fed = slice(index, index + amounts.shape[1])
-            total[:, fed] = nearest(total[:, fed] + amounts.take(leaves, axis=0), width)
+            total[:, fed] = (total[:, fed] + amounts.take(leaves, axis=0)).astype(width.name, copy=False)
         if BASE_LAST in ways:
             total = nearest(total + starts, width)
         factor = nearest(np.array([1 / divisor]), width)

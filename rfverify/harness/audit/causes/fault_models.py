@@ -1,7 +1,7 @@
 """What code with known faults would answer. None of this takes part in a verdict."""
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
 from itertools import chain, islice
 from typing import Any
 
@@ -20,6 +20,13 @@ from rfverify.oracle.ports import nearest
 from rfverify.oracle.reference import Traversal, combine
 from rfverify.oracle.witnesses.regions import Domain
 from rfverify.runners.foreign.registry import ADAPTERS
+
+# The faults that `FaultModels.walk` reads. The others act only once the leaves are reached.
+_TURNING = {
+    *("stated_thresholds", "rounded_thresholds", "float32_thresholds", "less_than", "less_or_equal"),
+    *("float32_cast_added", "float32_cast_ignored", "category_reading", "feature_order"),
+    *("nan_direction", "missing_value_ignored", "number_read_as_missing", "input_read_as_missing"),
+}
 
 
 class _FaultyTraversal(Traversal):
@@ -59,13 +66,16 @@ class _FaultyTraversal(Traversal):
 class FaultModels:
     """The faults that a kind of code can have, and what code with some of them would answer."""
 
-    def __init__(self, evidence: Evidence, call: Caller, proposed: Sequence[FaultSet] = ()) -> None:
-        self.evidence, self.forest, self.proposed = evidence, evidence.forest, proposed
+    def __init__(self, evidence: Evidence, call: Caller) -> None:
+        self.evidence, self.forest = evidence, evidence.forest
+        self.proposed: Sequence[FaultSet] = ()
+        """Faults of the whole model, once the code has been questioned about those."""
         self._decide = call.decide
         self._is_xgboost = is_xgboost(self.forest)
         self._operators = known.AT_MOST if self._is_xgboost else [known.LESS_THAN]
         self._traversal = _FaultyTraversal(self.forest)
         self._digits: dict[tuple[bool, str | None], Floats] = {}
+        self._points: dict[bytes, dict[FaultSet, Indices]] = {}
 
     @cached_property
     def links(self) -> list[Fault]:
@@ -98,18 +108,22 @@ class FaultModels:
             ]
         return choices + roundings(evidence)
 
-    @cached_property
+    @property
     def families(self) -> list[list[FaultSet]]:
         """An explanation takes one member of each. Faults that only show together are in one family."""
         # A proposal often makes sense only beside a fault that shows on every sample as well.
         beside = any_of([fault for fault in (known.NO_BASE, known.HARD_VOTE) if fault in self.possible])
         whole = [one | other for other in beside for one in (frozenset[Fault](), *self.proposed)]
+        return [whole, *self._listed] if self.proposed else self._listed
+
+    @cached_property
+    def _listed(self) -> list[list[FaultSet]]:
         listed = [list(self._threshold_faults()), *(any_of(*lists) for lists in self._choices)]
         # Faults that show on most samples go first, or lesser ones would be bent to explain a part of them.
         listed.sort(
             key=lambda family: {known.HARD_VOTE, known.NO_BASE, *self.links}.isdisjoint(chain(*family))
         )
-        return [whole, *listed] if self.proposed else listed
+        return listed
 
     @cached_property
     def possible(self) -> FaultSet:
@@ -218,18 +232,48 @@ class FaultModels:
 
     def predict(self, faults: FaultSet, samples: Floats) -> Floats:
         """What code with these faults would show."""
-        evidence, forest = self.evidence, self.forest
+        return self._shown(faults, self._leaves(faults, samples), len(samples))
+
+    def scorer(self, index: Indices) -> Callable[[FaultSet], Indices]:
+        """The points that a set of faults earns on a few of the samples.
+
+        Most sets send those to the same leaves, and a fit with proposals tries most sets for the second time.
+        """
+        samples, earned = self.evidence.samples[index], self._points.setdefault(index.tobytes(), {})
+
+        @lru_cache(2)
+        def leaves(turning: FaultSet) -> bytes:
+            return b"".join(ends.tobytes() for ends in self._leaves(turning, samples))
+
+        @lru_cache(8)
+        def points_at(ends: bytes, others: FaultSet) -> Indices:
+            by_tree = np.frombuffer(ends, np.intp).reshape(self.forest.tree_count, len(samples))
+            return self.evidence.points(self._shown(others, by_tree, len(samples)), index)
+
+        def points(faults: FaultSet) -> Indices:
+            if faults not in earned:
+                turning = frozenset(fault for fault in faults if fault.name in _TURNING)
+                earned[faults] = points_at(leaves(turning), faults - turning)
+            return earned[faults]
+
+        return points
+
+    def _leaves(self, faults: FaultSet, samples: Floats) -> Iterator[Indices]:
         traversal, seen = self.walk(faults, samples)
+        return traversal.leaves_by_tree(seen)
+
+    def _shown(self, faults: FaultSet, leaves_by_tree: Iterable[Indices], count: int) -> Floats:
+        evidence, forest = self.evidence, self.forest
         trees = setting(faults, "fewer_trees") or forest.tree_count
-        leaves, arithmetic = islice(traversal.leaves_by_tree(seen), trees), Arithmetic(evidence, faults)
+        leaves, arithmetic = islice(leaves_by_tree, trees), Arithmetic(evidence, faults)
         if evidence.numbers == FLOAT64:
             with np.errstate(over="ignore", invalid="ignore"):
-                scores = self._scores(arithmetic, leaves, len(samples))
+                scores = self._scores(arithmetic, leaves, count)
                 table = arithmetic.printed(self._linked(arithmetic, scores))
         else:
             if trees < forest.tree_count:
                 forest = _first_trees(forest, trees)
-            answers = combine(forest, leaves, len(samples), evidence.numbers)
+            answers = combine(forest, leaves, count, evidence.numbers)
             scores, table = answers.scores, answers.table()[:, evidence.columns]
         if known.LAST_WINS in faults:
             table[:, 0] = scores.shape[1] - 1 - scores[:, ::-1].argmax(axis=1)

@@ -56,11 +56,13 @@ class Diagnosis:
     def __init__(self, evidence: Evidence, verdict: Verdict, call: Caller) -> None:
         self.evidence, self.call, wrong = evidence, call, evidence.wrong
         self.failing = verdict.failing
-        self._fit(FaultModels(evidence, call))
+        self.models = FaultModels(evidence, call)
+        self._fit()
         # Code is questioned about the whole model only if neither the listed faults nor a few nodes explain it.
         rest = self.failing & ~self.explained
         if rest.any() and not self._few_nodes_explain(rest):
-            self._fit(FaultModels(evidence, call, proposals(self.models, call)))
+            self.models.proposed = proposals(self.models, call)
+            self._fit()
 
         rounding = verdict.rounding & ~(self.failing & self.fit.other_leaves)
         on_nan = [mask for fault, mask in self.fit.affected.items() if fault.name == "nan_direction"]
@@ -72,9 +74,8 @@ class Diagnosis:
         self.kinds = {"branch": wrong & ~rounding & ~missing, "rounding": rounding, "missing": missing}
         self.failing_kinds = [kind for kind, mask in self.kinds.items() if self.failing[mask].any()]
 
-    def _fit(self, models: FaultModels) -> None:
-        evidence, wrong = self.evidence, self.evidence.wrong
-        self.models = models
+    def _fit(self) -> None:
+        evidence, models, wrong = self.evidence, self.models, self.evidence.wrong
         self.fit = fit(models) if wrong.any() else Fit(frozenset(), evidence.expected, {}, {}, wrong)
         self.noise = evidence.noise(self.fit.predicted, evidence.tolerance or 0.0)
         self.rivals = Rivals(models, self.fit, self.noise, self.call)

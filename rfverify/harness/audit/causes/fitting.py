@@ -8,7 +8,6 @@ Say the code tests `<` and adds in float32. `less_than` brings the samples on th
 """
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -40,16 +39,13 @@ def fit(models: FaultModels) -> Fit:
     def some(mask: Flags) -> Indices:
         return random.permutation(np.flatnonzero(mask))[:_SAMPLES_A_ROUND]
 
-    def points(index: Indices, faults: FaultSet) -> Indices:
-        return evidence.points(models.predict(faults, evidence.samples[index]), index)
-
     # The search runs on a few samples, and each round adds some that the faults so far get wrong.
     faults, predicted, index = frozenset[Fault](), evidence.expected, some(~evidence.wrong)
     for _ in range(_ROUNDS):
         if (found := evidence.points(predicted)).min() == 3:
             break
         index = np.union1d(index, np.concatenate([some(found == 0), some(found == 2)[::2]]))
-        before, faults = faults, improved(faults, models.families, partial(points, index))
+        before, faults = faults, improved(faults, models.families, models.scorer(index))
         if faults == before:
             break
         predicted = models.predict(faults, evidence.samples)
