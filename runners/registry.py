@@ -1,6 +1,8 @@
 """Every runner by name: ours, and those that other packages add."""
 
-from importlib.metadata import entry_points
+import sys
+from functools import cache
+from importlib.metadata import EntryPoints, entry_points
 
 from rfverify.common.errors import InputError
 from rfverify.runners import c, rust
@@ -31,9 +33,15 @@ _BUILT_IN = (
 )
 
 
+@cache
+def _plugins(search_path: tuple[str, ...]) -> EntryPoints:
+    """Looking takes a read of every installed package's record, so it is done once for each `sys.path`."""
+    return entry_points(group=ENTRY_POINT_GROUP)
+
+
 def all_runners() -> dict[str, Runner]:
     runners = {runner.name: runner for runner in _BUILT_IN}
-    for entry in entry_points(group=ENTRY_POINT_GROUP):
+    for entry in _plugins(tuple(sys.path)):
         try:
             loaded = entry.load()
             runner = loaded() if isinstance(loaded, type) else loaded

@@ -169,6 +169,22 @@ def test_a_tool_that_is_too_old_gives_way_to_one_in_the_set_up_folder(monkeypatc
         Tool("tool", "", minimum="6").find()
 
 
+def test_a_tool_is_asked_for_its_version_again_once_it_changes_or_time_has_passed(monkeypatch, tmp_path):
+    now, tool = 0, Tool("tool", "")
+    monkeypatch.setattr("rfverify.runners.tools.monotonic", lambda: now)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    Path("tool").write_text("#!/bin/sh\necho Tool $CHOSEN\n")
+    Path("tool").chmod(0o755)
+    monkeypatch.setenv("CHOSEN", "1.0")
+    assert tool.find().version == "1.0"
+    monkeypatch.setenv("CHOSEN", "2.0")
+    assert tool.find().version == "1.0"
+    now = 60
+    assert tool.find().version == "2.0"
+    Path("tool").write_text("#!/bin/sh\necho Tool 3.0\n")
+    assert tool.find().version == "3.0"
+
+
 PLUGIN = """
 from rfverify.runners.python import PythonRunner
 
