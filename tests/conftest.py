@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -11,6 +12,8 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # pytester moves the home folder, and the tools that ci/setup installed must still be found.
 os.environ.setdefault("XDG_DATA_HOME", str(Path.home() / ".local/share"))
+# As in the command line's `main`, which tests that run in this process pass by.
+gc.set_threshold(100_000)
 
 settings.register_profile(
     "suite",
@@ -21,6 +24,11 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("suite")
+
+
+def pytest_collection_finish():
+    """The libraries are loaded for good, so the garbage collector need not walk them again."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

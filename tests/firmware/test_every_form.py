@@ -1,6 +1,7 @@
 """Every mode, shape and format gives the right bits on the small chips. Integer formats need no arithmetic library."""
 
 import re
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from tests.support import assert_agree, grown, outcomes, witnessed
 SHAPES = LANGUAGES["c"].shapes
 
 
+@cache
 def every_form(numbers):
     forests = [grown(mode, trees=3, splits=3) for mode in MODES]
     trials = [
@@ -39,12 +41,14 @@ ALLOWED = re.compile(
 )
 
 
+@cache
+def files_of_every_form(numbers):
+    return {name: text for trial in every_form(numbers) for name, text in trial.files(LANGUAGES["c"]).items()}
+
+
 def routines_called(runner, numbers):
     """Whatever the objects leave for the linker to find, in any entry point."""
-    board = board_here(runner)
-    files = {
-        name: text for trial in every_form(numbers) for name, text in trial.files(LANGUAGES["c"]).items()
-    }
+    board, files = board_here(runner), files_of_every_form(numbers)
     for name, text in files.items():
         Path(name).write_text(text)
     Path("all.c").write_text("".join(f'#include "{name}"\n' for name in files if name.endswith(".c")))
