@@ -2,11 +2,9 @@
 
 from dataclasses import replace
 
-from lark import Token
-
 from rfverify.runners.plc import syntax
 from rfverify.runners.plc.datatypes import ELEMENTARY, LREAL, REAL, Array, DataType, Pointer, Scalar, String
-from rfverify.runners.plc.errors import error_at
+from rfverify.runners.plc.errors import Token, error_at
 from rfverify.runners.plc.expressions import Expressions
 from rfverify.runners.plc.names import new_name, undeclared
 from rfverify.runners.plc.portability import Pitfall

@@ -1,6 +1,20 @@
-"""The one error that compiling or running Structured Text raises."""
+"""The one error that compiling or running Structured Text raises, and the token that it points at."""
 
-from lark import Token
+
+class Token(str):
+    __slots__ = ("column", "line", "type")
+    type: str
+    """The name of its terminal in grammar.lark."""
+    line: int
+    column: int
+    # Lark copies these from the last token to the end of the text.
+    start_pos = end_pos = end_line = end_column = None
+
+    def part(self, kind: str, text: str) -> "Token":
+        """Errors about it point at the whole."""
+        part = Token(text)
+        part.type, part.line, part.column = kind, self.line, self.column
+        return part
 
 
 class StError(Exception):
@@ -17,4 +31,4 @@ class StError(Exception):
 
 
 def error_at(token: Token, message: str) -> StError:
-    return StError(message, token.line or 1, token.column or 1)
+    return StError(message, token.line, token.column)

@@ -10,8 +10,6 @@ from decimal import Decimal
 from itertools import count
 from typing import Any, NamedTuple
 
-from lark import Token
-
 from rfverify.runners.plc import runtime, syntax
 from rfverify.runners.plc.datatypes import (
     ANY_INT,
@@ -29,7 +27,7 @@ from rfverify.runners.plc.datatypes import (
     String,
     widens,
 )
-from rfverify.runners.plc.errors import error_at
+from rfverify.runners.plc.errors import Token, error_at
 from rfverify.runners.plc.names import undeclared
 from rfverify.runners.plc.portability import Pitfall
 from rfverify.runners.plc.units import Scope, Unit, Variable
@@ -170,7 +168,7 @@ class Expressions:
         if subscript.constant is None:
             checked = f"offset({subscript.code}, {array.low}, {array.high}, {position(token)})"
             return Value(f"{code}[{checked}]", array.element)
-        offset = runtime.offset(subscript.constant, array.low, array.high, token.line or 1, token.column or 1)
+        offset = runtime.offset(subscript.constant, array.low, array.high, token.line, token.column)
         if known is None:
             return Value(f"{code}[{offset}]", array.element)
         return self._known(known[offset], array.element)
@@ -297,12 +295,15 @@ class Expressions:
 
     def _chain(self, last: syntax.Binary, real_literals: Real) -> Value:
         """Translate `a + b + c ...` with no recursion, here or in CPython's compiler."""
+        if not isinstance(last.left, syntax.Binary):
+            left = self.translate(last.left, real_literals)
+            return self._binary(last, left, self.translate(last.right, real_literals))
         links = [last]
         while isinstance(links[-1].left, syntax.Binary):
             links.append(links[-1].left)
         value = self.translate(links[-1].left, real_literals)
         steps: list[str] = []
-        partial = self.temporary() if len(links) > 1 else ""
+        partial = self.temporary()
         for link in reversed(links):
             value = self._binary(link, value, self.translate(link.right, real_literals))
             if link is not last and value.constant is None:
@@ -356,7 +357,9 @@ class Expressions:
         if len(node.arguments) != 1 or (node.arguments[0].name or "IN").upper() != "IN":
             raise error_at(node.token, f"{node.token} takes one argument, named IN")
         value = self.typed(node.arguments[0].value, source)
-        if isinstance(target, Integer):
+        if isinstance(target, Integer) and widens(source, target):
+            code = value.code
+        elif isinstance(target, Integer):
             rounded = f"nearest_integer({value.code}, {position(node.token)})"
             whole = rounded if isinstance(source, Real) else f"int({value.code})"
             code = range_checked(whole, target, node.token)

@@ -54,7 +54,7 @@ def compile_source(text: str, *, dialect: Dialect = "", portable: bool = False) 
 
 def _compile(elements: list[syntax.Element], scope: Scope) -> Library:
     for element in elements:
-        scope.lines[new_name(element.name, scope.lines)] = element.name.line or 1
+        scope.lines[new_name(element.name, scope.lines)] = element.name.line
     sources = {element.name.lower(): element for element in elements if isinstance(element, syntax.Unit)}
     units = scope.units
     units.update({name: Unit(source.keyword.type, source.name) for name, source in sources.items()})

@@ -3,9 +3,7 @@
 import re
 from fractions import Fraction
 
-from lark import Token
-
-from rfverify.runners.plc.errors import error_at
+from rfverify.runners.plc.errors import Token, error_at
 
 # Well below the length at which Python refuses to convert digits.
 MAX_LITERAL_LENGTH = 400

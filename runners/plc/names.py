@@ -3,9 +3,7 @@
 import re
 from collections.abc import Container
 
-from lark import Token
-
-from rfverify.runners.plc.errors import error_at
+from rfverify.runners.plc.errors import Token, error_at
 
 # The words of the whole standard, not only of the subset: a name must suit any PLC compiler.
 # Those that grammar.lark uses never get this far.

@@ -1,14 +1,14 @@
 """From source text to a syntax tree."""
 
-import re
 from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
-from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
+from lark import Lark, UnexpectedToken
 
 from rfverify.runners.plc import literals, syntax
-from rfverify.runners.plc.errors import StError, error_at
+from rfverify.runners.plc.errors import StError, Token, error_at
+from rfverify.runners.plc.lexer import Scanner
 
 _LOOSEST_FIRST = ["OR", "XOR", "AND &", "= <>", "< > <= >=", "+ -", "* / MOD"]
 _PRECEDENCE = {operator: level for level, group in enumerate(_LOOSEST_FIRST) for operator in group.split()}
@@ -17,41 +17,23 @@ _PRECEDENCE = {operator: level for level, group in enumerate(_LOOSEST_FIRST) for
 def parse(text: str) -> list[syntax.Element]:
     try:
         return cast("list[syntax.Element]", _parser().parse(text))
-    except UnexpectedCharacters as error:
-        message = "string is not closed" if error.char == "'" else f"unexpected character {error.char!r}"
-        raise StError(message, error.line, error.column) from None
     except UnexpectedToken as error:
         raise _unexpected(error, text) from None
 
 
 @cache
 def _parser() -> Lark:
-    return Lark(
-        Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8"),
-        parser="lalr",
-        # The contextual lexer would let a keyword pass as a name.
-        lexer="basic",
-        g_regex_flags=re.ASCII,
-        lexer_callbacks={"COMMENT": _checked_comment},
-        transformer=_TreeBuilder(),
-    )
-
-
-def _checked_comment(token: Token) -> Token:
-    if not token.endswith("*)", 2):
-        raise error_at(token, "comment is not closed")
-    if "(*" in token[2:-1]:
-        raise error_at(token, "comment holds another '(*', and compilers disagree on whether comments nest")
-    return token
+    grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
+    return Lark(grammar, parser="lalr", lexer=Scanner, transformer=_TreeBuilder())
 
 
 def _unexpected(error: UnexpectedToken, text: str) -> StError:
-    token = error.token
+    token = cast(Token, error.token)
     if token.type == "$END":
         found = "end of text"
     else:
         found = f"'{token}'"
-        if text.startswith(("//", "/*"), token.start_pos):
+        if text.split("\n")[token.line - 1].startswith(("//", "/*"), token.column - 1):
             return error_at(token, "comments are written (* like this *)")
     expected = sorted(_describe(terminal) for terminal in error.accepts or error.expected)
     return error_at(token, f"unexpected {found}; expected {', '.join(expected)}")
@@ -64,31 +46,26 @@ def _describe(terminal: str) -> str:
     return f"'{pattern.value}'" if pattern.type == "str" else f"a {terminal.lower().replace('_', ' ')}"
 
 
-def _of_children(kind: type) -> Any:
-    return staticmethod(lambda children: kind(*children))
-
-
 class _TreeBuilder:
     """Lark calls the method named after each rule as it parses, so no parse tree is ever built."""
 
-    named_array = _of_children(syntax.NamedArray)
-    unit = _of_children(syntax.Unit)
-    declaration = _of_children(syntax.Declaration)
-    pointer_to = _of_children(syntax.PointerTo)
-    type_name = _of_children(syntax.TypeName)
-    array_of = _of_children(syntax.ArrayOf)
-    resource = _of_children(syntax.Resource)
-    task = _of_children(syntax.Task)
-    program_instance = _of_children(syntax.ProgramInstance)
-    assignment = _of_children(syntax.Assignment)
-    case_label = _of_children(syntax.CaseLabel)
-    for_statement = _of_children(syntax.For)
-    while_statement = _of_children(syntax.While)
-    jump = _of_children(syntax.Jump)
-    unary = _of_children(syntax.Unary)
-    variable = _of_children(syntax.Access)
-    argument = _of_children(syntax.Argument)
-    dereference = _of_children(syntax.Dereference)
+    named_array = syntax.NamedArray._make
+    unit = syntax.Unit._make
+    pointer_to = syntax.PointerTo._make
+    type_name = syntax.TypeName._make
+    array_of = syntax.ArrayOf._make
+    resource = syntax.Resource._make
+    task = syntax.Task._make
+    program_instance = syntax.ProgramInstance._make
+    assignment = syntax.Assignment._make
+    case_label = syntax.CaseLabel._make
+    for_statement = syntax.For._make
+    while_statement = syntax.While._make
+    jump = syntax.Jump._make
+    unary = syntax.Unary._make
+    variable = syntax.Access._make
+    argument = syntax.Argument._make
+    dereference = syntax.Dereference._make
 
     def sequence(self, children: list[Any]) -> list[Any]:
         return children
@@ -106,6 +83,9 @@ class _TreeBuilder:
     def global_list(self, children: list[Any]) -> syntax.Unit:
         keyword, name, _, declarations = children
         return syntax.Unit(keyword, name, None, [syntax.Section("VAR CONSTANT", declarations)], [])
+
+    def declaration(self, children: list[Any]) -> syntax.Declaration:
+        return syntax.Declaration(*children)
 
     def overlay(self, children: list[Any]) -> syntax.Declaration:
         name, at, array = children
@@ -127,8 +107,17 @@ class _TreeBuilder:
     def case_arm(self, children: list[Any]) -> tuple[list[syntax.CaseLabel], list[syntax.Statement]]:
         return children[:-1], children[-1]
 
-    def expression(self, children: list[Any]) -> syntax.Expression:
+    def operations(self, children: list[Any]) -> list[Any]:
+        if not isinstance(earlier := children[0], list):
+            return children
+        earlier += children[1:]
+        return earlier
+
+    def grouped(self, operations: list[list[Any]]) -> syntax.Expression:
         """Group `operand operator operand ...` by precedence, and equals from the left."""
+        (children,) = operations
+        if len(children) == 3:
+            return syntax.Binary(children[1], children[0], children[2])
         operands: list[syntax.Expression] = [children[0]]
         operators: list[Token] = []
 
@@ -153,9 +142,9 @@ class _TreeBuilder:
     def typed_number(self, children: list[Token]) -> syntax.TypedLiteral:
         (token,) = children
         type_name, signed = token.split("#", 1)
-        number: syntax.Literal | syntax.Unary = self.number([token.update("NUMBER", signed.lstrip("+-"))])
+        number: syntax.Literal | syntax.Unary = self.number([token.part("NUMBER", signed.lstrip("+-"))])
         if signed[0] in "+-":
-            number = syntax.Unary(token.update("MINUS" if signed[0] == "-" else "PLUS", signed[0]), number)
+            number = syntax.Unary(token.part("MINUS" if signed[0] == "-" else "PLUS", signed[0]), number)
         return syntax.TypedLiteral(token, type_name.lower(), number)
 
     def duration(self, children: list[Token]) -> syntax.Literal:

@@ -3,11 +3,9 @@
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 
-from lark import Token
-
 from rfverify.runners.plc import syntax
 from rfverify.runners.plc.datatypes import BOOL, Array, Integer
-from rfverify.runners.plc.errors import error_at
+from rfverify.runners.plc.errors import Token, error_at
 from rfverify.runners.plc.expressions import Expressions, Value, position, range_checked, storage
 from rfverify.runners.plc.units import Frame, Scope, Unit
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from fractions import Fraction
 from typing import NamedTuple
 
-from lark import Token
+from rfverify.runners.plc.errors import Token
 
 
 class Literal(NamedTuple):

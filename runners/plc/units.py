@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count
 from typing import Any, Literal
 
-from lark import Token
-
 from rfverify.runners.plc.datatypes import Array, DataType, size
-from rfverify.runners.plc.errors import error_at
+from rfverify.runners.plc.errors import Token, error_at
 from rfverify.runners.plc.portability import Pitfall
 
-# The values of a unit's variables, by slot. An array is a list, and an instance is its own frame.
+# The values of a unit's variables, by slot. An array that can change is a list, and an instance is its own frame.
 Frame = list[Any]
 
 Dialect = Literal["", "codesys", "scl"]
@@ -38,7 +37,7 @@ class Scope:
             raise error_at(token, pitfall.message)
 
     def used(self, name: Token) -> None:
-        self.avoid(Pitfall.FORWARD_REFERENCE, name, when=self.lines[name.lower()] > (name.line or 1))
+        self.avoid(Pitfall.FORWARD_REFERENCE, name, when=self.lines[name.lower()] > name.line)
 
 
 @dataclass(frozen=True)
@@ -84,4 +83,17 @@ class Unit:
         )
 
     def new_frame(self) -> Frame:
-        return [variable.fresh() for variable in self.variables.values()]
+        frame = self._initial.copy()
+        for variable in self._changed_in_place:
+            frame[variable.slot] = variable.fresh()
+        return frame
+
+    @cached_property
+    def _initial(self) -> Frame:
+        return [variable.initial for variable in self.variables.values()]
+
+    @cached_property
+    def _changed_in_place(self) -> list[Variable]:
+        """A function gets a new frame for each call, and need not copy its constant tables."""
+        variables = (one for one in self.variables.values() if one.section != "VAR CONSTANT")
+        return [one for one in variables if isinstance(one.type, Array | Unit)]
