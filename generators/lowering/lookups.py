@@ -40,6 +40,8 @@ class Lookup(NamedTuple):
 
 def lookups(program: Program) -> list[Lookup]:
     """Of a pruned program."""
+    if not any(program.intervals):
+        return []
     numbers, nodes, comparisons = program.types.inputs, list(set(program.roots)), 0
     sets: dict[int, dict[int, Sides]] = defaultdict(dict)
     for node in nodes:

@@ -9,7 +9,7 @@ import numpy as np
 from rfverify.generators.lowering.lookups import Lookup
 from rfverify.generators.lowering.near_zero import flush_proof
 from rfverify.generators.lowering.program import Constant, Program
-from rfverify.generators.lowering.pruning import Sides, extremes, sides
+from rfverify.generators.lowering.pruning import Sides, extremes, is_plain, sides
 from rfverify.model.numbers import NumberFormat
 
 
@@ -61,7 +61,10 @@ def _plain_tree(
     left, right = program.left, program.right
     if left[root] < 0:
         return [Split(root, 0, 0, False, ~root, ~root)]
-    parts: list[tuple[int, int, list[_Part]]] = []
+    numbers, features, thresholds = program.types.inputs, program.feature, program.threshold
+    nodes: list[int] = []
+    # For each node that is no plain split as it stands, the feature and the splits that replace it.
+    searches: dict[int, tuple[int, list[_Part]]] = {}
     places: dict[int, int] = {}
     todo, size = [root], 0
     while todo:
@@ -69,24 +72,31 @@ def _plain_tree(
         if left[node] < 0:
             places[node] = ~node
             continue
-        feature = program.feature[node]
+        nodes.append(node)
+        todo += right[node], left[node]
+        places[node], feature = size, features[node]
+        if is_plain(program, node, *ends[feature]):
+            size += 1
+            continue
         own = (
             looked_up[node]._replace(cuts=(0,)) if node in looked_up else sides(program, node, *ends[feature])
         )
         coder = program.encoder[feature] if may_wrap else None
         if coder and own.cuts[1:] == (coder.highest,) and own.cuts[0] >= coder.lowest:
             feature, own = feature + len(ends), own._replace(cuts=own.cuts[:1])
-        parts.append((node, feature, _search(own)))
-        places[node] = size
-        size += len(parts[-1][2])
-        todo += right[node], left[node]
+        searches[node] = feature, _search(own)
+        size += len(searches[node][1])
     splits = []
-    for node, feature, search in parts:
-        ways = [*range(places[node], places[node] + len(search)), places[left[node]], places[right[node]]]
-        for threshold, nan_left, low, high in search:
-            split = Split(node, feature, threshold, nan_left, ways[low], ways[high])
-            splits.append(_portable(split, program.types.inputs) if threshold < 0 else split)
-    return splits
+    for node in nodes:
+        low, high = places[left[node]], places[right[node]]
+        if node in searches:
+            feature, parts = searches[node]
+            ways = [*range(places[node], places[node] + len(parts)), low, high]
+            splits += [Split(node, feature, cut, nan, ways[a], ways[b]) for cut, nan, a, b in parts]
+        else:
+            nan_left = program.comparison[node].negated
+            splits.append(Split(node, features[node], thresholds[node], nan_left, low, high))
+    return [_portable(split, numbers) if split.threshold < 0 else split for split in splits]
 
 
 def _portable(split: Split, numbers: NumberFormat) -> Split:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple, cast
 
 import numpy as np
 
@@ -65,6 +65,8 @@ class AboveLimit:
 Step = Division | FirstBest | AboveLimit | Link | Formula
 """The steps of model/steps.py that the code takes, with their constants in its types."""
 _Step = TypeVar("_Step", bound=Step)
+_Result = TypeVar("_Result")
+_Arguments = TypeVarTuple("_Arguments")
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,13 @@ class Program:
     """For a mutant: by name, counts and scales to export in place of the right ones."""
     stops_at: int | None = None
     """For a mutant: the votes at which code that counts only until it has a majority stops instead."""
+    _kept: dict[object, object] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def once(self, work: Callable[["Program", *_Arguments], _Result], *arguments: *_Arguments) -> _Result:
+        """`work(self, *arguments)`, kept for the next language. So no caller may change the result."""
+        if (key := (work, arguments)) not in self._kept:
+            self._kept[key] = work(self, *arguments)
+        return cast(_Result, self._kept[key])
 
     def step(self, kind: type[_Step]) -> _Step | None:
         return next((step for step in self.steps if isinstance(step, kind)), None)

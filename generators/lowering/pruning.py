@@ -40,11 +40,16 @@ def extremes(numbers: NumberFormat) -> tuple[Constant, Constant]:
     return input_range(numbers) if isinstance(numbers, FixedFormat) else (-math.inf, math.inf)
 
 
+def is_plain(program: Program, node: int, least: Constant, greatest: Constant) -> bool:
+    """Whether the split is `value <= threshold` for numbers, and some go each way."""
+    is_usual = program.intervals[node] is None and program.comparison[node] in _USUAL
+    return is_usual and least <= program.threshold[node] < greatest
+
+
 def sides(program: Program, node: int, least: Constant, greatest: Constant) -> Sides:
-    comparison, threshold = program.comparison[node], program.threshold[node]
-    intervals = program.intervals[node]
-    if intervals is None and comparison in _USUAL and least <= threshold < greatest:
-        return Sides((threshold,), True, comparison.negated)
+    comparison, intervals = program.comparison[node], program.intervals[node]
+    if is_plain(program, node, least, greatest):
+        return Sides((program.threshold[node],), True, comparison.negated)
     inside_left, nan_left = True, comparison.negated
     if intervals is None:
         intervals, inside_left = _compared(program, node)

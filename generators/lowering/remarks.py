@@ -27,13 +27,16 @@ def quoted(text: object) -> str:
     return f'"{shown}..."' if whole[_LONGEST_NAME:] else f'"{shown}"'
 
 
+_quoted_name = lru_cache(1 << 12)(quoted)  # Every split names its feature.
+
+
 class Remarks:
     def __init__(self, program: Program) -> None:
         self._program, self._numbers = program, program.types.inputs
 
     def feature(self, index: int) -> str:
         names = self._program.forest.feature_names
-        return f"feature {quoted(names[index])} ({index})" if names else f"feature {index}"
+        return f"feature {_quoted_name(names[index])} ({index})" if names else f"feature {index}"
 
     def test(self, node: int) -> str:
         program = self._program

@@ -24,7 +24,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rfverify.generators.batch_calls import LARGEST_BLOCK
-from rfverify.generators.languages import Language
 from rfverify.generators.lowering.near_zero import flush_proof
 from rfverify.generators.lowering.program import Constant, Program
 from rfverify.generators.lowering.pruning import extremes, sides
@@ -90,7 +89,9 @@ class BlockTable:
     """The bytes in a block's arrays."""
 
 
-def block_table(whole: Program, pruned: Program, language: Language) -> BlockTable | None:
+def block_table(
+    whole: Program, pruned: Program, greatest: Constant, vectorises_bytes: bool
+) -> BlockTable | None:
     """None where the walk is quicker, or no block fits. Pruning spoils symmetry, so that is sought before it."""
     symmetric = _all_of(_symmetric_tree, whole)
     trees = symmetric or _all_of(_any_tree, pruned)
@@ -107,7 +108,7 @@ def block_table(whole: Program, pruned: Program, language: Language) -> BlockTab
         return None
 
     rank_type, leaf_type, most_splits = "int8", f"{'u' * bool(symmetric)}int{8 * leaf_bytes}", _MOST_SPLITS
-    if not language.vectorises_bytes:
+    if not vectorises_bytes:
         rank_type, leaf_type, most_splits = "int32", "int32", 1
     rank_bytes, leaf_bytes = np.dtype(rank_type).itemsize, np.dtype(leaf_type).itemsize
 
@@ -128,7 +129,7 @@ def block_table(whole: Program, pruned: Program, language: Language) -> BlockTab
         return None
 
     trees, first_leaf = _in_groups(trees, whole), LOWEST * (leaf_type == "int8")
-    ranking, places = _ranking(searches, whole, language.greatest_input(whole.types.inputs))
+    ranking, places = _ranking(searches, whole, greatest)
     *choosing, parted = _selecting(trees, places, splits, first_leaf)
     columns = [*ranking, *choosing, *[parted] * (not symmetric), *_adding(trees, whole)]
     return BlockTable(

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from rfverify.common.options import Shape
 from rfverify.generators.languages.spec import CodeSpec
 from rfverify.generators.lowering import interface
 from rfverify.generators.lowering.cascades import Cascades, Routine, cascades
@@ -29,10 +30,12 @@ from rfverify.model.steps import Link
 
 class Software:
     def __init__(self, whole: Program, spec: CodeSpec) -> None:
-        program = pruned(whole)
+        program = whole.once(pruned)
         self.program, self.spec, self.remarks = program, spec, Remarks(program)
-        self.table = table = _table(program, spec)
-        self.blocks = _blocks(whole, program, spec) if table and "set_bits" not in table.columns else None
+        greatest = spec.language.greatest_input(program.types.inputs) if spec.shape == "fast" else 0
+        self.table = table = program.once(_table, spec.shape, greatest)
+        has_blocks = spec.shape == "fast" and table and "set_bits" not in table.columns
+        self.blocks = whole.once(_blocks, greatest, spec.language.vectorises_bytes) if has_blocks else None
         coders, reads_bits = program.encoder, spec.language.reads_bits
         self.encoder = encoder_columns(coders, reads_bits=reads_bits) if coders else {}
         self.has_ranks = any(one.cuts and not one.scale for one in coders)
@@ -40,7 +43,7 @@ class Software:
         self.block_columns = list(self.blocks.columns.values()) if self.blocks else []
         self.all_columns = [*self.columns.values(), *self.block_columns]
         layout, limits = spec.options.layout, spec.language.limits
-        self.cascades = Cascades(program.adds, []) if table else cascades(program, layout, limits)
+        self.cascades = Cascades(program.adds, []) if table else program.once(cascades, layout, limits)
         self.is_scaled, self.picks_best = bool(interface.scale(program)), bool(program.step(FirstBest))
         is_packed = spec.language.for_microcontrollers and not program.types.sums.is_float
         self.sum_type = narrowest_sum(program) if is_packed else type_name(program.types.sums)
@@ -176,23 +179,21 @@ class Software:
         return self.remarks.amount(leaf) if self.is_scaled else ""
 
 
-def _table(program: Program, spec: CodeSpec) -> Table | None:
-    match spec.shape:
+def _table(program: Program, shape: Shape, greatest: Constant) -> Table | None:
+    match shape:
         case "nested":
             return None
         case "compact":
             table: Table = compact_table(program)
         case "fast":
-            table = fast_table(program, spec.language.greatest_input(program.types.inputs))
+            table = fast_table(program, greatest)
     _plant_faults(program, table.columns)
     return table
 
 
-def _blocks(whole: Program, program: Program, spec: CodeSpec) -> BlockTable | None:
-    if spec.shape != "fast":
-        return None
-    if table := block_table(whole, program, spec.language):
-        _plant_faults(program, table.columns)
+def _blocks(whole: Program, greatest: Constant, vectorises_bytes: bool) -> BlockTable | None:
+    if table := block_table(whole, whole.once(pruned), greatest, vectorises_bytes):
+        _plant_faults(whole, table.columns)
     return table
 
 

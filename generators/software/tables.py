@@ -150,18 +150,23 @@ def _compact_table(program: Program, trees: list[list[Split]], sets: list[Lookup
         *bit_columns("set", list(bits.values())),
     ]
 
-    def table(groups: list[list[list[Split]]]) -> CompactTable:
-        """The trees of one group share their leaves."""
-        numbered = [_numbered_leaves(program, group) for group in groups]
-        leaf_codes = 1 + max(max(codes.values()) for codes, _ in numbered)
-        codes = {child: code for own, _ in numbered for child, code in own.items()}
+    children = np.array([[split.left for split in splits], [split.right for split in splits]]).T
+    is_leaf, counts = children < 0, list(map(len, trees))
+    further = children - np.concatenate(list(map(np.arange, counts)))[:, None]
+    leaf_nodes = (~children[is_leaf]).tolist()
+    tree_starts = np.append(0, is_leaf.sum(axis=1).cumsum())[_starts(counts)].tolist()
+
+    def table(starts: list[int]) -> CompactTable:
+        """The trees from one start to the next share their leaves."""
+        numbered = [_numbered_leaves(program, leaf_nodes[first:end]) for first, end in pairwise(starts)]
+        numbers = np.concatenate([own for own, _ in numbered])
+        leaf_codes = 1 + int(numbers.max())
+        codes = leaf_codes + further
+        codes[is_leaf] = numbers
         columns = tests.copy()
-        for side in ("left", "right"):
-            about = f"For each split, the code of its {side} child."
-            children = ((place, getattr(split, side)) for tree in trees for place, split in enumerate(tree))
-            values = [codes[to] if to < 0 else leaf_codes + to - place for place, to in children]
-            columns.append(Column(side, about, values))
-        if groups[1:]:
+        for side, values in zip(("left", "right"), codes.T.tolist(), strict=True):
+            columns.append(Column(side, f"For each split, the code of its {side} child.", values))
+        if numbered[1:]:
             firsts = _starts(len(leaves) for _, leaves in numbered)[:-1]
             columns.append(Column("first_leaf", "For each tree, the leaf that has the code 0.", firsts))
         form, stored = _leaf_columns(program, [leaf for _, leaves in numbered for leaf in leaves], remarks)
@@ -170,7 +175,8 @@ def _compact_table(program: Program, trees: list[list[Split]], sets: list[Lookup
             named, len(trees), deepest, leaf_codes, kinds, form, first_set=first_set if bits else None
         )
 
-    groupings = [[trees]] if program.adds == "class" else [[trees], [[tree] for tree in trees]]
+    all_shared = [0, len(leaf_nodes)]
+    groupings = [all_shared] if program.adds == "class" else [all_shared, tree_starts]
     return min(map(table, groupings), key=lambda one: _size(one.columns.values()))
 
 
@@ -210,7 +216,9 @@ def fast_table(program: Program, greatest: Constant) -> FastTable:
     sets = lookups(program)
     trees, remarks = plain_trees(program, sets), Remarks(program)
     searches, bits = set_columns(sets, program.types.inputs)
-    leaf_numbers, leaves = _numbered_leaves(program, trees)
+    leaf_nodes = [~to for tree in trees for split in tree for to in (split.left, split.right) if to < 0]
+    numbered, leaves = _numbered_leaves(program, leaf_nodes)
+    leaf_numbers = dict(zip(leaf_nodes, numbered, strict=True))
     floating = program.types.inputs.is_float
     compared = (split for tree in trees for split in tree if split.node not in bits)
     copied = sorted({(Kind.of(split, program), split.feature) for split in compared})
@@ -222,7 +230,7 @@ def fast_table(program: Program, greatest: Constant) -> FastTable:
         root = len(nodes)
         for child in (0, *(child for split in tree for child in (split.left, split.right))):
             if child < 0:
-                nodes.append((0, greatest, len(nodes), leaf_numbers[child], "a leaf", Bit()))
+                nodes.append((0, greatest, len(nodes), leaf_numbers[~child], "a leaf", Bit()))
             else:
                 split = tree[child]
                 left, remark = root + 1 + 2 * child, _remark(split, program, remarks)
@@ -284,19 +292,16 @@ def _remark(split: Split, program: Program, remarks: Remarks) -> str:
     return remarks.model_test(split.node) + (", negated" if split.negated else "")
 
 
-def _numbered_leaves(program: Program, trees: list[list[Split]]) -> tuple[dict[int, int], list[Any]]:
-    """A number for each child that is a leaf, and the leaves so numbered. Equal leaves are stored once."""
-    children = [child for tree in trees for split in tree for child in (split.left, split.right) if child < 0]
+def _numbered_leaves(program: Program, nodes: list[int]) -> tuple[list[int], list[Any]]:
+    """A number for each of these leaves, and the leaves so numbered. Equal leaves are stored once."""
+    leaves = [program.leaf[node] for node in nodes]
     if program.adds == "class":
-        return {child: program.leaf[~child] for child in children}, []
-    distinct: dict[object, tuple[int, Any]] = {}
-    numbers = {}
-    for child in children:
-        leaf = program.leaf[~child]
-        # repr tells 0.0 from -0.0, but is slow.
-        key = leaf if isinstance(leaf, float) and abs(leaf) > 0 else repr(leaf)
-        numbers[child], _ = distinct.setdefault(key, (len(distinct), leaf))
-    return numbers, [leaf for _, leaf in distinct.values()]
+        return leaves, []
+    # repr tells 0.0 from -0.0, but is slow.
+    keys = [leaf if isinstance(leaf, float) and abs(leaf) > 0 else repr(leaf) for leaf in leaves]
+    distinct = dict(zip(keys, leaves, strict=True))
+    numbers = {key: number for number, key in enumerate(distinct)}
+    return [numbers[key] for key in keys], list(distinct.values())
 
 
 def _leaf_columns(program: Program, leaves: list[Any], remarks: Remarks) -> tuple[LeafForm, list[Column]]:
