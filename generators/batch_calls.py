@@ -40,11 +40,11 @@ def batch_calls_in(texts: Iterable[str], name: str, language: Language, outputs:
     """Those that the code mentions, whatever its header says. Older code has none, and edited code may lack some."""
     if not language.batch_name:
         return []
-    code = " ".join(_NOT_CODE.sub(" ", text) for text in texts if re.search("_many|Many", text))
+    code = " ".join(_NOT_CODE.sub(" ", text) for text in texts if "_many" in text or "Many" in text)
     firsts = 0, outputs.y, outputs.y + outputs.scores
     calls = (
         BatchCall(single, first, width, single == "predict" and outputs.scores > 0)
         for single, first, width in zip(("predict", "scores", "probabilities"), firsts, outputs, strict=True)
     )
-    words = set(re.findall(r"\b\w*(?:_many|Many)\b", code))
+    words = set(re.findall(r"\w+", code))
     return [one for one in calls if one.width and language.batch_name.format(name, one.single) in words]

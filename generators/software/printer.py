@@ -71,6 +71,8 @@ class Printer(ABC):
         self.types |= {"whole": own.get("int32", ""), "real": own.get("float32", "")}
         if code.blocks:
             self.types |= {"rank": own[code.blocks.rank_type], "leaf": own[code.blocks.leaf_type]}
+        self._formats = {"input": formats.inputs, "output": formats.outputs}
+        self._formats |= {"sum": formats.sums, "divisor": formats.sums}
         self.narrowed = bool(own) and code.sum_type != type_name(formats.outputs)
         self.literal, self.mark = self.language.literal, self.language.mark
         self.names = {name: self.mark + own for name, own in self.renamed.items()}
@@ -142,6 +144,8 @@ class Printer(ABC):
         match statement:
             case str():
                 return [statement]
+            case s.Add(target, amount, remark):
+                return [self.remarked(self.add(self.text(target), self.text(amount)), remark)]
             case s.Assign(Variable(name), value) if name in self.inlined:
                 self.names[name] = self.text(value)
                 return []
@@ -158,8 +162,6 @@ class Printer(ABC):
                 return [self.spelt(self.new_rows.replace("{rows}", str(variable.rows)), variable)]
             case s.Declare(variable):
                 return self.declare(variable) if variable.length else self.assign(variable.var(self.zero))
-            case s.Add(target, amount, remark):
-                return [self.remarked(self.add(self.text(target), self.text(amount)), remark)]
             case s.Vote(choice, remark):
                 *before, last = self.vote(choice)
                 return [*before, self.remarked(last, remark)]
@@ -342,17 +344,19 @@ class Printer(ABC):
     # Expressions.
 
     def text(self, expression: Expression) -> str:
-        match expression:
+        match expression:  # Python is slow to unpack a class in a pattern, so the commonest cases do not.
+            case Variable():
+                return self.named(expression.name)
             case s.Number():
                 return self.number(expression)
-            case Variable(name):
-                return self.named(name)
-            case s.Element(array, place):
+            case s.Element():
+                array, place = expression.array, self.place(expression.place)
                 if isinstance(array, Column):
-                    return self.read(array, self.place(place))
-                return self.element % (self.text(array), self.place(place))
-            case s.Binary(left, operator, right):
-                return f"{self.operand(left)} {self.operators.get(operator, operator)} {self.operand(right)}"
+                    return self.read(array, place)
+                return self.element % (self.text(array), place)
+            case s.Binary():
+                operator = self.operators.get(expression.operator, expression.operator)
+                return f"{self.operand(expression.left)} {operator} {self.operand(expression.right)}"
             case s.Converted(conversion, operand):
                 form = self.conversions.get(conversion) or _CONVERSIONS.get(conversion, "{x}")
                 form = form if self.narrowed or conversion not in ("narrow", "widen") else "{x}"
@@ -374,13 +378,12 @@ class Printer(ABC):
         return self.names.get(name) or self.mark + name
 
     def number(self, number: s.Number) -> str:
-        value, name, own = number.value, number.name, self.program.types
-        if real := {"input": own.inputs, "sum": own.sums, "divisor": own.sums, "output": own.outputs}.get(
-            number.type
-        ):
+        value, name = number.value, number.name
+        if real := self._formats.get(number.type):
             return self.literal(value, real)
-        form = self.exported if name else "{value}"
-        return form.format(CODE=self.name.upper(), NAME=name, name=name.lower(), value=value)
+        if not name:
+            return str(value)
+        return self.exported.format(CODE=self.name.upper(), NAME=name, name=name.lower(), value=value)
 
     def place(self, place: Expression) -> str:
         return self.text(place)

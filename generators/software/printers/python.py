@@ -47,7 +47,7 @@ class Python(Printer):
         return [self.returning % ("list(totals)" if value == s.SUM else each)]
 
     def text(self, expression: s.Expression) -> str:
-        if expression == s.Number(self.program.forest.tree_count, "divisor"):
+        if expression.type == "divisor" and expression == expression.like(self.program.forest.tree_count):
             return "TREE_COUNT"
         is_reciprocal = isinstance(expression, s.Converted) and expression.conversion == "reciprocal"
         is_rounded = (isinstance(expression, s.Binary) or is_reciprocal) and self.rounds(expression)
