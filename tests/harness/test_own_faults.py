@@ -10,7 +10,6 @@ from types import ModuleType
 import pytest
 
 from rfverify.generators.languages import LANGUAGES
-from rfverify.harness.commands import run
 from rfverify.harness.engine import build_pool
 from rfverify.harness.engine.backends import choose_backends
 from rfverify.harness.engine.stumps import BOTH_SIDES, stumps
@@ -22,7 +21,7 @@ from rfverify.model.numbers import FLOAT64
 from tests.support import ROOT, checked, need, rfverify, saved, stand_in
 
 
-def test_no_worker_can_be_importing_while_hypothesis_draws(monkeypatch):
+def test_hypothesis_meets_no_module_that_a_worker_has_half_imported(monkeypatch):
     """Here a module is half imported from the moment that a build is handed out until its result is taken."""
     whole, busy, builds = sys.modules["_pytest.fixtures"], set(), []
 
@@ -43,7 +42,6 @@ def test_no_worker_can_be_importing_while_hypothesis_draws(monkeypatch):
             return future
 
     monkeypatch.setattr(build_pool, "ThreadPoolExecutor", Importing)
-    monkeypatch.setattr(run, "_EXAMPLES_PER_ROUND", 2, raising=False)
     report = checked("run", "--target", "python", "--examples", 3, "--seed", 4711, "--batch-size", 1)
     assert (report["exit_code"], len(builds)) == (0, 25)
 

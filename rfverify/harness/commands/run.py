@@ -1,9 +1,9 @@
 """`rfverify run`: random forests, well-formed and malformed, through the targets."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise, product
 from typing import cast
 
 from rfverify.common.errors import InputError, MalformedForest
@@ -23,7 +23,7 @@ from rfverify.harness.tally import Tally
 from rfverify.model.forest import Forest
 from rfverify.model.numbers import FLOAT64, IntegerFormat, NumberFormat, number_format
 from rfverify.model.rules import RULES
-from rfverify.oracle.drawing.malformed import malformed_tables
+from rfverify.oracle.drawing.malformed import Malformed, malformed_tables
 from rfverify.oracle.drawing.seeded_draws import drawer
 from rfverify.oracle.drawing.strategies import (
     Extreme,
@@ -39,7 +39,6 @@ from rfverify.oracle.witnesses.regions import Domain
 
 # The per-class layout has a copy of each tree for each class, so it goes to the forests where that is cheap.
 _PER_CLASS_NODES = 400
-_EXAMPLES_PER_ROUND = 400
 # The default shape has the most turns: most users ship it, and a clocked core takes five times as long to simulate.
 _TURNS = (*SHAPES, *[SHAPES[0]] * 4)
 # So many forests, from the first, meet each shape, and the default one in both layouts.
@@ -58,6 +57,8 @@ _EXTREMES: dict[tuple[str, int], Extreme] = {
     ("sum", 1): "categories",
     ("vote", 1): "categories",
 }
+_Drawn = Iterable[tuple[int, Forest]]
+"""Forests with their indices."""
 
 
 def run(
@@ -79,7 +80,8 @@ def run(
     second_simulators = _second_simulators(settings, present)
     in_integers = [] if settings.numbers else _in_integers(present, second_simulators)
     backends, present = backends + in_integers, present + in_integers
-    report = Report("run", settings.seed)
+    seed = settings.seed
+    report = Report("run", seed)
     saved = _saved_failures(settings, present, modes)
     share = indices[: max(FULL_TURN, len(indices) // _SECOND_SIMULATOR_ONE_IN)]
     given = {backend: share if backend in second_simulators else indices for backend in present}
@@ -88,45 +90,43 @@ def run(
     total = len(modes) * sum(map(len, given.values())) + sum(len(some) for _, some in saved)
     tally, coverage = Tally(report, backends, modes), Counter[str]()
 
+    # Every drawer is made before a worker starts. The forests are then drawn as they are needed.
+    drawn = {
+        numbers: (
+            chain(_draw(seed, modes, numbers, own), _draw_formulas(seed, modes, numbers, own)),
+            _draw_encoded(seed, modes, numbers, own),
+        )
+        for numbers, own in ((numbers, given[takers[0]]) for numbers, takers in by_format(backends).items())
+    }
+    malformed = _draw_malformed(seed, range(shard[0] - 1, max(2 * examples, len(RULES)), shard[1]))
+
     with BuildPool(settings, total=total) as builds:
-        for start in range(0, len(indices), _EXAMPLES_PER_ROUND):
-            # Hypothesis looks into other modules as it draws, and would meet one that a worker has half imported.
-            # So a round's forests are drawn first, while no worker is busy.
-            some = indices[start : start + _EXAMPLES_PER_ROUND]
-            drawn = {
-                numbers: _draw(settings.seed, modes, numbers, [i for i in some if i in given[takers[0]]])
-                for numbers, takers in by_format(backends).items()
-            }
-            encoded = {
-                numbers: _draw_encoded(settings.seed, modes, numbers, drawn[numbers]) for numbers in drawn
-            }
-            for numbers in drawn:
-                drawn[numbers] += _draw_formulas(settings.seed, numbers, drawn[numbers])
-            for trial, takers in saved if start == 0 else ():
-                builds.submit(trial, takers)
-            for numbers, takers in by_format(backends).items():
-                builds.flush()
-                for index, forest in drawn[numbers]:
-                    by_shape = _by_shape([one for one in takers if index in given[one]], shapes, index)
-                    trial = _random_trial(forest, numbers, settings, index, coverage, by_shape)
-                    if numbers == FLOAT64:
-                        compare_with_net(report, trial, settings)
-                    for shape, alike in by_shape.items():
-                        shaped = trial.with_code(replace(trial.code, shape=shape))
-                        cores = [backend for backend in alike if backend.language.is_hardware]
-                        builds.submit(shaped, [backend for backend in alike if backend not in cores])
-                        builds.submit(_with_drawn_ports(shaped, index), cores)
-                    tally.add_all(builds.ready())
-                for turn, (index, forest) in enumerate(encoded[numbers]):
-                    report.failures += map(Failure, wrong_splits(forest))
-                    by_shape = _by_shape([one for one in takers if index in given[one]], shapes, turn)
-                    trial = _random_trial(forest, numbers, settings, index, coverage, by_shape)
-                    for shape, alike in by_shape.items():
-                        _submit_encoded(
-                            builds, trial.with_code(replace(trial.code, shape=shape)), alike, index
-                        )
-            tally.add_all(builds.finish())
-        _check_malformed(report, settings.seed, range(shard[0] - 1, max(2 * examples, len(RULES)), shard[1]))
+        for trial, takers in saved:
+            builds.submit(trial, takers)
+        for numbers, takers in by_format(backends).items():
+            builds.flush()
+            plain, encoded = drawn[numbers]
+            for index, forest in plain:
+                by_shape = _by_shape([one for one in takers if index in given[one]], shapes, index)
+                trial = _random_trial(forest, numbers, settings, index, coverage, by_shape)
+                if numbers == FLOAT64:
+                    compare_with_net(report, trial, settings)
+                for shape, alike in by_shape.items():
+                    shaped = trial.with_code(replace(trial.code, shape=shape))
+                    cores = [backend for backend in alike if backend.language.is_hardware]
+                    builds.submit(shaped, [backend for backend in alike if backend not in cores])
+                    builds.submit(_with_drawn_ports(shaped, index), cores)
+                tally.add_all(builds.ready())
+            for turn, (index, forest) in enumerate(encoded):
+                report.failures += map(Failure, wrong_splits(forest))
+                by_shape = _by_shape([one for one in takers if index in given[one]], shapes, turn)
+                trial = _random_trial(forest, numbers, settings, index, coverage, by_shape)
+                for shape, alike in by_shape.items():
+                    _submit_encoded(builds, trial.with_code(replace(trial.code, shape=shape)), alike, index)
+                tally.add_all(builds.ready())
+        builds.flush()
+        _check_malformed(report, malformed)
+        tally.add_all(builds.finish())
         tally.save_failures(builds)
     if any(result.samples for result in report.results):
         report.sections["coverage"] = cast(CoverageSection, dict(coverage))
@@ -181,46 +181,46 @@ def _saved_failures(
     return work
 
 
-def _draw(
-    seed: int, modes: Sequence[str], numbers: NumberFormat, indices: Sequence[int]
-) -> list[tuple[int, Forest]]:
-    usual = {mode: drawer(forests(mode, numbers=numbers, version=3)) for mode in modes}
-
-    def draw(mode: str, index: int) -> Forest:
-        round_number, turn = divmod(index, len(_TURNS))
-        extreme = _EXTREMES.get((mode, round_number)) if turn < len(SHAPES) else None
+def _draw(seed: int, modes: Sequence[str], numbers: NumberFormat, indices: Sequence[int]) -> _Drawn:
+    def extreme(mode: str, index: int) -> Extreme | None:
         if (mode, index) == ("vote", 0) and isinstance(numbers, IntegerFormat):
-            # Integer C stops at a majority, and by chance one run in ten would not test that.
-            extreme = "race"
-        by_key = drawer(extreme_forests(mode, numbers, extreme)) if extreme else usual[mode]
-        return by_key(f"{seed}/{mode}/{numbers.name}/{index}")
+            return "race"  # Integer C stops at a majority, and by chance one run in ten would not test that.
+        round_number, turn = divmod(index, len(_TURNS))
+        return _EXTREMES.get((mode, round_number)) if turn < len(SHAPES) else None
 
-    return [(index, draw(mode, index)) for mode in modes for index in indices]
+    draws = {
+        (mode, one): drawer(
+            extreme_forests(mode, numbers, one) if one else forests(mode, numbers=numbers, version=3)
+        )
+        for mode in modes
+        for one in {extreme(mode, index) for index in indices}
+    }
+    return (
+        (index, draws[mode, extreme(mode, index)](f"{seed}/{mode}/{numbers.name}/{index}"))
+        for mode, index in product(modes, indices)
+    )
 
 
-def _draw_encoded(
-    seed: int, modes: Sequence[str], numbers: NumberFormat, drawn: Sequence[tuple[int, Forest]]
-) -> list[tuple[int, Forest]]:
+def _draw_encoded(seed: int, modes: Sequence[str], numbers: NumberFormat, indices: Sequence[int]) -> _Drawn:
     """Forests with encodings come on top of the others, one beside every few, in integers."""
     if not isinstance(numbers, IntegerFormat):
         return []
     draws = {mode: drawer(encoded_forests(mode, numbers)) for mode in modes}
-    return [
-        (index, draws[one.aggregation](f"{seed}/{one.aggregation}/{numbers.name}/encoded/{index}"))
-        for index, one in drawn
+    return (
+        (index, draws[mode](f"{seed}/{mode}/{numbers.name}/encoded/{index}"))
+        for mode, index in product(modes, indices)
         if index % FULL_TURN == FULL_TURN - 1
-    ]
+    )
 
 
-def _draw_formulas(
-    seed: int, numbers: NumberFormat, drawn: Sequence[tuple[int, Forest]]
-) -> list[tuple[int, Forest]]:
+def _draw_formulas(seed: int, modes: Sequence[str], numbers: NumberFormat, indices: Sequence[int]) -> _Drawn:
     """Forests with a formula come on top too, in floating point."""
-    indices = [
-        index for index, one in drawn if one.aggregation == "sum" and index % 3 == 2 and numbers.is_float
-    ]
+    if not ("sum" in modes and numbers.is_float):
+        return []
     draw = drawer(formula_forests(numbers))
-    return [(index, draw(f"{seed}/sum/{numbers.name}/formula/{index}")) for index in indices]
+    return (
+        (index, draw(f"{seed}/sum/{numbers.name}/formula/{index}")) for index in indices if index % 3 == 2
+    )
 
 
 def _submit_encoded(builds: BuildPool, trial: Trial, backends: Sequence[Backend], seed: int) -> None:
@@ -280,11 +280,14 @@ def _by_shape(backends: Sequence[Backend], shapes: Sequence[str], index: int) ->
     return takers
 
 
-def _check_malformed(report: Report, seed: int, indices: range) -> None:
+def _draw_malformed(seed: int, indices: range) -> Iterable[tuple[int, Malformed]]:
     draws = [drawer(malformed_tables(rule)) for rule in RULES]
-    refused = 0
-    for index in indices:
-        rule, fields = draws[index % len(RULES)](f"{seed}/malformed/{index}")
+    return ((index, draws[index % len(RULES)](f"{seed}/malformed/{index}")) for index in indices)
+
+
+def _check_malformed(report: Report, tables: Iterable[tuple[int, Malformed]]) -> None:
+    tried = refused = 0
+    for index, (rule, fields) in tables:
         try:
             Forest(**fields)
             verdict = "was accepted"
@@ -292,5 +295,6 @@ def _check_malformed(report: Report, seed: int, indices: range) -> None:
             verdict = f"was refused as: {error}" if error.rule != rule else ""
         if verdict:
             report.failures.append(Failure(f"malformed table {index} breaks the rule {rule} and {verdict}"))
+        tried += 1
         refused += not verdict
-    report.sections["malformed"] = {"tried": len(indices), "refused": refused}
+    report.sections["malformed"] = {"tried": tried, "refused": refused}

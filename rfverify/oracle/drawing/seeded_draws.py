@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 
 def drawer(strategy: st.SearchStrategy[T]) -> Callable[[str], T]:
+    """Call this while no other thread may be importing, since `given` looks into pytest's modules. Draws do not."""
     drawn: list[T] = []
 
     @settings(database=None, deadline=None)
