@@ -105,6 +105,14 @@ def test_only_temporaries_are_reset() -> None:
     assert [instance.call()["y"] for _ in range(2)] == [[31, 32, 0], [31, 33, 0]]
 
 
+def test_each_call_of_a_function_has_its_own_arrays() -> None:
+    function = """FUNCTION f : INT VAR CONSTANT k : ARRAY[0..0] OF INT := [5]; END_VAR
+        VAR a, b : ARRAY[0..0] OF INT; END_VAR
+        a := k; a[0] := a[0] + 1; b[0] := b[0] + 10; f := a[0] + b[0]; END_FUNCTION """
+    instance = start(function + block("VAR_OUTPUT y : INT; END_VAR", "y := f() + f();"))
+    assert [instance.call()["y"] for _ in range(2)] == [32, 32]
+
+
 def test_arrays_are_never_shared() -> None:
     instance = start(
         block(
