@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from rfverify.harness.engine.stumps import stumps
 from rfverify.oracle.petri.guards import at_most
 from rfverify.oracle.petri.net import build_net
 from tests.petri.nets import THREE_TREES, TWO_TREES, chain, edited
@@ -42,6 +43,30 @@ def test_soft_votes_are_traced(forest, steps, scores):
     assert report["net"]["traces"] == [{"sample": [3, 7], "steps": fired, "y": 0, "scores": scores}]
     assert "2. tree 1, node 5 [(u[1] > 4.0 or NaN)] puts (1, [0.6, 0.4]) in the collector" in report["output"]
     assert f"puts out class 0, scores {scores}" in report["output"]
+
+
+@pytest.mark.parametrize(
+    ("split", "red", "green"),
+    [
+        (
+            [(0, 0), (2, nextafter(3, 0))],
+            "colour in {'red', 'blue'}",
+            "(colour not in {'red', 'blue'} or NaN)",
+        ),
+        ([(-inf, 0.5)], "colour not in {'green', 'blue'}", "(colour not in {'red'} or NaN)"),
+    ],
+)
+def test_a_trace_names_categories(split, red, green):
+    forest = stumps("average", [(1, 2)]).replace(
+        left_intervals=[split, None, None],
+        missing_left=[False] * 3,
+        feature_names=["colour"],
+        feature_categories=[["red", "green", "blue"]],
+    )
+    Path("in.csv").write_text("colour\nred\ngreen\n")
+    output = checked("net", saved(forest), "--samples", "in.csv")["output"]
+    assert f"node 1 [{red}]" in output
+    assert f"node 2 [{green}]" in output
 
 
 @pytest.mark.parametrize("mode", ["average", "vote", "soft_vote"])

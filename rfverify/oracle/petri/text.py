@@ -1,7 +1,7 @@
 """Guards and tokens in words, with the user's names. Digits round-trip."""
 
 from collections.abc import Sequence
-from math import inf, nextafter
+from math import ceil, floor, inf, nextafter
 
 from rfverify.model.forest import Forest
 from rfverify.oracle.petri.guards import Guard, Span
@@ -23,7 +23,7 @@ def class_text(forest: Forest, index: int) -> str:
 
 
 def conditions_text(forest: Forest, guard: Guard) -> list[str]:
-    return [_span_text(feature_text(forest, feature), span) for feature, span in guard.items()] or ["true"]
+    return [_span_text(forest, feature, span) for feature, span in guard.items()] or ["true"]
 
 
 def leaf_text(forest: Forest, cells: Sequence[float]) -> str:
@@ -49,11 +49,31 @@ def output_text(forest: Forest, output: Sequence[float]) -> str:
     return f"{text}, probabilities {probabilities}" if probabilities else text
 
 
-def _span_text(name: str, span: Span) -> str:
+def _span_text(forest: Forest, feature: int, span: Span) -> str:
+    name, labels = (
+        feature_text(forest, feature),
+        forest.feature_categories and forest.feature_categories[feature],
+    )
     if not span.has_numbers:
         return f"{name} is NaN" if span.missing else f"{name} has no possible value"
-    parts = [_interval_text(name, *interval) for interval in span.intervals] + ["NaN"] * span.missing
+    parts = _categories_text(name, labels, span) if labels else []
+    parts = (parts or [_interval_text(name, *interval) for interval in span.intervals]) + [
+        "NaN"
+    ] * span.missing
     return f"({' or '.join(parts)})" if parts[1:] else parts[0]
+
+
+def _categories_text(name: str, labels: Sequence[object], span: Span) -> list[str]:
+    """The categories in the span, or those outside it if it has unknown ones too. Nothing if there are none."""
+    has_unknown = span.low <= -1 or span.high >= len(labels)
+    inside = {
+        index
+        for low, high in span.intervals
+        if high >= 0 and low < len(labels)
+        for index in range(ceil(max(low, 0)), floor(min(high, len(labels))) + 1)
+    }
+    listed = [visible(repr(label)) for index, label in enumerate(labels) if (index in inside) != has_unknown]
+    return [f"{name} {'not in' if has_unknown else 'in'} {{{', '.join(listed)}}}"] if listed else []
 
 
 def _interval_text(name: str, low: float, high: float) -> str:
