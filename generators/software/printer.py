@@ -328,10 +328,10 @@ class Printer(ABC):
         if code.cascades.result != "vector":
             value = leaf if code.cascades.result == "class" else self.literal(leaf, numbers)
             return [self.remarked(pad + self.returning % value, code.leaf_remark(leaf))]
-        lines: list[str] = []
+        lines = []
         for index, amount in leaf or [(0, 0)]:  # Some languages allow no empty branch.
             adding = self.add(self.sum_at(index), self.literal(amount, numbers))
-            lines += "", self.remarked(pad + adding, code.leaf_remark(amount))
+            lines.append(self.remarked(pad + adding, code.leaf_remark(amount)))
         return lines
 
     def sum_at(self, index: int) -> str:
