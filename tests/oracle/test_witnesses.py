@@ -24,7 +24,7 @@ from rfverify.oracle.witnesses import plan as planning
 from rfverify.oracle.witnesses.coverage import measure
 from rfverify.oracle.witnesses.effects import Changes, Effects
 from rfverify.oracle.witnesses.plan import plan_samples
-from rfverify.oracle.witnesses.regions import Domain
+from rfverify.oracle.witnesses.regions import Domain, Regions
 from rfverify.oracle.witnesses.steering import steer
 from tests.support import checked, fitted_forest, grown, rfverify, saved
 
@@ -535,3 +535,12 @@ def test_a_copy_of_a_split_for_one_sum_is_witnessed_through_a_formula_of_several
     for forest in hidden:
         plan = plan_samples(forest, Domain(), seed=0)
         assert len(for_emitted_code(plan, "per-class").samples) >= len(plan.samples)
+
+
+@given(data=st.data())
+def test_climbing_from_a_node_gives_the_box_that_descending_to_it_does(data):
+    forest = data.draw(strategies.forests(version=2))
+    regions = Regions(forest, Domain())
+    descended = {node: box.copy() for node, box in regions.reachable()}
+    for node in data.draw(st.permutations(range(forest.row_count))):
+        assert regions.reaching(node) == descended.get(node)

@@ -3,7 +3,7 @@
 The generators' view of the trees only adds samples here. The reference still judges them by the model.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -110,20 +110,19 @@ def _for_pruned_code(plan: SamplePlan, layout: str, seed: int) -> SamplePlan:
     forest, domain = plan.regions.forest, plan.regions.domain
     # The per-class layout has a copy of each split for each score, and a fault in one copy changes only that score.
     is_copied = layout == "per-class" and forest.combining.leaf != "number"
-    scores: Sequence[int | None] = range(forest.combining.sum_count) if is_copied else [None]
-    forms = [(forest, score, forest.reached) for score in scores if is_copied]
+    scores = range(forest.combining.sum_count if is_copied else 0)
+    forms = [(plan.regions.for_score(score), forest.reached) for score in scores]
     # Software leaves out the branches that no input reaches, so a sample that turns the wrong way can end elsewhere.
     if (nodes := _above_dead_branches(forest, plan.witnesses.reachable)).any():
         shorter = _as_pruned(forest, pruned(lower(forest, domain.numbers)))
         # Of two subtrees that are alike once pruned, one is left, and its splits stand for the other's too.
         tests = forest.tree_of_nodes() * forest.feature_count + forest.feature_index
         nodes |= np.isin(tests, tests[nodes & ~shorter.reached])
-        forms += [(shorter, score, nodes) for score in scores]
+        regions = Regions(shorter, domain)
+        forms += [(regions.for_score(score), nodes) for score in scores] or [(regions, nodes)]
     parts, random = [plan.samples[: plan.packed]], np.random.default_rng(seed)
-    for form, score, nodes in forms:
-        samples, masked = further_witnesses(
-            Regions(form, domain, score), nodes, np.concatenate(parts), random
-        )
+    for regions, nodes in forms:
+        samples, masked = further_witnesses(regions, nodes, np.concatenate(parts), random)
         parts.append(samples)
         plan.witnesses.masked |= masked
     return replace(plan, samples=np.concatenate([plan.samples, *parts[1:]])) if forms else plan

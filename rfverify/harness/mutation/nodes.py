@@ -26,7 +26,7 @@ from rfverify.generators.lowering.program import (
 )
 from rfverify.harness.mutation.mutant import SOFTWARE, Mutant, set_cells, set_fields, stepped
 from rfverify.model.codes import on_codes
-from rfverify.oracle.witnesses.ranges import Box, Range, between, exactly, intersect
+from rfverify.oracle.witnesses.ranges import Range, between, exactly, intersect
 from rfverify.oracle.witnesses.regions import ABOVE, AT, BELOW, NAN, WELL_ABOVE, Regions
 
 _OPERATORS = {
@@ -77,11 +77,6 @@ class _Faults:
         )
         self.inputs = self.effects.types.inputs
         self.fixed = not self.inputs.is_float
-        self.parent = {
-            child: node
-            for node in self.forest.splits.tolist()
-            for child in (program.left[node], program.right[node])
-        }
 
     def kinds(self) -> dict[str, Iterator[Mutant]]:
         program, forest = self.program, self.forest
@@ -123,14 +118,6 @@ class _Faults:
 
         return {kind: each(kind, *maker) for kind, maker in makers.items()}
 
-    def _box(self, node: int) -> Box | None:
-        """The inputs that reach a node."""
-        box: Box | None = {}
-        while box is not None and (parent := self.parent.get(node)) is not None:
-            side = self.regions.sides(parent)[node == self.program.right[parent]]
-            box, node = self.regions.narrowed(box, self.program.feature[parent], side), parent
-        return box
-
     def _at(self, kind: str, node: int, equivalent: bool, **cells: Any) -> Mutant:
         return Mutant(
             kind, f"tree {self.trees[node]}, node {node}", set_cells(node, **cells), node, equivalent
@@ -149,7 +136,7 @@ class _Faults:
         return mutant
 
     def _is_noticeable(self, node: int, misrouted: Sequence[Mapping[int, Range | None]]) -> bool:
-        reaching = self._box(node)
+        reaching = self.regions.reaching(node)
         for ranges in misrouted:
             box = reaching
             for feature, allowed in ranges.items():
@@ -265,11 +252,13 @@ class _Faults:
             other = int(self.effects.baselines[node])
             nothing = 0.0 if self.forest.combining.leaf == "number" else ()
             leaf = self.program.leaf[other] if other in leaves else nothing
-            wrong = self._at(kind, node, self._box(node) is None, leaf=leaf)
+            wrong = self._at(kind, node, self.regions.reaching(node) is None, leaf=leaf)
             return None if other == node else wrong
         for other in self.random.choices(leaves, k=20):
             if self.effects.is_clear(node, other):
-                return self._at(kind, node, self._box(node) is None, leaf=self.program.leaf[other])
+                return self._at(
+                    kind, node, self.regions.reaching(node) is None, leaf=self.program.leaf[other]
+                )
         return None
 
     def _nudged_leaf(self, kind: str, node: int) -> Mutant | None:
@@ -286,7 +275,9 @@ class _Faults:
                 )
             case _:
                 assert_never(self.forest.combining.leaf)
-        return None if nudged == leaf else self._at(kind, node, self._box(node) is None, leaf=nudged)
+        return (
+            None if nudged == leaf else self._at(kind, node, self.regions.reaching(node) is None, leaf=nudged)
+        )
 
     def _nudged(self, value: Constant) -> Constant:
         """The nearest value, in the direction of zero, whose difference cannot vanish in the rounded result."""

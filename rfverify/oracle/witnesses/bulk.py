@@ -44,8 +44,6 @@ class Bulk:
         """In the trees that were taken, the nodes that some input reaches."""
         self.settled: Flags = ~wanted
         """Nodes that need no other witness."""
-        self.subtree_settled: Flags = self.reachable.copy()
-        """Nodes that are settled, as are all those under them."""
         self.testable: Flags = np.zeros((forest.row_count, len(PROBES)), dtype=np.bool_)
         """For each settled split, the probes that can reach it. Each has a sample with a clear difference."""
         self.samples: Floats = np.zeros((0, forest.feature_count))
@@ -75,7 +73,7 @@ class Bulk:
     def _tree(self, root: int, bins: "_Bins") -> Indices:
         """Settle what can be settled, and return the bins that were used."""
         forest, effects = self._regions.forest, self._regions.effects
-        levels, nodes, boxes = self._reach(root)
+        nodes, boxes = self._reach(root)
         bins.sort_by(root, len(nodes), self._place)
         settled, bin_of = self._above[nodes] == self._at[nodes] + 2, []
         testable = np.zeros((len(nodes), len(PROBES)), dtype=np.bool_)
@@ -90,10 +88,6 @@ class Bulk:
             if AT in probes:  # Pairs end in both leaves.
                 self.settled[leaves] = ~effects.is_maskable[leaves]
         self.settled[nodes[settled]], self.testable[nodes[settled]] = True, testable[settled]
-        for level in levels[::-1]:
-            below = [child[level] for child in (forest.left_child, forest.right_child)]
-            done = [(one < 0) | self.subtree_settled[one] | ~self.reachable[one] for one in below]
-            self.subtree_settled[level] = self.settled[level] & done[0] & done[1]
         return np.concatenate(bin_of)
 
     def _pack(
@@ -119,22 +113,21 @@ class Bulk:
     def _sides(self, nodes: Indices) -> tuple[Bounds, Bounds]:
         return self._to_left.take(nodes, axis=1), self._to_right.take(nodes, axis=1)
 
-    def _reach(self, root: int) -> tuple[list[Indices], Indices, Bounds]:
-        """The nodes that some input reaches, level by level; then the splits among them, and their boxes."""
+    def _reach(self, root: int) -> tuple[Indices, Bounds]:
+        """The splits that some input reaches, level by level, and their boxes."""
         forest, nodes, boxes = self._regions.forest, np.array([root]), free_bounds(self._regions, 1)
-        levels, splits, split_boxes = [], [], []
+        splits, split_boxes = [], []
         while len(nodes):
-            levels.append(nodes)
             self.reachable[nodes], inner = True, forest.left_child[nodes] >= 0
             splits.append(nodes := nodes[inner])
             split_boxes.append(boxes := boxes[inner])
             children = np.concatenate([forest.left_child[nodes], forest.right_child[nodes]])
-            step = 0.5 ** len(levels)
+            step = 0.5 ** len(splits)
             self._place[children] = np.concatenate([self._place[nodes] - step, self._place[nodes] + step])
             boxes, features = np.concatenate([boxes, boxes]), np.tile(forest.feature_index[nodes], 2)
             reached = _narrow(boxes, features, np.hstack(self._sides(nodes)))
             nodes, boxes = children[reached], boxes[reached]
-        return levels, np.concatenate(splits), np.concatenate(split_boxes)
+        return np.concatenate(splits), np.concatenate(split_boxes)
 
     def _kinds(self, nodes: Indices) -> list[tuple[list[int], Bounds]]:
         """What each split's own feature must be in each of its witnesses, and the probes that this brings."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import NamedTuple
@@ -140,13 +141,15 @@ def _cut_at_zero(segments: _Segments, domain: Domain) -> _Segments:
 class Regions:
     """A forest's splits as ranges of points."""
 
-    def __init__(self, forest: Forest, domain: Domain, score: int | None = None) -> None:
+    def __init__(self, forest: Forest, domain: Domain) -> None:
         forest = as_compared(forest, domain.numbers)
         self.forest, self.domain = forest, domain
         self.left, self.right = forest.left_child.tolist(), forest.right_child.tolist()
         self.feature: list[int] = forest.feature_index.tolist()
-
-        self.effects = Effects(forest, domain.numbers, score)
+        parents = np.full(forest.row_count, -1)
+        parents[forest.left_child[forest.splits]] = parents[forest.right_child[forest.splits]] = forest.splits
+        self._parents: list[int] = parents.tolist()
+        self._boxes: dict[int, Box | None] = {root: {} for root in forest.tree_roots.tolist()}
 
         at, above = domain.around(forest.threshold)
         segments = _segments(forest, domain)
@@ -179,7 +182,16 @@ class Regions:
         self.goes_left: dict[int, bool] = dict(enumerate(segments.is_left.tolist(), forest.row_count))
         """For each segment's site."""
         self._set_sides = {node: self._sides_of_set(node) for node in self.segments}
+        self._take(Effects(forest, domain.numbers))
 
+    def for_score(self, score: int) -> "Regions":
+        """The same regions, where only what the leaves add to one sum counts."""
+        twin = copy(self)
+        twin._take(Effects(self.forest, self.domain.numbers, score))
+        return twin
+
+    def _take(self, effects: Effects) -> None:
+        self.effects, forest = effects, self.forest
         self._clear_pairs: dict[tuple[float, float], bool] = {}
         # For each subtree, the range of its leaves' keys, and how many levels down its nearest leaf is.
         keys = self.effects.keys.tolist()
@@ -264,17 +276,28 @@ class Regions:
         bounds[:, index, feature] = *np.append(self.points, np.nan)[ends], nan
         return bounds
 
-    def reachable(
-        self, roots: list[int] | None = None, within: Box | None = None, *, without: Flags | None = None
-    ) -> Iterator[tuple[int, Box]]:
-        """Every node that some input reaches, with those inputs. The box is only lent: copy it to keep it.
+    def reaching(self, node: int) -> Box | None:
+        """The inputs that reach a node, if any do. A split's box is remembered and shared, so do not change it."""
+        boxes, path = self._boxes, []
+        while node >= 0 and node not in boxes:
+            path.append(node)
+            node = self._parents[node]
+        box = boxes.get(node)
+        for child in reversed(path):
+            if box is not None:
+                box = self.narrowed(box, self.feature[node], self.sides(node)[child == self.right[node]])
+            if self.left[child] >= 0:
+                boxes[child] = box
+            node = child
+        return box
 
-        The nodes flagged in `without` are left out, with all under them.
-        """
-        skipped = None if without is None else without.tolist()
+    def reachable(
+        self, roots: list[int] | None = None, within: Box | None = None
+    ) -> Iterator[tuple[int, Box]]:
+        """Every node that some input reaches, with those inputs. The box is only lent: copy it to keep it."""
         for root in roots or self.forest.tree_roots.tolist():
             box = dict(within or {})
-            for node in self._explore(root, box, math.inf, -math.inf, skipped):
+            for node in self._explore(root, box, math.inf, -math.inf):
                 yield node, box
 
     def differing_leaves(
@@ -314,9 +337,7 @@ class Regions:
             self._clear_pairs[pair] = bool(self.effects.is_clear(first, second))
         return self._clear_pairs[pair]
 
-    def _explore(
-        self, start: int, box: Box, skip_from: float, skip_to: float, skipped: list[bool] | None = None
-    ) -> Iterator[int]:
+    def _explore(self, start: int, box: Box, skip_from: float, skip_to: float) -> Iterator[int]:
         """Yield the nodes under `start` that inputs in the box reach, with the box narrowed to each in turn.
 
         Subtrees whose keys all lie from `skip_from` to `skip_to` are passed over. The nearest leaves come first.
@@ -329,11 +350,7 @@ class Regions:
                 box[feature] = allowed
             elif feature >= 0:
                 box.pop(feature, None)
-            if (
-                node < 0
-                or (skip_from <= least[node] and most[node] <= skip_to)
-                or (skipped and skipped[node])
-            ):
+            if node < 0 or (skip_from <= least[node] and most[node] <= skip_to):
                 continue
             yield node
             if (left := self.left[node]) < 0:

@@ -24,9 +24,9 @@ that shows, {u[0]: 7}, and against the wrong feature {u[0] >= 7, u[1] <= 5}.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
-from itertools import compress, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -82,35 +82,39 @@ class Witnesses:
         self.races: Floats | None = None
         """The samples with close races between the classes, if they were sought at length."""
         self._asked: list[Witness] = []
-        self._boxes: list[tuple[int, Box]] = []
         self._leaves_of_pairs: set[int] = set()
         self._unpaired_ends: dict[int, list[int]] = {}
         """For a split on a set, the segments whose upper end has no pair."""
-        self._first: tuple[int, DifferingLeaves | None] = -1, None
+        self._first: dict[int, DifferingLeaves | None] = {}
 
     def first_pass(self) -> list[Witness]:
         """Witnesses for everything but the far probes and the unpaired ends."""
         regions, self._asked = self.regions, []
         is_maskable = regions.effects.is_maskable.tolist()
-        for node, box in self._unsettled():  # A split comes before its leaves.
+        for node in np.flatnonzero(~self.bulk.settled).tolist():  # A split comes before its leaves.
+            if (box := regions.reaching(node)) is None:
+                continue
             self.reachable[node] = True
             if regions.left[node] >= 0:
                 self._split(node, box)
             elif node not in self._seen.leaves and (is_maskable[node] or node not in self._leaves_of_pairs):
-                self._asked.append(Witness(node, box.copy(), None, box.copy() if is_maskable[node] else None))
+                self._asked.append(Witness(node, box, None, box if is_maskable[node] else None))
         return self._asked
 
     def far_probes(self, met: Flags) -> list[Witness]:
         """Witnesses for the far probes, except those that other samples have `met` already, as most are."""
         regions, self._asked = self.regions, []
         self.testable[:, FAR_PROBES] |= met[:, FAR_PROBES]
-        unmet = ~met[:, FAR_PROBES] & regions.effects.traversal.is_split[regions.node_of, None]
+        is_open = np.zeros_like(self.masked)
+        is_open[[node for node, leaves in self._first.items() if leaves]] = True
+        unmet = ~met[:, FAR_PROBES] & is_open[regions.node_of, None]
         unmet[regions.forest.row_count :, FAR_PROBES.index(WELL_ABOVE)] = False  # A segment has none.
-        is_unmet = list(zip(*unmet.T.tolist(), strict=True))
-        for node, box in self._unsettled():
-            for site in regions.segments.get(node, (node,)):
-                for probe in compress(FAR_PROBES, is_unmet[site]):
-                    self._probe(node, site, box, probe)
+        sites, probes = np.nonzero(unmet)
+        for node, site, probe in zip(
+            regions.node_of[sites].tolist(), sites.tolist(), probes.tolist(), strict=True
+        ):
+            if site != node or node not in regions.segments:
+                self._probe(node, site, regions.reaching(node) or {}, FAR_PROBES[probe])
         return self._asked
 
     def unpaired_ends(self, samples: Floats | None = None) -> list[Witness]:
@@ -123,9 +127,8 @@ class Witnesses:
             if samples is not None:
                 wanted = np.isin(np.arange(len(self.masked)), list(self._unpaired_ends))
                 self._seen = Seen(regions, samples, wanted)
-            for node, box in self._unsettled():
-                if node in self._unpaired_ends:
-                    self._unpaired_ends_of(node, box)
+            for node in self._unpaired_ends:
+                self._unpaired_ends_of(node, regions.reaching(node) or {})
         return self._asked
 
     def singles_for(self, pairs: list[Witness]) -> list[Witness]:
@@ -135,20 +138,11 @@ class Witnesses:
             self._singles(pair.node, pair.wider_box or {})
         return self._asked
 
-    def _unsettled(self) -> Iterator[tuple[int, Box]]:
-        settled, skipped = self.bulk.settled.tolist(), self.bulk.subtree_settled
-        found = ((node, box) for node, box in self.regions.reachable(without=skipped) if not settled[node])
-        if not len(self.sweep.samples):
-            return found
-        # Large sets are slow to intersect, and the sweeps leave few nodes.
-        self._boxes = self._boxes or [(node, box.copy()) for node, box in found]
-        return iter(self._boxes)
-
     def _first_leaves(self, node: int, box: Box) -> DifferingLeaves | None:
         """The node's first differing leaves, remembered. Here and below, `box` is all that reaches the node."""
-        if self._first[0] != node:
-            self._first = node, self.regions.differing_leaves(node, box)
-        return self._first[1]
+        if node not in self._first:
+            self._first[node] = self.regions.differing_leaves(node, box)
+        return self._first[node]
 
     def _leaves_on(
         self, node: int, box: Box, values: Range, *, only_clear: bool = False
@@ -198,7 +192,7 @@ class Witnesses:
         if self._seen.on(node, between(at, at + 2)):
             return None
         if pair := self._leaves_on(node, box, exactly(at + 1), only_clear=only_clear):
-            wider_box = None if pair.is_clear else box.copy()
+            wider_box = None if pair.is_clear else box
             self._asked.append(Witness(node, pair.box, self.regions.feature[node], wider_box))
         return pair
 

@@ -188,8 +188,7 @@ class _Search:
         self.witnesses = np.nan_to_num(plan.samples[: plan.packed])
 
     def pursue(self, regions: Regions, wanted: Flags) -> None:
-        nodes_wanted = set(regions.node_of[wanted.any(axis=1)].tolist())
-        boxes = {node: box.copy() for node, box in regions.reachable() if node in nodes_wanted}
+        boxes = {node: regions.reaching(node) or {} for node in regions.node_of[wanted.any(axis=1)].tolist()}
         unmet: list[_Goal] = []
         for probe in (AT, ABOVE, LEAF, NAN, *FAR_PROBES):
             # Deep nodes first: their samples meet many shallow goals on the way.

@@ -21,7 +21,7 @@ from itertools import chain
 import numpy as np
 
 from rfverify.common.arrays import Flags, Floats, Indices
-from rfverify.oracle.witnesses.ranges import Box, Range, union
+from rfverify.oracle.witnesses.ranges import Range, union
 from rfverify.oracle.witnesses.regions import Regions
 
 _TRIES = 24  # Contexts in a row in which rounding may hide all that a split wants.
@@ -95,7 +95,6 @@ class Sweep:
             splits[regions.feature[node]].append(node)
         self._features = [_Feature(regions, some) for some in splits.values()]
         self._to_left: dict[int, Values] = {}
-        self._parent: dict[int, int] = {}
         self._boxes: dict[int, _Box] = {root: {} for root in forest.tree_roots.tolist()}
         """For each node that an input reaches."""
         wanted: dict[int, dict[int, Values]] = defaultdict(dict)
@@ -107,7 +106,7 @@ class Sweep:
             reaching = box.get(feature, own.anything)
             for child, side in ((regions.left[node], left), (regions.right[node], ~left)):
                 if reaching & side and regions.left[child] >= 0:
-                    self._parent[child], self._boxes[child] = node, box | {feature: reaching & side}
+                    self._boxes[child] = box | {feature: reaching & side}
             if looked_up[node]:
                 ends = sum(1 << place for place in own.points.searchsorted(ends_of(regions, node)).tolist())
                 wanted[feature][node] = reaching & (own.firsts | ends | own.nan)
@@ -136,7 +135,7 @@ class Sweep:
         for node in list(wanted):
             tries = 0
             while node in wanted:
-                inputs = regions.narrowed(self._reaching(node), feature, own.as_range(wanted[node]))
+                inputs = regions.narrowed(regions.reaching(node) or {}, feature, own.as_range(wanted[node]))
                 if not (found := regions.differing_leaves(node, inputs)):
                     del wanted[node]
                     break
@@ -164,13 +163,6 @@ class Sweep:
                     if not wanted[one]:
                         del wanted[one]
                 yield self._filled(feature, context, _places(kept))
-
-    def _reaching(self, node: int) -> Box:
-        regions, box = self._regions, Box()
-        while (parent := self._parent.get(node)) is not None:
-            side = regions.sides(parent)[node == regions.right[parent]]
-            box, node = regions.narrowed(box, regions.feature[parent], side) or {}, parent
-        return box
 
     def _context(self, box: list[Values], others: Iterator[list[tuple[int, Values]]]) -> list[Values]:
         """One value for each feature, within the box and within as many of the other boxes as fit."""
