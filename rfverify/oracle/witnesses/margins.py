@@ -119,15 +119,14 @@ class _Climb:
         trees = self.forest.tree_count
         # A shortfall costs more than it gains, so that the winner does win. Among many votes, the rival's count most,
         # then the winner's, and last how early the rival has its own.
-        distance = np.select(
-            [aim == _NARROW_WIN, aim == _COMEBACK, aim == _MANY_VOTES, aim == _HIGHEST],
+        distance = aim.choose(
             [
                 np.abs(won - lost) + best_other - lost + 3 * shortfall,
                 1.5 * shortfall - lead,
                 1.5 * shortfall - lost - 0.4 * won - leads.mean(axis=0) / trees,
                 -height,
-            ],
-            height,
+                height,
+            ]
         )
         return np.where(np.isnan(distance), np.inf, distance), shortfall, won - lost
 

@@ -18,7 +18,8 @@ In uint8, the thresholds 2 and 5 give:
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, compress
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -90,16 +91,12 @@ def _clipped(allowed: Range, low: int, high: int) -> list[int]:
     return [*(() if start % 2 else (low,)), *holes[start:stop], *(() if stop % 2 else (high,))]
 
 
-def without_holes(allowed: Range) -> Range:
-    """The range's first span, for those who can hold only one."""
-    first, _, nan, holes = allowed
-    return (first, holes[0], nan, ()) if holes else allowed
-
-
 def cells_of(boxes: Sequence[Box]) -> tuple[Indices, Indices, NDArray[np.int32]]:
     """For each range of some boxes: its box, its feature, and in three rows its first span's ends and its NaN flag."""
     owners = np.repeat(np.arange(len(boxes)), list(map(len, boxes)))
     features = np.fromiter(chain.from_iterable(boxes), np.intp, len(owners))
-    ranges = chain.from_iterable(map(dict.values, boxes))
-    cells = chain.from_iterable([(without_holes(one) if one[3] else one)[:3] for one in ranges])
-    return owners, features, np.fromiter(cells, np.int32, 3 * len(owners)).reshape(-1, 3).T
+    flat: list[Any] = list(chain.from_iterable(chain.from_iterable(map(dict.values, boxes))))
+    cells, holes = np.stack([np.fromiter(flat[part::4], np.int32) for part in range(3)]), flat[3::4]
+    for place in compress(range(len(holes)), holes):
+        cells[1, place] = holes[place][0]
+    return owners, features, cells

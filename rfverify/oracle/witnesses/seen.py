@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 
 import numpy as np
 
-from rfverify.common.arrays import Flags, Floats
+from rfverify.common.arrays import Flags, Floats, distinct
 from rfverify.oracle.witnesses.ranges import BEYOND, Range, holds, spans
 from rfverify.oracle.witnesses.regions import Regions
 
@@ -21,8 +21,12 @@ class Seen:
     def __init__(self, regions: Regions, samples: Floats, wanted: Flags) -> None:
         forest, effects, traversal = regions.forest, regions.effects, regions.effects.traversal
         self.leaves: set[int] = set()
-        self._visits: dict[int, tuple[list[int], list[int]]] = {}
-        """For a split, the points of its feature in order, and the sample that has each."""
+        self._starts = [0] * (forest.row_count + 1)
+        """Where each node's visits start in the two lists below."""
+        self._points: list[int] = []
+        """For each visit that shows, the point of the split's feature. A split's are in order."""
+        self._owners: list[int] = []
+        """The sample that has each."""
         samples = np.ascontiguousarray(samples[: _MOST_CELLS // (forest.tree_count + forest.feature_count)])
         if not len(samples):
             return
@@ -31,13 +35,14 @@ class Seen:
         points[np.isnan(samples)] = BEYOND
         self._samples: list[list[int]] = points.tolist()
 
-        leaves = np.concatenate(list(traversal.leaves_by_tree(samples)))
-        self.leaves.update(leaves[~effects.is_maskable[leaves]].tolist())
-        maskable = np.flatnonzero(effects.is_maskable[leaves])
-        visits = [
-            (maskable % len(samples), leaves[maskable]),
-            *(visit[:2] for visit in traversal.visits(samples)),
-        ]
+        visits = [visit[:2] for visit in traversal.visits(samples)]
+        if wanted[forest.leaves].any():
+            leaves = np.concatenate(list(traversal.leaves_by_tree(samples)))
+            self.leaves.update(distinct(leaves[~effects.is_maskable[leaves]]).tolist())
+            maskable = np.flatnonzero(effects.is_maskable[leaves])
+            visits.append((maskable % len(samples), leaves[maskable]))
+        if not visits:
+            return
         which, nodes = np.concatenate(visits, axis=1)
         which, nodes = which[wanted[nodes]], nodes[wanted[nodes]]
         shows = effects.node_shows(samples, which, nodes)
@@ -46,19 +51,17 @@ class Seen:
         which, nodes = which[shows], nodes[shows]
         own = points[which, traversal.feature[nodes]]
         order = np.lexsort((own, nodes))
-        distinct, starts = np.unique(nodes[order], return_index=True)
-        parts = zip(np.split(own[order], starts)[1:], np.split(which[order], starts)[1:], strict=True)
-        for node, (some, owners) in zip(distinct.tolist(), parts, strict=True):
-            self._visits[node] = some.tolist(), owners.tolist()
+        self._starts = nodes[order].searchsorted(np.arange(forest.row_count + 1)).tolist()
+        self._points, self._owners = own[order].tolist(), which[order].tolist()
 
     def on(self, node: int, values: Range) -> list[int]:
         """The samples that show the split with one of these values of its feature."""
-        if node not in self._visits:
+        if (start := self._starts[node]) == (end := self._starts[node + 1]):
             return []
-        points, samples = self._visits[node]
-        found = samples[bisect_left(points, BEYOND) :] if values[2] else []
+        points, owners = self._points, self._owners
+        found = owners[bisect_left(points, BEYOND, start, end) : end] if values[2] else []
         for first, last in spans(values) if values[3] else (values[:2],):
-            found += samples[bisect_left(points, first) : bisect_right(points, last)]
+            found += owners[bisect_left(points, first, start, end) : bisect_right(points, last, start, end)]
         return found
 
     def lacking(self, node: int, values: Range, features: list[int], opposite: Range) -> list[int]:
