@@ -518,7 +518,7 @@ def test_a_very_wide_forest_is_covered_by_samples_that_change_few_features():
 
 
 def test_a_slow_runner_gets_fewer_samples_that_cover_as_much():
-    forest = fitted_forest("diabetes", trees=8)
+    forest = fitted_forest("digits", trees=8)
     with in_bulk():
         usual, fewer = (plan_samples(forest, Domain(), runs_slowly=slowly) for slowly in (False, True))
     assert len(fewer.samples) < 0.8 * len(usual.samples)
@@ -544,3 +544,13 @@ def test_climbing_from_a_node_gives_the_box_that_descending_to_it_does(data):
     descended = {node: box.copy() for node, box in regions.reachable()}
     for node in data.draw(st.permutations(range(forest.row_count))):
         assert regions.reaching(node) == descended.get(node)
+
+
+def test_in_bulk_the_samples_of_the_pairs_meet_most_far_probes():
+    forest = fitted_forest("diabetes", trees=30)
+    with in_bulk():
+        plan = plan_samples(forest, Domain(nan=False))
+        with patch.object(bulk, "_WALKS_PER_SPLIT", 0):
+            all_packed = plan_samples(forest, Domain(nan=False))
+    assert plan.packed < 0.8 * all_packed.packed
+    assert all(measure(one.regions, one.witnesses, one.samples).is_complete for one in (plan, all_packed))

@@ -4,6 +4,9 @@ For each tree it works out the box of every split, level by level. Then for each
 other sign, and the two far probes) it narrows all the boxes at once. Each box takes a bin that it overlaps, or a new
 one. Only then are its leaves chosen, by a few partly random descents on both sides of the split.
 
+The pairs of all trees come first, in bins of their own, since a bin with a pair costs two samples. Those samples meet
+most of the other witnesses by chance, and only the rest are packed.
+
 - A split is *settled* only if it got a pair, and a clear difference for every other kind that can reach it. A leaf is
   settled if a pair ends in it and it is not maskable. So nothing made here needs a check for masking.
 - A failed descent proves nothing. Whatever is not settled is left to `search.py`, as are small trees and trees with
@@ -14,6 +17,7 @@ settled, by nine samples where the exhaustive search needs seven. With `u[0] <= 
 pair, so it and its left leaf are left over.
 """
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -24,15 +28,15 @@ from rfverify.oracle.reference import Traversal
 from rfverify.oracle.witnesses.bounds import SIGNS, Bounds, filled, free_bounds, has_value
 from rfverify.oracle.witnesses.regions import ABOVE, AT, BELOW, NAN, PROBES, WELL_ABOVE, Regions
 
-# Below these counts of splits, the exhaustive search is quick enough and makes about half the samples.
+# Below these counts of splits, the exhaustive search is quick enough, and makes as few as a third of the samples.
 _LEAST_IN_FOREST, _LEAST_IN_TREE = 10_000, 128
 _LEAST_FOR_SLOW_RUNNERS = 100_000
 _MOST_FEATURES, _MOST_CELLS = 1_000, 10_000_000
-_OPEN_BINS_PER_SPLIT = 10
+_OPEN_BINS_PER_SPLIT, _WALKS_PER_SPLIT = 10, 4
 # How often a descent turns away from the nearest leaf. If the first fails, the others are tried together.
 _STRAYINGS = np.zeros(1), np.arange(1, 6) / 12
 # The bins that a box tries, counted from the nearest, in rounds of growing size: 0, then -1, then 1 and -2...
-_OFFSETS = np.split(np.array(sorted(range(-64, 64), key=abs)), [1, 2, 4, 8, 16, 32, 64])
+_OFFSETS = np.split(np.array(sorted(range(-256, 256), key=abs)), 2 ** np.arange(9))
 
 
 class Bulk:
@@ -47,8 +51,8 @@ class Bulk:
         self.testable: Flags = np.zeros((forest.row_count, len(PROBES)), dtype=np.bool_)
         """For each settled split, the probes that can reach it. Each has a sample with a clear difference."""
         self.samples: Floats = np.zeros((0, forest.feature_count))
-        self.meant_for: dict[int, Indices] = {}
-        """By root, the samples that hold the tree's witnesses."""
+        self.meant_for: dict[int, list[Indices]] = defaultdict(list)
+        """By root, the samples that hold the tree's witnesses, in parts."""
         least = _LEAST_FOR_SLOW_RUNNERS if runs_slowly else _LEAST_IN_FOREST
         if roots := _large_trees(regions, forest.splits[wanted[forest.splits]], least):
             self._take(roots)
@@ -65,30 +69,73 @@ class Bulk:
         """For each split, whether there are more than two leaves under it."""
         self._place = np.zeros(regions.forest.row_count)
         """A number that puts a tree's leaves in order from left to right."""
-        bins = _Bins(regions, self._random)
-        bin_of = {root: self._tree(root, bins) for root in roots}
-        self.samples, spans = filled(regions, bins.bounds[: bins.count], self._random)
-        self.meant_for = {root: distinct(spans[:, some]) for root, some in bin_of.items()}
+        self._visitor = np.full(regions.forest.row_count, -1)
+        """A sample that passes each node, where one is known."""
+        self._is_served = np.zeros(regions.forest.row_count, dtype=np.bool_)
+        """The splits that have got every witness so far."""
+        for step in (self._pairs, self._singles):
+            bins = _Bins(regions, self._random)
+            bin_of = {root: step(root, bins) for root in roots}
+            samples, spans = filled(regions, bins.bounds[: bins.count], self._random)
+            for root, some in bin_of.items():
+                self.meant_for[root].append(len(self.samples) + distinct(spans[:, some]))
+            self.samples = np.concatenate([self.samples, samples])
+        self.settled |= self._is_served
+        self.testable[~self._is_served] = False
 
-    def _tree(self, root: int, bins: "_Bins") -> Indices:
-        """Settle what can be settled, and return the bins that were used."""
-        forest, effects = self._regions.forest, self._regions.effects
-        nodes, boxes = self._reach(root)
+    def _pairs(self, root: int, bins: "_Bins") -> Indices:
+        """Like `_singles`, it returns the bins that were used."""
+        levels, boxes = self._reach(root)
+        nodes = np.concatenate(levels)
         bins.sort_by(root, len(nodes), self._place)
-        settled, bin_of = self._above[nodes] == self._at[nodes] + 2, []
-        testable = np.zeros((len(nodes), len(PROBES)), dtype=np.bool_)
-        for probes, values in self._kinds(nodes):
-            narrowed = boxes.copy()
-            is_possible = _narrow(narrowed, forest.feature_index[nodes], values)
-            settled &= is_possible | (AT not in probes)
-            which = np.flatnonzero(is_possible & settled)
-            found, leaves, used = self._pack(nodes[which], narrowed[which], bins, are_pairs=AT in probes)
-            settled[which[~found]], testable[which[found, None], probes] = False, True
-            bin_of.append(used)
-            if AT in probes:  # Pairs end in both leaves.
-                self.settled[leaves] = ~effects.is_maskable[leaves]
-        self.settled[nodes[settled]], self.testable[nodes[settled]] = True, testable[settled]
-        return np.concatenate(bin_of)
+        gaps = self._at[nodes] + 1
+        is_possible = _narrow(boxes, self._regions.forest.feature_index[nodes], _ranges(gaps, gaps, False))
+        which = np.flatnonzero(is_possible & (self._above[nodes] == gaps + 1))
+        found, leaves, used = self._pack(nodes[which], boxes[which], bins, are_pairs=True)
+        self._is_served[nodes[which]] = found
+        self.testable[nodes, AT] = self.testable[nodes, ABOVE] = True
+        self.settled[leaves] = ~self._regions.effects.is_maskable[leaves]  # Pairs end in both leaves.
+        return used
+
+    def _singles(self, root: int, bins: "_Bins") -> Indices:
+        levels, boxes = self._reach(root)
+        nodes = np.concatenate(levels)
+        bins.sort_by(root, len(nodes), self._place)
+        features, (probes, values) = self._regions.forest.feature_index[nodes], self._kinds(nodes)
+        own = boxes.take(_cells(boxes, np.arange(len(nodes)), features))
+        wanted = has_value(np.maximum(own[:, None], values)) & self._is_served[nodes]
+        for probe, flags in zip(probes, wanted, strict=True):
+            self.testable[nodes[flags, None], probe] = True
+        kinds, which = np.nonzero(wanted & ~self._met(levels, values))
+        _narrow(boxes := boxes[which], features[which], values[:, kinds, which])
+        found, _, used = self._pack(nodes[which], boxes, bins, are_pairs=False)
+        self._is_served[nodes[which[~found]]] = False
+        return used
+
+    def _met(self, levels: list[Indices], values: Bounds) -> Flags:
+        """By kind and split, whether a sample of the pairs was found to have such a value and a clear difference.
+
+        Some samples walk the tree, and each split looks at one that went left and one that went right.
+        """
+        regions, forest, effects = self._regions, self._regions.forest, self._regions.effects
+        nodes, visitor = np.concatenate(levels), self._visitor
+        count = min(len(self.samples), _WALKS_PER_SPLIT * len(nodes))
+        walkers = np.sort(self._random.choice(len(self.samples), count, replace=False, shuffle=False))
+        visitor[effects.traversal.descend(self.samples, walkers, levels[0].repeat(count))] = walkers
+        for level in levels[::-1]:
+            visitor[level] = np.maximum(visitor[forest.left_child[level]], visitor[forest.right_child[level]])
+        met = np.zeros(values.shape[1:], dtype=np.bool_)
+        for children in (forest.left_child[nodes], forest.right_child[nodes]):
+            visited = np.flatnonzero(visitor[children] >= 0)
+            which, splits = visitor[children[visited]], nodes[visited]
+            points = 2 * regions.points.searchsorted(self.samples[which, forest.feature_index[splits]])
+            meets = has_value(
+                np.maximum(values.take(visited, axis=2), _ranges(points, points, False)[:, None])
+            )
+            meets &= effects.is_clear(*effects.both_ways(self.samples, which, splits))
+            met[:, visited] |= meets
+            self.meant_for[int(nodes[0])].append(which[meets.any(axis=0)])
+        return met
 
     def _pack(
         self, nodes: Indices, boxes: Bounds, bins: "_Bins", *, are_pairs: bool
@@ -113,7 +160,7 @@ class Bulk:
     def _sides(self, nodes: Indices) -> tuple[Bounds, Bounds]:
         return self._to_left.take(nodes, axis=1), self._to_right.take(nodes, axis=1)
 
-    def _reach(self, root: int) -> tuple[Indices, Bounds]:
+    def _reach(self, root: int) -> tuple[list[Indices], Bounds]:
         """The splits that some input reaches, level by level, and their boxes."""
         forest, nodes, boxes = self._regions.forest, np.array([root]), free_bounds(self._regions, 1)
         splits, split_boxes = [], []
@@ -127,19 +174,18 @@ class Bulk:
             boxes, features = np.concatenate([boxes, boxes]), np.tile(forest.feature_index[nodes], 2)
             reached = _narrow(boxes, features, np.hstack(self._sides(nodes)))
             nodes, boxes = children[reached], boxes[reached]
-        return np.concatenate(splits), np.concatenate(split_boxes)
+        return splits, np.concatenate(split_boxes)
 
-    def _kinds(self, nodes: Indices) -> list[tuple[list[int], Bounds]]:
-        """What each split's own feature must be in each of its witnesses, and the probes that this brings."""
-        regions, at, above = self._regions, self._at[nodes], self._above[nodes]
-        kinds = [([AT, ABOVE], _ranges(at + 1, at + 1, False))]
-        if regions.domain.numbers.is_float:
-            kinds.append(([NAN], _ranges(np.full(len(nodes), regions.top + 2), -2, True)))
+    def _kinds(self, nodes: Indices) -> tuple[list[list[int]], Bounds]:
+        """The probes that each kind of single witness brings; and by kind, what each split's feature must be."""
+        regions, is_float = self._regions, self._regions.domain.numbers.is_float
+        if is_float:
+            first = _ranges(np.full(len(nodes), regions.top + 2), -2, True)
         else:
-            other_signs = np.array([regions.other_sign(node)[:3] for node in nodes.tolist()])
-            kinds.append(([], _ranges(*other_signs.reshape(-1, 3).T)))
-        below, well_above = _ranges(0, at - 2, False), _ranges(above + 2, regions.top, False)
-        return [*kinds, ([BELOW], below), ([WELL_ABOVE], well_above)]
+            first = _ranges(*np.reshape([regions.other_sign(node)[:3] for node in nodes.tolist()], (-1, 3)).T)
+        below = _ranges(0, self._at[nodes] - 2, False)
+        well_above = _ranges(self._above[nodes] + 2, regions.top, False)
+        return [[NAN] * is_float, [BELOW], [WELL_ABOVE]], np.stack([first, below, well_above], axis=1)
 
     def _differing_leaves(self, nodes: Indices, boxes: Bounds) -> tuple[Flags, Indices]:
         """Narrow each box to two clearly different leaves under its split. Returns which have two, and those."""
@@ -198,7 +244,8 @@ def _ranges(*first_last_nan: ArrayLike) -> Bounds:
 
 def _cells(boxes: Bounds, which: Indices, features: Indices) -> Indices:
     """The flat indices of one range in each of some boxes, by bound. They are much quicker than two index arrays."""
-    return np.asarray((3 * which + np.arange(3)[:, None]) * boxes.shape[2] + features)
+    width = boxes.shape[2]
+    return np.asarray(3 * width * which + features + width * np.arange(3)[:, None])
 
 
 def _narrow(boxes: Bounds, features: Indices, ranges: Bounds) -> Flags:
@@ -240,13 +287,16 @@ class _Bins:
         is_taken = np.zeros(self.count, dtype=np.bool_)
         for offsets in _OFFSETS if len(order) else ():
             todo = np.flatnonzero(bin_of < 0)
-            which = todo.repeat(len(offsets))
-            bins = self._open[(near[todo, None] + offsets).ravel() % len(order)]
+            if not 0 < len(todo) * len(offsets) * boxes.shape[2] <= 4 * _MOST_CELLS:
+                break
+            bins = self._open.take(near[todo, None] + offsets, mode="wrap").ravel()
+            free = np.flatnonzero(~is_taken.take(bins))
+            which, bins = todo.take(free // len(offsets)), bins.take(free)
             # The split's own feature rules out most bins.
             own = np.maximum(
                 self.bounds.take(_cells(self.bounds, bins, features.take(which))), values.take(which, axis=1)
             )
-            kept = np.flatnonzero(has_value(own) & ~is_taken.take(bins))
+            kept = np.flatnonzero(has_value(own))
             which, bins = which.take(kept), bins.take(kept)
             both = _intersections(self.bounds, bins, boxes, which)
             fits = np.flatnonzero(has_value(both.swapaxes(0, 1)).all(axis=1))

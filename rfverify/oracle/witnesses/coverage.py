@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rfverify.common.arrays import Flags, Floats, Indices
+from rfverify.common.arrays import Flags, Floats, Indices, distinct
 from rfverify.oracle.ports import nearest
 from rfverify.oracle.reference import Traversal
 from rfverify.oracle.witnesses.effects import Changes
@@ -15,6 +15,8 @@ from rfverify.oracle.witnesses.regions import PROBES, Regions
 from rfverify.oracle.witnesses.search import Witnesses
 
 _VISITS_AT_ONCE = 200_000
+_Visits = tuple[Any, ...]
+"""Samples, the splits that they pass, and the values tested there."""
 
 
 @dataclass(frozen=True)
@@ -123,8 +125,20 @@ class _OwnTreesTraversal(Traversal):
 
     def blocks(self, count: int) -> Iterator[tuple[Indices, Indices]]:
         for root in self.forest.tree_roots.tolist():
-            which = self._first + np.concatenate([self._meant_for.get(root, self._others[:0]), self._others])
+            which = self._first + distinct(np.concatenate([*self._meant_for.get(root, ()), self._others]))
             yield which[which < count], np.full(np.count_nonzero(which < count), root)
+
+
+def _joined(visits: Iterator[_Visits]) -> Iterator[_Visits]:
+    """Small bunches of visits, joined into ones that hide numpy's cost per call."""
+    parts, size = [], 0
+    for part in visits:
+        parts.append(part)
+        if (size := size + len(part[0])) > _VISITS_AT_ONCE:
+            yield tuple(map(np.concatenate, zip(*parts, strict=True)))
+            parts, size = [], 0
+    if parts:
+        yield tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
 class FaultSimulation:
@@ -156,22 +170,16 @@ class FaultSimulation:
 
     def _visits(self) -> Iterator[tuple[Indices, Indices]]:
         """Bunches of (samples, goals), where a goal is the flat index of a site and a probe."""
-        traversal, bunch, size = self._traversal, [], 0
+        traversal = self._traversal
         has_open_leaf = (~traversal.is_split & ~self._swept)[traversal.next_node].reshape(-1, 2).any(axis=1)
-        for which, nodes, values in traversal.visits(self._samples):
+        for which, nodes, values in _joined(traversal.visits(self._samples)):
             self.reached[nodes] = True
             ending = np.flatnonzero(has_open_leaf.take(nodes))
             last = nodes.take(ending)
             self.reached[traversal.child(last, traversal.goes_left(last, values.take(ending)))] = True
-            kept = np.flatnonzero(~self._swept.take(nodes))
-            which, nodes, values = which.take(kept), nodes.take(kept), values.take(kept)
-            sites, probes = self._regions.probes_of(nodes, values)
-            bunch.append((which, sites * len(PROBES) + probes))
-            if (size := size + len(nodes)) > _VISITS_AT_ONCE:
-                yield tuple(np.concatenate(bunch, axis=1))
-                bunch, size = [], 0
-        if size:
-            yield tuple(np.concatenate(bunch, axis=1))
+            if len(kept := np.flatnonzero(~self._swept.take(nodes))):
+                sites, probes = self._regions.probes_of(nodes.take(kept), values.take(kept))
+                yield which.take(kept), sites * len(PROBES) + probes
 
     def _follow(self, which: Indices, goals: Indices, thorough: Flags) -> None:
         effects, nodes = self._regions.effects, self._regions.node_of.take(goals // len(PROBES))
