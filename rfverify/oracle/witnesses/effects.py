@@ -176,9 +176,12 @@ class Changes:
     def _added_anew(self, which: Indices, taken: Indices, other: Indices) -> Any:
         """The sums with the leaves taken, and below them those with the others."""
         asked, back = np.unique(which, return_inverse=True)
-        leaves = np.stack(list(self._effects.traversal.leaves_by_tree(self._samples[asked])))[:, back]
-        both = np.hstack([leaves, np.where(leaves == taken, other, leaves)])
-        sums = sums_of(self._forest, iter(both), 2 * len(which), self._effects.numbers)
+        leaves = np.stack(list(self._effects.traversal.leaves_by_tree(self._samples[asked])))
+        both = np.hstack([leaves, leaves.take(back, axis=1)])
+        changed = np.arange(len(asked), both.shape[1])
+        both[self._effects.trees[taken], changed] = other
+        sums = sums_of(self._forest, iter(both), both.shape[1], self._effects.numbers)
+        sums = sums.take(np.concatenate([back, changed]), axis=0)
         if self._effects.score is not None:
             kept = np.arange(sums.shape[1]) != self._effects.score
             sums[len(which) :, kept] = sums[: len(which), kept]
