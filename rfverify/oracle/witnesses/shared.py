@@ -16,16 +16,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rfverify.common.arrays import Flags, Floats, Indices
+from rfverify.common.arrays import Flags, Floats
 from rfverify.model.forest import Forest
 from rfverify.model.quantizing import splits_by_feature
 from rfverify.oracle.reference import combine
 from rfverify.oracle.witnesses.masking import into
-from rfverify.oracle.witnesses.ranges import ONLY_NAN, Box, Range, exactly, intersect
+from rfverify.oracle.witnesses.ranges import ONLY_NAN, Box, Range, exactly
 from rfverify.oracle.witnesses.regions import Regions
 from rfverify.oracle.witnesses.sweep import ends_of
 
 _TRIES = 64  # Contexts in a row that part nothing.
+_FEW_TRIES = 4  # After these, a group is dropped if no tree tells its values apart.
 _STEERED_TRIES = 8, 16, 32, 64  # These contexts are made to reach one of the group's splits.
 _TREES_AVOIDED = 8
 _LAST_TRIES, _BOXES_FOR_A_SPLIT = 256, 64
@@ -53,8 +54,7 @@ def shared_witnesses(
     groups = list(_groups(regions, looked_up, shares_cuts))
     orders = {feature: np.argsort(earlier[:, feature]) for feature in {group.feature for group in groups}}
     columns = {feature: earlier[order, feature] for feature, order in orders.items()}
-    forest, parents = regions.forest, np.full(regions.forest.row_count, -1)
-    parents[forest.left_child[forest.splits]] = parents[forest.right_child[forest.splits]] = forest.splits
+    forest = regions.forest
 
     def reaching_one(splits: list[int], turn: int) -> Floats:
         """A sample that reaches one of them, if any does, in each of their trees by turns. It avoids some others."""
@@ -64,8 +64,8 @@ def shared_witnesses(
         roots = forest.tree_roots[others[:_TREES_AVOIDED]].tolist()
         box: Box = {}
         for node in (chosen, *(_leaf_avoiding(forest, root, set(splits), random) for root in roots)):
-            for feature, side in _way_to(regions, parents, node):
-                box = regions.narrowed(box, feature, side) or box
+            for feature, allowed in (regions.reaching(node) or {}).items():
+                box = regions.narrowed(box, feature, allowed) or box
         sample: Floats = random.choice(regions.points, forest.feature_count)
         sample[list(box)] = regions.bounds([box])[0, 0, list(box)]
         return sample
@@ -127,11 +127,12 @@ def shared_witnesses(
                 still_open += (
                     _Group(feature, splits, stretches[part]) for part in parts.values() if part[1:]
                 )
-            elif tries + len(contexts) < _TRIES:
-                still_open.append(group._replace(tries=tries + len(contexts)))
+            elif (made := tries + len(contexts)) < _TRIES:
+                if not tries < _FEW_TRIES <= made or any(_telling_boxes(regions, group, 1)):
+                    still_open.append(group._replace(tries=made))
             elif boxes:
                 masked[list(boxes)] = True
-            elif boxes := _telling_boxes(regions, parents, group):
+            elif boxes := dict(_telling_boxes(regions, group, _BOXES_FOR_A_SPLIT)):
                 still_open.append(group._replace(tries=_TRIES, boxes=boxes))
         groups = still_open
     new = {sample.tobytes(): sample for sample in np.concatenate(found)}
@@ -140,37 +141,26 @@ def shared_witnesses(
     return np.reshape(list(new.values()), (-1, earlier.shape[1])), masked
 
 
-def _way_to(regions: Regions, parents: Indices, node: int) -> Iterator[tuple[int, Range]]:
-    """For each split above the node, its feature and the values that go this way."""
-    while (parent := int(parents[node])) >= 0:
-        yield regions.feature[parent], regions.sides(parent)[node == regions.right[parent]]
-        node = parent
-
-
-def _telling_boxes(regions: Regions, parents: Indices, group: _Group) -> dict[int, list[Box]]:
+def _telling_boxes(regions: Regions, group: _Group, most: int) -> Iterator[tuple[int, list[Box]]]:
     """Some for each split that has any. If no tree tells the first value from another, none tells any two apart."""
-    values, splits, found = group.stretches[:, 0], np.array(group.splits), dict[int, list[Box]]()
+    values, splits, found = group.stretches[:, 0], np.array(group.splits), set[int]()
     ranges = [ONLY_NAN if np.isnan(value) else exactly(regions.point_of(value)) for value in values]
     ways = (regions.effects.traversal.goes_left(splits, np.full(len(splits), value)) for value in values)
     first = next(ways)
     for other, way in zip(ranges[1:], ways, strict=True):
         for split in splits[way != first].tolist():
             if split not in found:
-                differing = _differing(regions, parents, split, ranges[0], other)
-                if boxes := list(islice(differing, _BOXES_FOR_A_SPLIT)):
-                    found[split] = boxes
-    return found
+                differing = _differing(regions, split, ranges[0], other)
+                if boxes := list(islice(differing, most)):
+                    found.add(split)
+                    yield split, boxes
 
 
-def _differing(regions: Regions, parents: Indices, split: int, one: Range, other: Range) -> Iterator[Box]:
+def _differing(regions: Regions, split: int, one: Range, other: Range) -> Iterator[Box]:
     """All contexts in which both values come to the split, and go on to leaves that differ."""
-    own, keys, box = regions.feature[split], regions.effects.keys, Box()
-    for feature, side in _way_to(regions, parents, split):
-        if feature == own and not (intersect(side, one) and intersect(side, other)):
-            return
-        if not (narrowed := regions.narrowed(box, feature, side)):
-            return
-        box = narrowed
+    own, keys, box = regions.feature[split], regions.effects.keys, regions.reaching(split)
+    if box is None or not (regions.narrowed(box, own, one) and regions.narrowed(box, own, other)):
+        return
     for first, reaching in regions.reachable([split], box | {own: one}):
         if regions.left[first] < 0:
             for second, both in regions.reachable([split], reaching | {own: other}):
