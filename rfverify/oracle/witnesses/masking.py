@@ -35,6 +35,7 @@ def unmask(
     """Samples that show some of the witnesses, and the witnesses for which none was found."""
     small = into(regions.bounds([_box_of_small_leaves(regions)]), pool[:1])
     found, budget = [pool[:0]], max(_LEAST_ROUND, len(pool))
+    given_up: list[Witness] = []
     for wanted in chain(_FIRST_TRIES, repeat(_MOST_TRIES)):
         before = len(hidden)
         tries = min(wanted, max(4, budget // before))
@@ -49,9 +50,13 @@ def unmask(
             found.append(samples)
             hidden += [part[index] for index in np.flatnonzero(~solved).tolist()]
         is_largest = tries < wanted or wanted == _MOST_TRIES
-        if not hidden or (is_largest and len(hidden) > 0.95 * before):
+        is_stuck = is_largest and len(hidden) > 0.95 * before
+        if is_stuck and (pairs := [one for one in hidden if one.pair_feature is not None]):
+            # Pairs have single witnesses to fall back on, so they leave the last tries to those that have nothing.
+            given_up, hidden, is_stuck = pairs, [one for one in hidden if one.pair_feature is None], False
+        if is_stuck or not hidden:
             break
-    return np.unique(np.concatenate(found), axis=0), list(hidden)
+    return np.unique(np.concatenate(found), axis=0), [*hidden, *given_up]
 
 
 def _starts(regions: Regions, bases: Floats, pool: Floats, count: int, random: np.random.Generator) -> Floats:
