@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rfverify.common.arrays import Flags
+from rfverify.common.memory import collector_paused
 from rfverify.generators.languages import Language
 from rfverify.generators.lowering.lookups import lookups
 from rfverify.generators.lowering.program import Program, lower
@@ -24,6 +25,7 @@ from rfverify.oracle.witnesses.sweep import Sweep
 RANDOM_SAMPLES = 32
 
 
+@collector_paused()
 def plan_for_model(
     forest: Forest,
     domain: Domain,
