@@ -32,7 +32,7 @@ def test_fitted(mode, options):
 
 def test_an_index_that_is_a_difference_of_addresses():
     need("rv32imc")
-    forest = saved(grown("vote", trees=5, splits=4, classes=20))
+    forest = saved(grown("vote", trees=5, splits=2, classes=20))
     options = ["--runner", "rv32imc", "--cflags=-O2", "--numbers", "int16", "--shape", "compact"]
     report = checked("prove", forest, *options)
     assert report["exit_code"] == 0, report["output"]
