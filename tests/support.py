@@ -3,7 +3,7 @@
 import json
 import os
 import shlex
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -152,8 +152,14 @@ def assert_agree(results):
         assert not outcome.failed
 
 
+@lru_cache
+def _witnesses(forest, numbers):
+    return plan_samples(forest, Domain(numbers)).samples
+
+
 def witnessed(forest, numbers, **options):
-    return Trial(forest, numbers, plan_samples(forest, Domain(numbers)).samples, **options)
+    """Many tests give one forest to each runner in turn, so it is planned only once."""
+    return Trial(forest, numbers, _witnesses(forest, numbers).copy(), **options)
 
 
 def stand_in(monkeypatch, tool, body):

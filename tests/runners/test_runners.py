@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,7 @@ from tests.support import (
 CROSS_CELLS = [(runner.targets[0], name) for name, runner in all_runners().items() if not runner.is_host]
 
 
+@cache
 def some_trials(numbers, count):
     draws = [drawer(forests(mode, numbers=numbers, max_splits=6, version=2)) for mode in MODES]
     drawn = [draw(f"{numbers.name}/{index}") for draw in draws for index in range(count)]
