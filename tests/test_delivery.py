@@ -94,7 +94,7 @@ def test_the_matrix_puts_fitted_models_through_each_command():
 def test_a_model_that_is_refused_fails_its_cell():
     cell = next(cell for cell in nightly.matrix() if cell.name == "python/float64/verify-nested")
     cell = replace(cell, numbers="int8", models=("sigmoid",))
-    reports = nightly._checks(cell, Settings(runners=["python"]), (1, 1), 0, 0)
+    reports = nightly._checks(cell, Settings(runners=["python"]), (1, 1), 0)
     assert nightly.merged([report.to_json() for report in reports]).exit_code == 1
 
 
