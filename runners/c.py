@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rfverify.runners.base import Build, CompilingRunner
-from rfverify.runners.process import run_process
-from rfverify.runners.tools import VERSION_TIMEOUT, Tool
+from rfverify.runners.tools import Tool, ask
 
 _STANDARDS = {"c": "-std=c99", "cpp": "-std=c++17"}
 _FLAG_OPTIONS = {"c": "cflags", "cpp": "cxxflags"}
@@ -76,8 +75,8 @@ _PROCESSORS = (
 
 
 def _lacks_aarch64(clang: str) -> str | None:
-    asked = [clang, "--target=aarch64-linux-gnu", "-print-libgcc-file-name"]
-    library = Path(run_process(asked, timeout=VERSION_TIMEOUT).stdout.decode().strip())
+    output = ask(clang, "--target=aarch64-linux-gnu", "-print-libgcc-file-name")
+    library = Path(output.stdout.decode().strip())
     return None if library.is_absolute() and library.exists() else "the libraries for AArch64"
 
 

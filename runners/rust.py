@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rfverify.runners.base import Build, CompilingRunner
-from rfverify.runners.process import run_process
-from rfverify.runners.tools import VERSION_TIMEOUT, Tool
+from rfverify.runners.tools import Tool, ask
 
 
 @dataclass
@@ -33,7 +32,7 @@ _AARCH64 = "aarch64-unknown-linux-gnu"
 
 
 def _lacks_aarch64(rustc: str) -> str | None:
-    output = run_process([rustc, "--print", "target-libdir", "--target", _AARCH64], timeout=VERSION_TIMEOUT)
+    output = ask(rustc, "--print", "target-libdir", "--target", _AARCH64)
     present = any(Path(output.stdout.decode().strip()).glob("libstd-*"))
     return None if present else f"the standard library for {_AARCH64}"
 

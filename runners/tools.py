@@ -3,19 +3,16 @@
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 from importlib import metadata
 from pathlib import Path
-from time import monotonic
 
 from rfverify.common.errors import MissingTool
-from rfverify.runners.process import ToolError, excerpt, run_process
+from rfverify.runners.process import Output, ToolError, excerpt, run_process
 
 VERSION_TIMEOUT = 30.0
-_REMEMBERED_SECONDS = 60
-"""A wrapper, such as rustup's, can come to start another version while its own file stays the same."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +56,8 @@ class Tool:
     def _version(self, path: str, timeout: float) -> str:
         if self.version_flag is None:
             return "unknown"
-        file = Path(path).stat()
-        stamp = file.st_ino, file.st_size, file.st_mtime_ns, monotonic() // _REMEMBERED_SECONDS
-        text = _answer(path, self.version_flag, timeout, stamp)
+        output = ask(path, self.version_flag, timeout=timeout)
+        text = excerpt(output.stdout + b"\n" + output.stderr)
         # The vendor's own numbering is in brackets, as in "gcc (15:12.2.rel1-1) 12.2.1".
         if match := re.search(
             r"(?<![\w.])\d+(\.\d+)+|(?<=^javac )\d+|(?<=^openjdk )\d+", re.sub(r"\(.*?\)", "", text)
@@ -85,11 +81,15 @@ class Package(Tool):
         raise MissingTool(f"the Python package {self.name} {problem}; it comes with {self.install}")
 
 
-@lru_cache
-def _answer(path: str, flag: str, timeout: float, stamp: object) -> str:
-    """Asked again only when the stamp changes: some tools take longer to answer than to check a small forest."""
-    output = run_process([path, flag], timeout=timeout)
-    return excerpt(output.stdout + b"\n" + output.stderr)
+def ask(path: str, *arguments: str, timeout: float = VERSION_TIMEOUT) -> Output:
+    """Ask a program about itself, where the builds are made.
+
+    A wrapper, such as rustup's or pyenv's, chooses its version by the folder, the environment and its own settings.
+    So no answer is kept for the next check, either.
+    """
+    return run_process(
+        [str(Path(path).absolute()), *arguments], timeout=timeout, cwd=Path(tempfile.gettempdir())
+    )
 
 
 def _ordered(version: str) -> list[int]:

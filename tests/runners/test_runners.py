@@ -171,19 +171,18 @@ def test_a_tool_that_is_too_old_gives_way_to_one_in_the_set_up_folder(monkeypatc
         Tool("tool", "", minimum="6").find()
 
 
-def test_a_tool_is_asked_for_its_version_again_once_it_changes_or_time_has_passed(monkeypatch, tmp_path):
-    now, tool = 0, Tool("tool", "")
-    monkeypatch.setattr("rfverify.runners.tools.monotonic", lambda: now)
-    monkeypatch.setenv("PATH", str(tmp_path))
-    Path("tool").write_text("#!/bin/sh\necho Tool $CHOSEN\n")
+def test_a_wrapper_is_asked_for_the_version_that_a_build_would_start(monkeypatch, tmp_path):
+    tool, default = Tool("tool", ""), tmp_path / "default"
+    monkeypatch.setenv("PATH", ".")
+    Path("tool").write_text(
+        f'#!/bin/sh\n. "{default}"\n[ -f pinned ] && own=9.0\necho Tool ${{CHOSEN:-$own}}\n'
+    )
     Path("tool").chmod(0o755)
-    monkeypatch.setenv("CHOSEN", "1.0")
-    assert tool.find().version == "1.0"
-    monkeypatch.setenv("CHOSEN", "2.0")
-    assert tool.find().version == "1.0"
-    now = 60
-    assert tool.find().version == "2.0"
-    Path("tool").write_text("#!/bin/sh\necho Tool 3.0\n")
+    Path("pinned").touch()  # As rust-toolchain.toml, which no build's folder has.
+    for version in ("1.0", "2.0"):
+        default.write_text(f"own={version}")
+        assert tool.find().version == version
+    monkeypatch.setenv("CHOSEN", "3.0")
     assert tool.find().version == "3.0"
 
 
