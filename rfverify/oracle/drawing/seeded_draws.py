@@ -7,13 +7,14 @@ any one example can be drawn without those before it, which is what lets shards 
 
 import hashlib
 from collections.abc import Callable
-from itertools import count
 from typing import TypeVar
 
-from hypothesis import given, settings
+from hypothesis import __version__, given, settings
 from hypothesis import strategies as st
 
 T = TypeVar("T")
+
+_MOST_ATTEMPTS = 1000
 
 
 def drawer(strategy: st.SearchStrategy[T]) -> Callable[[str], T]:
@@ -26,9 +27,10 @@ def drawer(strategy: st.SearchStrategy[T]) -> Callable[[str], T]:
         drawn.append(example)
 
     def draw(key: str) -> T:
-        attempts = count()
-        while not drawn:  # Hypothesis may reject some bytes.
-            keep.hypothesis.fuzz_one_input(hashlib.shake_256(f"{key}/{next(attempts)}".encode()).digest(4096))  # type: ignore[attr-defined]
-        return drawn.pop()
+        for attempt in range(_MOST_ATTEMPTS):  # Hypothesis may reject some bytes.
+            keep.hypothesis.fuzz_one_input(hashlib.shake_256(f"{key}/{attempt}".encode()).digest(4096))  # type: ignore[attr-defined]
+            if drawn:
+                return drawn.pop()
+        raise RuntimeError(f"Hypothesis {__version__} drew nothing for {key}")
 
     return draw
