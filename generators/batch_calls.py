@@ -21,7 +21,8 @@ CHECKING = {
 }
 """For the templates testbench/batches.*.j2."""
 
-_NOT_CODE = re.compile(r'(?s)"(?:\\.|[^"\\\n])*"|//[^\n]*|/\*.*?\*/')
+_NOT_CODE = re.compile(r"""(?s)'\\?"'|"(?:\\.|[^"\\\r\n])*"|//[^\r\n]*|/\*.*?\*/""")
+"""Strings and comments. The character `'"'` opens no string."""
 
 
 class BatchCall(NamedTuple):
