@@ -1,9 +1,9 @@
 """Compile a whole source text."""
 
-import gc
 from collections.abc import Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
 
+from rfverify.common.memory import collector_paused
 from rfverify.runners.plc import syntax
 from rfverify.runners.plc.configuration import Task, configured_tasks
 from rfverify.runners.plc.declarations import declare_variables, named_array
@@ -37,22 +37,13 @@ class Library:
         return Instance(unit, self._scope)
 
 
+@collector_paused()
 def compile_source(text: str, *, dialect: Dialect = "", portable: bool = False) -> Library:
     """Check and translate Structured Text, or raise StError at its first fault.
 
     With `portable`, what is known to trip a real compiler is a fault too.
     """
-    # A large source makes millions of objects and no garbage, which the collector would rescan.
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        return _compile(parse(text), Scope(dialect, portable))
-    finally:
-        if collecting:
-            gc.enable()
-
-
-def _compile(elements: list[syntax.Element], scope: Scope) -> Library:
+    elements, scope = parse(text), Scope(dialect, portable)
     for element in elements:
         scope.lines[new_name(element.name, scope.lines)] = element.name.line
     sources = {element.name.lower(): element for element in elements if isinstance(element, syntax.Unit)}

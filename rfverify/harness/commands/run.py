@@ -13,7 +13,7 @@ from rfverify.harness.commands.net import compare_with_net
 from rfverify.harness.engine.backends import Backend, by_format, choose_backends
 from rfverify.harness.engine.build_pool import BuildPool
 from rfverify.harness.engine.encoded import encoder_trial, with_encoders
-from rfverify.harness.engine.planning import for_emitted_code
+from rfverify.harness.engine.planning import for_emitted_code, shape_to_plan
 from rfverify.harness.engine.trials import Trial
 from rfverify.harness.failures.cases import saved_cases
 from rfverify.harness.report import Failure, Report
@@ -246,9 +246,10 @@ def _random_trial(
         name=f"drawn_{mode}_{index}",
         layout="per-class" if per_class else "per-tree",
     )
-    # Software's tables need more samples, and a later shape's include an earlier one's. A core has no such tables.
-    in_software = (one for one, some in by_shape.items() if not all(b.language.is_hardware for b in some))
-    shape = max(in_software, key=SHAPES.index, default="nested")
+    needed = (shape_to_plan(shape, [one.language for one in some]) for shape, some in by_shape.items())
+    shape = max(
+        needed, key=SHAPES.index, default="nested"
+    )  # A later shape's samples include an earlier one's.
     plan = for_emitted_code(plan_samples(forest, Domain(numbers), seed=index), code.layout, index, shape)
     coverage = measure(plan.regions, plan.witnesses, plan.samples)
     if not coverage.is_complete:

@@ -37,11 +37,10 @@ def plan_for_model(
     languages: Collection[Language] = (),
 ) -> SamplePlan:
     """The samples that the code of a user's model is checked on, in this shape and these languages."""
-    is_hardware = {language.is_hardware for language in languages}
-    shape = "nested" if is_hardware == {True} else shape
+    shape, has_core = shape_to_plan(shape, languages), any(language.is_hardware for language in languages)
     tables = unswept = _tables(forest, domain, shape)
     # A core compares a value with each end of a set, so it needs the witnesses for those.
-    looked_up = tables.looked_up if tables and True not in is_hardware else None
+    looked_up = tables.looked_up if tables and not has_core else None
     plan = plan_samples(
         forest,
         domain,
@@ -56,6 +55,11 @@ def plan_for_model(
     return _with_shared(
         _with_sweeps(_for_pruned_code(plan, layout, seed), unswept, seed), tables, shape, seed
     )
+
+
+def shape_to_plan(shape: str, languages: Collection[Language]) -> str:
+    """Software's tables need samples of their own. A core of any shape has no such tables."""
+    return "nested" if languages and all(language.is_hardware for language in languages) else shape
 
 
 def for_emitted_code(plan: SamplePlan, layout: str, seed: int = 0, shape: str = "nested") -> SamplePlan:
