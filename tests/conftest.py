@@ -1,3 +1,4 @@
+import atexit
 import gc
 import os
 from pathlib import Path
@@ -29,6 +30,7 @@ settings.load_profile("suite")
 def pytest_collection_finish():
     """The libraries are loaded for good, so the garbage collector need not walk them again."""
     gc.freeze()
+    atexit.register(gc.unfreeze)  # Or pyslang's bindings would report their objects as leaked.
 
 
 @pytest.fixture(autouse=True)
