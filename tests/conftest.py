@@ -33,6 +33,26 @@ def pytest_collection_finish():
     atexit.register(gc.unfreeze)  # Or pyslang's bindings would report their objects as leaked.
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _installed_tools_are_asked_once(tmp_path_factory):
+    """They stay the same while the suite runs. A tool that a test makes is asked every time."""
+    from rfverify.runners import tools
+
+    run, answers = tools.run_process, {}
+
+    def ask(command, **options):
+        if Path(command[0]).is_relative_to(tmp_path_factory.getbasetemp()):
+            return run(command, **options)
+        environment = [pair for pair in os.environ.items() if pair[0] != "PYTEST_CURRENT_TEST"]
+        if (key := repr((command, options, sorted(environment)))) not in answers:
+            answers[key] = run(command, **options)
+        return answers[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tools, "run_process", ask)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, monkeypatch):
     """Saved failures of one test must not reach another, or the checkout."""
