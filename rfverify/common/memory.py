@@ -8,8 +8,9 @@ from contextlib import contextmanager
 @contextmanager
 def collector_paused() -> Iterator[None]:
     """For work that makes millions of objects and few cycles. The collector would scan them again and again."""
-    was_on = gc.isenabled()
-    gc.disable()
+    # Only a pause that will turn it on may turn it off, since another thread's pause can end between these lines.
+    if was_on := gc.isenabled():
+        gc.disable()
     try:
         yield
     finally:
