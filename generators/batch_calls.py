@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from functools import reduce
 from typing import NamedTuple
 
+from rfverify.generators.comments import COMMENTS, STRINGS
 from rfverify.generators.languages import Language
 from rfverify.model.combining import Outputs
 
@@ -21,20 +21,6 @@ CHECKING = {
     "overruns": "writes outside the results of %s samples",
 }
 """For the templates testbench/batches.*.j2."""
-
-_STRING = r'"(?:\\\r\n|\\.|[^"\\\r\n])*"'
-_COMMENTS = r"//[^\r\n]*", r"/\*.*?\*/"
-_RAW_STRING = r'"(?:(?<=\bR")|(?<=\b[uUL]R")|(?<=\bu8R"))([^\s()\\]*)\(.*?\)\1"'
-# Rust's comments nest, and a pattern can follow that only to a fixed depth.
-_NESTED_COMMENT = reduce(lambda inner, _: rf"/\*(?:(?!/\*|\*/).|{inner})*\*/", range(8), "(?!)")
-_NOT_CODE = {
-    "c": (_STRING, *_COMMENTS),
-    "cpp": (_RAW_STRING, _STRING, *_COMMENTS),
-    "java": (r'"""(?:\\.|[^\\])*?"""', _STRING, *_COMMENTS),
-    "rust": (r'r(#*)".*?"\1', r'"(?:\\.|[^"\\])*"', r"//[^\n]*", _NESTED_COMMENT),
-}
-"""Every kind of string and comment. If one were missing, a `/*` in it would hide the code that follows."""
-_QUOTE_CHARACTER = r"""'\\?"'"""
 
 
 class BatchCall(NamedTuple):
@@ -53,7 +39,7 @@ def batch_calls_in(texts: Iterable[str], name: str, language: Language, outputs:
     """Those that the code mentions, whatever its header says. Older code has none, and edited code may lack some."""
     if not language.batch_name:
         return []
-    not_code = re.compile("|".join([_QUOTE_CHARACTER, *_NOT_CODE[language.name]]), re.DOTALL)
+    not_code = re.compile(f"(?s){STRINGS[language.name]}|{COMMENTS[language.name]}")
     code = " ".join(not_code.sub(" ", text) for text in texts if "_many" in text or "Many" in text)
     firsts = 0, outputs.y, outputs.y + outputs.scores
     calls = (

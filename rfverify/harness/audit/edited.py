@@ -13,6 +13,7 @@ import numpy as np
 
 from rfverify.common.errors import InputError
 from rfverify.common.reading import reading
+from rfverify.generators.comments import COMMENTS, STRINGS
 from rfverify.generators.languages import LANGUAGES
 from rfverify.generators.languages.choices import chosen_numbers, language
 from rfverify.generators.languages.spec import CodeSpec, read_spec
@@ -29,8 +30,10 @@ from rfverify.runners.plc import StError, plain_text
 GENERATOR = "rfverify"
 
 _STRING = r""""(?:\\.|[^"\\\n])*"|'[^'\n]*'"""
-_C_COMMENT = r"//[^\n]*|/\*.*?\*/|#\s*if\s+0\b.*?#\s*(?:else|endif)"
-_OTHER_COMMENTS = {
+_NEVER_COMPILED = r"#\s*if\s+0\b(?=[ \t]*(?:[\r\n]|//)).*?#\s*(?:else|elif|endif)"
+_COMMENTS = {target: f"{comment}|{_NEVER_COMPILED}" for target, comment in COMMENTS.items()} | {
+    "verilog": COMMENTS["c"],
+    "sv": COMMENTS["c"],
     "python": r'#[^\n]*|""".*?"""',
     "matlab": r"%\{.*?%\}|%[^\n]*",
     "vhdl": r"--[^\n]*|/\*.*?\*/",
@@ -225,7 +228,7 @@ def _statements(files: Mapping[str, bytes], target: str) -> Counter[str]:
     texts = [data.decode("utf-8-sig") for data in files.values()]
     if target == "st":
         texts = [plain_text(name, text)[0] for name, text in zip(files, texts, strict=True)]
-    pattern = f"(?s)(?:{_OTHER_COMMENTS.get(target, _C_COMMENT)})|(?P<string>{_STRING})"
+    pattern = f"(?s)(?:{_COMMENTS[target]})|(?P<string>{STRINGS.get(target, _STRING)})"
     text = re.sub(pattern, lambda found: found["string"] or " ", "\n".join(texts))
     return Counter(map(str.strip, text.splitlines()))
 
