@@ -34,9 +34,10 @@ _NEVER_COMPILED = r"#\s*if\s+0\b(?=[ \t]*(?:[\r\n]|//)).*?#\s*(?:else|elif|endif
 _COMMENTS = {target: f"{comment}|{_NEVER_COMPILED}" for target, comment in COMMENTS.items()} | {
     "verilog": COMMENTS["c"],
     "sv": COMMENTS["c"],
-    "python": r'#[^\n]*|""".*?"""',
-    "matlab": r"%\{.*?%\}|%[^\n]*",
-    "vhdl": r"--[^\n]*|/\*.*?\*/",
+    "python": r"#[^\r\n]*|(?P<quotes>\"{3}|'{3})(?:\\.|[^\\])*?(?P=quotes)",
+    # A block opens and closes only on a line of its own. Octave also takes # for %.
+    "matlab": r"(?m:^[ \t]*[%#]\{[ \t]*\r?$.*?^[ \t]*[%#]\}[ \t]*\r?$)|[%#][^\r\n]*",
+    "vhdl": r"--[^\r\n]*|/\*.*?\*/",
     "st": r"\(\*.*?\*\)",
 }
 _NUMBER = re.compile(
