@@ -3,9 +3,8 @@
 import operator
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,7 +28,15 @@ from rfverify.runners.plc import StError, plain_text
 
 GENERATOR = "rfverify"
 
-_STRING = r""""(?:\\.|[^"\\\n])*"|'[^'\n]*'"""
+_STRINGS = STRINGS | {
+    # An apostrophe is also a literal's base in Verilog, an attribute in VHDL and a transpose in MATLAB.
+    "verilog": STRINGS["c"],
+    "sv": STRINGS["c"],
+    "vhdl": r"""'"'|"[^"\n]*\"""",
+    "matlab": r""""[^"\n]*"|(?<![\w)\]}.'])'(?:''|[^'\n])*'""",
+    "python": r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""",
+    "st": r""""(?:\$.|[^"$\n])*"|'(?:\$.|[^'$\n])*'""",
+}
 _NEVER_COMPILED = r"#\s*if\s+0\b(?=[ \t]*(?:[\r\n]|//)).*?#\s*(?:else|elif|endif)"
 _COMMENTS = {target: f"{comment}|{_NEVER_COMPILED}" for target, comment in COMMENTS.items()} | {
     "verilog": COMMENTS["c"],
@@ -44,6 +51,26 @@ _NUMBER = re.compile(
     r"""(?i)-?\d+'s?[bdh]\w+|x?"[0-9a-f]+"|(?<![\w.])(?P<decimal>-?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)[ful]*"""
 )
 Number = float | str
+
+
+class _Line(NamedTuple):
+    text: str
+    form: str
+    """With its numbers taken out."""
+    numbers: list[Number]
+
+
+class _Rewriting(NamedTuple):
+    lost: Sequence[_Line] = ()
+    """Those of `ours` that the code lacks."""
+    new: Sequence[_Line] = ()
+    hidden: Sequence[_Line] = ()
+    """New lines that seem to lie in a comment. Where a line is lost they count, since that may be a misreading."""
+    ours: Sequence[str] = ()
+    """The emitted lines that hold the number in question."""
+    others: Sequence[str] = ()
+    """The same lines, with another number."""
+    is_float32: bool = False
 
 
 def read_emitted(source: Path, target: str | None, numbers: NumberFormat | None) -> Code:
@@ -150,18 +177,41 @@ def changed_decisions(code: Code, forest: Forest) -> list[str]:
     No sample may lie near enough to show such an edit.
     """
     program = lower(forest, code.numbers)
-    others: list[tuple[Program, Callable[[Number, Number], bool]]] = []
+    found = []
     if step := program.step(AboveLimit):
         moved = step.limit + 1 if isinstance(step.limit, int) else 0.25 + (step.limit == 0.25)
-        others.append((program.with_step(AboveLimit(moved)), operator.ne))
+        lines = _rewritten(code, program, program.with_step(AboveLimit(moved)))
+        found += _with_wrong_numbers(lines, operator.ne) or _gone_with_its_number(lines, program)
     if program.adds == "class" and program.majority > 1:
-        others.append((replace(program, stops_at=program.majority - 1), _is_less))
-    found = []
-    for other, is_wrong in others:
-        lost, new = _rewritten(code, program, other)
-        expected = {line.form: line.numbers for line in lost}
-        found += [one.text for one in new if any(map(is_wrong, one.numbers, expected.get(one.form, ())))]
+        lines = _rewritten(code, program, replace(program, stops_at=program.majority - 1))
+        found += _with_wrong_numbers(lines, _is_less)
     return found
+
+
+def _with_wrong_numbers(lines: _Rewriting, is_wrong: Callable[[Number, Number], bool]) -> list[str]:
+    """A right line that is still there excuses no wrong one, since it may be dead, as under an #ifdef."""
+    rights = [_line(text, lines.is_float32) for text in lines.ours]
+    lost, new = ({(line.form, *line.numbers) for line in part} for part in (lines.lost, lines.new))
+    found = []
+    for line in (*lines.new, *(lines.hidden if lost - new else ())):
+        expected = [right.numbers for right in rights if right.form == line.form]
+        if expected and all(any(map(is_wrong, line.numbers, numbers)) for numbers in expected):
+            found.append(line.text)
+    return found
+
+
+def _gone_with_its_number(lines: _Rewriting, program: Program) -> list[str]:
+    """The single call's cut-off line, if no new line has its number. It may have got a name, or been wrapped."""
+    if not lines.lost or lines.lost[0].text != lines.ours[0]:
+        return []
+
+    def numbers(*texts: str) -> Counter[Number]:
+        # A declared float32 needs no suffix, and after a name, as in a #define, a sign reads as a subtraction.
+        found = (one for text in texts for one in _line(text, program.types.sums == FLOAT32).numbers)
+        return Counter(abs(one) if isinstance(one, float) else one for one in found)
+
+    cutoff = numbers(lines.ours[0]) - numbers(*lines.others[:1])
+    return [lines.ours[0]] if cutoff - numbers(*(line.text for line in lines.new)) else []
 
 
 def changed_leaves(code: Code, forest: Forest) -> list[str]:
@@ -172,12 +222,14 @@ def changed_leaves(code: Code, forest: Forest) -> list[str]:
     program = lower(forest, code.numbers)
     if program.adds == "class":
         return []
-    lost, new = _rewritten(code, program, replace(program, leaf=list(map(_other_leaf, program.leaf))))
+    lost, new, hidden, *_ = _rewritten(
+        code, program, replace(program, leaf=list(map(_other_leaf, program.leaf)))
+    )
     # Counted over all lines, so that a table may be wrapped anew.
     before, after = (Counter(number for line in lines for number in line.numbers) for lines in (lost, new))
     gone = before - after
     forms = {line.form for line in lost if gone.keys() & line.numbers}
-    return [line.text for line in new if line.form in forms]
+    return [line.text for line in (*new, *hidden) if line.form in forms]
 
 
 def _other_leaf(leaf: Any) -> Any:
@@ -189,52 +241,60 @@ def _other_leaf(leaf: Any) -> Any:
     return leaf and tuple((score, _other_leaf(amount)) for score, amount in leaf)
 
 
-class _Line(NamedTuple):
-    text: str
-    form: str
-    """With its numbers taken out."""
-    numbers: list[Number]
-
-
-def _rewritten(code: Code, program: Program, other: Program) -> tuple[list[_Line], list[_Line]]:
-    """Of the lines in which the two programs differ, those that the code lacks; and the lines that it adds.
-
-    So emitting again with a number changed finds the lines that hold it. One that was rewritten in more than its
-    numbers gets another form, and is left to the samples.
-    """
+def _rewritten(code: Code, program: Program, other: Program) -> _Rewriting:
+    """Emitting again with a number changed finds the lines that hold it."""
     if (emitted := _rendered(program, code)) == code.files:
-        return [], []
+        return _Rewriting()
     try:
         given, ours, others = (
             _statements(files, code.target) for files in (code.files, emitted, _rendered(other, code))
         )
+        hidden = _lines_alone(code, emitted) - given - ours
     except StError:  # The runner reads the file in the same way, and reports it.
-        return [], []
+        return _Rewriting()
     # A literal has its context's type in these languages, and in the others only with the suffix f.
-    read = partial(_line, is_float32=code.target in ("rust", "st") and program.types.sums == FLOAT32)
-    lost, new = (ours - others) & (ours - given), given - ours
-    return list(map(read, lost.elements())), list(map(read, new.elements()))
+    is_float32 = code.target in ("rust", "st") and program.types.sums == FLOAT32
+
+    def read(lines: Counter[str]) -> list[_Line]:
+        return [_line(text, is_float32) for text in lines.elements()]
+
+    lost, new = read((ours - others) & (ours - given)), read(given - ours)
+    return _Rewriting(lost, new, read(hidden), list(ours - others), list(others - ours), is_float32)
 
 
 def changed_directives(code: Code, forest: Forest) -> list[str]:
     """The preprocessor's lines that are not rfverify's. With those, two compilers may read different programs."""
-    given, ours = (_statements(files, code.target) for files in (code.files, _emitted(forest, code)))
-    return (
-        [line for line in given - ours if line.startswith("#")] if code.target in ("c", "cpp", "rust") else []
-    )
+    if code.target not in ("c", "cpp", "rust"):
+        return []
+    emitted = _emitted(forest, code)
+    given = _statements(code.files, code.target) - _statements(emitted, code.target)
+    return [line for line in given | _lines_alone(code, emitted) if line.startswith("#")]
 
 
 def _statements(files: Mapping[str, bytes], target: str) -> Counter[str]:
     """The lines, without comments."""
-    texts = [data.decode("utf-8-sig") for data in files.values()]
-    if target == "st":
-        texts = [plain_text(name, text)[0] for name, text in zip(files, texts, strict=True)]
-    pattern = f"(?s)(?:{_COMMENTS[target]})|(?P<string>{STRINGS.get(target, _STRING)})"
-    text = re.sub(pattern, lambda found: found["string"] or " ", "\n".join(texts))
-    return Counter(map(str.strip, text.splitlines()))
+    return Counter(map(str.strip, _without_comments(_text(files, target), target).splitlines()))
 
 
-def _line(text: str, *, is_float32: bool) -> _Line:
+def _lines_alone(code: Code, emitted: Mapping[str, bytes]) -> Counter[str]:
+    """The lines that were not emitted, each read alone, so that nothing on another line can hide it."""
+    given, ours = (
+        Counter(map(str.strip, _text(files, code.target).splitlines())) for files in (code.files, emitted)
+    )
+    return Counter(_without_comments(line, code.target).strip() for line in (given - ours).elements())
+
+
+def _text(files: Mapping[str, bytes], target: str) -> str:
+    texts = {name: data.decode("utf-8-sig") for name, data in files.items()}
+    return "\n".join(plain_text(name, text)[0] if target == "st" else text for name, text in texts.items())
+
+
+def _without_comments(text: str, target: str) -> str:
+    pattern = f"(?s)(?:{_COMMENTS[target]})|(?P<string>{_STRINGS[target]})"
+    return re.sub(pattern, lambda found: found["string"] or " ", text)
+
+
+def _line(text: str, is_float32: bool) -> _Line:
     """A literal of hardware's stays text."""
     line = re.sub(r"\s+(?!\w)|(?<!\w)\s+", "", " ".join(text.split()))
     return _Line(text, _NUMBER.sub("#", line), [_value(one, is_float32) for one in _NUMBER.finditer(line)])
