@@ -76,6 +76,7 @@ def test_values_are_exact_or_none(code, size, sizes, values, expected):
             "a64",
             "ldrsh w0,[x0,x1,lsl 1];fminnm d0,d1,d2;fmax s0,s1,s2;fmsub d0,d1,d2,d0;fccmp d0,d1,4,gt;ret",
         ),
+        ("a64", "fmov v0.2d,-1.0;fmov v0.4s,-0.5;fmov v1.2s,-2.0;movi v2.2d,-1"),
         ("a64", "uzp1 v0.4s,v0.4s,v1.4s;saddw2 v0.2d,v0.2d,v1.4s;addv s0,v1.4s;bif v0.16b,v1.16b,v2.16b"),
         (
             "m7",

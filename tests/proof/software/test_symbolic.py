@@ -15,7 +15,7 @@ from rfverify.harness.proof.software.machine.pcode import compute, from_float
 from rfverify.harness.proof.software.symbolic.boxes import runs
 from rfverify.harness.proof.software.symbolic.cases import Cases
 from rfverify.harness.proof.software.symbolic.ranges import Varies
-from rfverify.harness.proof.software.symbolic.terms import Terms, compared, ones, sign_bit
+from rfverify.harness.proof.software.symbolic.terms import Region, Terms, compared, ones, sign_bit
 
 SIZES = 1, 2, 4, 8
 INTEGER = ["ADD", "SUB", "MULT", "AND", "OR", "XOR", "AND", "OR", "XOR"]
@@ -264,7 +264,10 @@ def test_a_comparison_after_nan_is_replaced_cuts_the_patterns_as_floats_do(size)
         ways, zero = draw.randrange(1, 15), draw.choice([0, sign_bit(size)])
         quiet = terms.binary("FLOAT_ADD", size, terms.input(0), zero)
         mended = terms.select(size, terms.binary("FLOAT_LESSEQUAL", size, quiet, infinity), quiet, infinity)
-        for operand, for_nan in ((quiet, ones(size)), (mended, infinity)):
+        by_itself = terms.select(
+            size, terms.binary("FLOAT_EQUAL", size, *[terms.input(0)] * 2), quiet, infinity
+        )
+        for operand, for_nan in ((quiet, ones(size)), (mended, infinity), (by_itself, infinity)):
             child = terms.binary("INT_ADD", 1, terms.order(size, operand, limit, ways), 5)
             parts = cases.parts(child, {})
             for pattern in patterns:
@@ -291,3 +294,13 @@ def test_a_choice_within_a_choice_on_the_same_floats():
                 assert evaluated(term, sample) == evaluated(arms[not evaluated(first, sample)], sample)
         if operands[0] is a and inner == outer ^ 15:
             assert terms.select(4, first, 6, within) is terms.select(4, first, 6, 5)
+
+
+def test_an_index_is_ored_into_an_address_only_below_its_alignment():
+    terms = Terms(1, False, (0, 256))
+    stack, choice = Region("the stack", 16), terms.binary("INT_LESS", 1, terms.input(0), 5)
+    start = terms.pointer(stack, 36, 8)
+    within, beyond = (terms.binary("INT_OR", 8, start, terms.select(8, choice, 4, one)) for one in (8, 16))
+    assert (within.op, within.detail) == ("POINTER", stack)
+    assert [evaluated(within.args[0], [value]) for value in (4, 5)] == [36 | 4, 36 | 8]
+    assert beyond.op != "POINTER"

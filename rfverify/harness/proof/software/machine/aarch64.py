@@ -91,7 +91,8 @@ class _Vector:
 
     def lift(self) -> bool:
         plain = all(
-            re.fullmatch(r"v\d+\.(\d+[bhsd]|.\[\w+\])|[bhsd]\d+|#?(0x\w+|\d+|0\.0)", x) for x in self.operands
+            re.fullmatch(r"v\d+\.(\d+[bhsd]|.\[\w+\])|[bhsd]\d+|#?(-?0x\w+|\d+|0\.0)", x)
+            for x in self.operands
         )
         if not plain or (self.name in _BITWISE and self.operands[1][0] != "v"):
             return False

@@ -185,6 +185,8 @@ def _apply(term: Term, ranges: list[Range]) -> Range | None:
         return int(not outside), int(bool(inside))
     if op == "ORDER":
         ways = _ways(ranges[0], ranges[1], sizes[0])
+        if term.args[0] is term.args[1]:  # A test for NaN.
+            ways &= EQUAL | UNORDERED
         return int(not ways & ~term.detail), int(bool(ways & term.detail))
     anything = (0, 1 if op in TESTS else ones(size))
     if low == high and other_low == other_high and op not in _FLOAT_RESULTS and len(ranges) < 3:

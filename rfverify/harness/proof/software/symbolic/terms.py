@@ -482,6 +482,9 @@ class Terms:
                 )
         if op in ("INT_ADD", "INT_SUB"):
             return self.pointer(region, self.binary(op, size, offset, other), size)
+        if op == "INT_OR" and isinstance(other, Term) and other.op == "SELECT":  # LLVM adds a small index so.
+            then, otherwise = (self.binary(op, size, pointer, arm) for arm in other.args[1:])
+            return self.select(size, other.args[0], then, otherwise, other.detail)
         if isinstance(other, int) and op in BITWISE:  # The region's start has zeros below its alignment.
             low_bits = self.binary(op, size, offset, other)
             if op == "INT_AND" and other < region.alignment:
