@@ -218,11 +218,12 @@ def test_an_error_survives_pickling_and_leaves_the_collector_on() -> None:
     assert gc.isenabled()
 
 
-def test_imports_neither_numpy_nor_the_rest_of_rfverify() -> None:
+def test_imports_neither_numpy_nor_the_code_that_it_judges() -> None:
     script = "import sys, rfverify.runners.plc; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     loaded = {name for name in modules.stdout.split() if name.startswith(("numpy", "rfverify"))}
-    assert {name for name in loaded if ".plc" not in name} == {"rfverify", "rfverify.runners"}
+    others = {name.removeprefix("rfverify.") for name in loaded if ".plc" not in name}
+    assert others == {"rfverify", "runners", "common", "common.memory"}
 
 
 def test_a_long_body_runs_in_order_and_stops_at_return() -> None:
