@@ -122,3 +122,15 @@ def test_a_negative_cutoff_may_be_given_a_name(tmp_path):
         path.read_text().replace("> -0.5", "> LIMIT").replace("#include", "#define LIMIT -0.5\n#include", 1)
     )
     assert not changed_decisions(read_emitted(path, None, None), forest)
+
+
+@pytest.mark.parametrize(("cutoff", "moved"), [(0.0, 1e-9), (0.0, 1.0), (1.0, 1.001)])
+@pytest.mark.parametrize("shape", ["nested", "fast"])
+def test_an_index_or_a_class_is_not_taken_for_the_cutoff(cutoff, moved, shape, tmp_path):
+    forest, path = STUMPS.replace(cutoff=cutoff), tmp_path / "forest.c"
+    rfverify("emit", saved(forest), "--target", "c", "--shape", shape, "--out", tmp_path)
+    named = path.read_text().replace(f"scores[0] > {cutoff}", "scores[0] > LIMIT")
+    assert "LIMIT" in named
+    for limit in (cutoff, moved):
+        path.write_text(named.replace("#include", f"#define LIMIT {limit}\n#include", 1))
+        assert bool(changed_decisions(read_emitted(path, None, None), forest)) == (limit == moved)

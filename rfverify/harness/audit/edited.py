@@ -211,7 +211,12 @@ def _gone_with_its_number(lines: _Rewriting, program: Program) -> list[str]:
         return Counter(abs(one) if isinstance(one, float) else one for one in found)
 
     cutoff = numbers(lines.ours[0]) - numbers(*lines.others[:1])
-    return [lines.ours[0]] if cutoff - numbers(*(line.text for line in lines.new)) else []
+    before, after = (numbers(*(line.text for line in part)) for part in (lines.lost, lines.new))
+    if (
+        after - before
+    ):  # Another number came. A 0 or a 1 that stays as an index or a class is not the cut-off.
+        cutoff += Counter({number: max(before[number] - len(lines.lost), 0) for number in cutoff})
+    return [lines.ours[0]] if cutoff - after else []
 
 
 def changed_leaves(code: Code, forest: Forest) -> list[str]:
