@@ -46,5 +46,6 @@ def batch_calls_in(texts: Iterable[str], name: str, language: Language, outputs:
         BatchCall(single, first, width, single == "predict" and outputs.scores > 0)
         for single, first, width in zip(("predict", "scores", "probabilities"), firsts, outputs, strict=True)
     )
+    # Both "_many" and "Many" hold "any", and few lines do.
     words = {word for line in code.split("\n") if "any" in line for word in re.findall(r"\w+", line)}
     return [one for one in calls if one.width and language.batch_name.format(name, one.single) in words]

@@ -18,7 +18,7 @@ from rfverify.generators.lowering.remarks import Remarks
 
 def core(program: Program, spec: CodeSpec, hdl: str) -> dict[str, Any]:
     ports, features = Ports.of(program.forest, spec.numbers, spec.options), Features(program.types, hdl)
-    program = pruned(program) if is_clocked(spec.shape) else program
+    program = program.once(pruned) if is_clocked(spec.shape) else program
     limits = Limits(depth=LEVELS_PER_STAGE) if spec.shape == "fast" else spec.language.limits
     path = datapath(program, cascades(program, spec.options.layout, limits))
     path = class_alone(path) if spec.options.class_alone else path

@@ -212,9 +212,8 @@ def _gone_with_its_number(lines: _Rewriting, program: Program) -> list[str]:
 
     cutoff = numbers(lines.ours[0]) - numbers(*lines.others[:1])
     before, after = (numbers(*(line.text for line in part)) for part in (lines.lost, lines.new))
-    if (
-        after - before
-    ):  # Another number came. A 0 or a 1 that stays as an index or a class is not the cut-off.
+    # Once another number has come, a 0 or a 1 that stays as an index or a class is not the cut-off.
+    if after - before:
         cutoff += Counter({number: max(before[number] - len(lines.lost), 0) for number in cutoff})
     return [lines.ours[0]] if cutoff - after else []
 

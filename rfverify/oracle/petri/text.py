@@ -50,16 +50,13 @@ def output_text(forest: Forest, output: Sequence[float]) -> str:
 
 
 def _span_text(forest: Forest, feature: int, span: Span) -> str:
-    name, labels = (
-        feature_text(forest, feature),
-        forest.feature_categories and forest.feature_categories[feature],
-    )
+    name = feature_text(forest, feature)
     if not span.has_numbers:
         return f"{name} is NaN" if span.missing else f"{name} has no possible value"
+    labels = forest.feature_categories and forest.feature_categories[feature]
     parts = _categories_text(name, labels, span) if labels else []
-    parts = (parts or [_interval_text(name, *interval) for interval in span.intervals]) + [
-        "NaN"
-    ] * span.missing
+    parts = parts or [_interval_text(name, *interval) for interval in span.intervals]
+    parts += ["NaN"] * span.missing
     return f"({' or '.join(parts)})" if parts[1:] else parts[0]
 
 
